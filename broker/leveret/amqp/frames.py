@@ -1,0 +1,34 @@
+"""Frame constants, and the frames that are written by hand because every message needs them."""
+
+import struct
+from typing import Final
+
+METHOD: Final = 1
+HEADER: Final = 2
+BODY: Final = 3
+HEARTBEAT: Final = 8
+FRAME_END: Final = 0xCE
+HEAD_SIZE: Final = 7
+OVERHEAD: Final = 8
+MIN_FRAME_MAX: Final = 4096
+
+BASIC_CLASS: Final = 60
+PUBLISH: Final = 60 << 16 | 40
+DELIVER: Final = 60 << 16 | 60
+ACK: Final = 60 << 16 | 80
+NACK: Final = 60 << 16 | 120
+
+PROTOCOL_HEADER: Final = b"AMQP\x00\x00\x09\x01"
+HEARTBEAT_FRAME: Final = b"\x08\x00\x00\x00\x00\x00\x00\xce"
+END: Final = b"\xce"
+
+pack_method_head: Final = struct.Struct(">BHII").pack
+pack_delivery_tag: Final = struct.Struct(">Q?").pack
+# These two begin with the end of the frame before them.
+pack_header_head: Final = struct.Struct(">BBHIHHQ").pack
+pack_body_head: Final = struct.Struct(">BBHI").pack
+_pack_confirm: Final = struct.Struct(">BHIIQ?B").pack
+
+
+def confirm_frame(channel: int, method: int, tag: int, multiple: bool) -> bytes:
+    return _pack_confirm(METHOD, channel, 13, method, tag, multiple, FRAME_END)

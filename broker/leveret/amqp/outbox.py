@@ -1,0 +1,177 @@
+"""What a connection has yet to write."""
+
+from asyncio import AbstractEventLoop, Transport
+from collections import deque
+from collections.abc import Callable
+from typing import Final
+
+from leveret.amqp import frames
+from leveret.core.journal import Journal
+from leveret.core.message import Message
+
+# Deliveries stop at this much in one turn, so a deep backlog goes out in slices.
+TURN_BYTES: Final = 512 * 1024
+# A body of this size is written from where it lies, not copied into a larger buffer.
+VIEW_BYTES: Final = 32 * 1024
+
+
+class Flusher:
+    """One write for each connection and loop turn: a system call costs more than routing does."""
+
+    def __init__(self, loop: AbstractEventLoop) -> None:
+        self._call_soon = loop.call_soon
+        self._pending: list[Outbox] = []
+        self._flush = self.flush
+
+    def add(self, outbox: "Outbox") -> None:
+        if not self._pending:
+            self._call_soon(self._flush)
+        self._pending.append(outbox)
+
+    def flush(self) -> None:
+        pending, self._pending = self._pending, []
+        for outbox in pending:
+            outbox.flush()
+
+
+class Outbox:
+    def __init__(self, transport: Transport, flusher: Flusher) -> None:
+        self.transport = transport
+        self.parts: list[bytes | memoryview] = []
+        self.size = 0
+        self.bytes_sent = 0
+        self.has_room = True
+        self.on_room: list[Callable[[], None]] = []
+        self._write = transport.write
+        self._flusher = flusher
+        self._scheduled = False
+        self._socket_full = False
+        self._has_views = False
+        self._closing = False
+        self._holds: deque[int] = deque()  # For each, how many parts may go before it.
+
+    def send(self, frame: bytes) -> None:
+        self.parts.append(frame)
+        self.added(len(frame))
+
+    def added(self, size: int) -> None:
+        """Account for what the caller has put in `parts`."""
+        self.size += size
+        if self.size >= TURN_BYTES:
+            self.has_room = False
+        if not self._scheduled:
+            self._schedule()
+
+    def add_view(self, view: memoryview) -> None:
+        self.parts.append(view)
+        self._has_views = True
+
+    def hold_until_stored(self, journal: Journal) -> None:
+        """What is sent from now on leaves only after the store has all that came before."""
+        self._holds.append(len(self.parts))
+        journal.after_commit(self._release)
+
+    def _release(self) -> None:
+        self._holds.popleft()
+        if not self._scheduled:
+            self._schedule()
+
+    def set_socket_full(self, full: bool) -> None:
+        self._socket_full = full
+        if full:
+            self.has_room = False
+        elif not self._scheduled:
+            self._schedule()
+
+    def close(self) -> None:
+        """Close the socket once everything has been written."""
+        self._closing = True
+        if not self._scheduled:
+            self._schedule()
+
+    def _schedule(self) -> None:
+        self._scheduled = True
+        self._flusher.add(self)
+
+    def flush(self) -> None:
+        self._scheduled = False
+        if self._holds:
+            self._write_out(self._take_unheld())
+            return
+        parts, self.parts = self.parts, []
+        self.bytes_sent += self.size
+        self.size = 0
+        self._write_out(parts)
+        self._has_views = False
+        if self._closing:
+            self.transport.close()
+        elif not self.has_room and not self._socket_full:
+            self.has_room = True
+            waiting, self.on_room = self.on_room, []
+            for resume in waiting:
+                resume()
+
+    def _take_unheld(self) -> list[bytes | memoryview]:
+        count = self._holds[0]
+        if count == 0:
+            return []
+        self._holds = deque([held - count for held in self._holds])
+        parts, self.parts = self.parts[:count], self.parts[count:]
+        return parts
+
+    def _write_out(self, parts: list[bytes | memoryview]) -> None:
+        if not parts or self.transport.is_closing():
+            return
+        if self._has_views:
+            self.transport.writelines(parts)
+        else:
+            self._write(b"".join(parts))
+
+
+class ContentWriter:
+    """Writes one channel's header and body frames, reusing their heads while sizes repeat."""
+
+    def __init__(self, outbox: Outbox, channel: int, frame_max: int) -> None:
+        self._outbox = outbox
+        self._channel = channel
+        self._room = frame_max - frames.OVERHEAD
+        self._properties_size = -1
+        self._body_size = -1
+        self._header_head = b""
+        self._body_head = b""
+
+    def write(self, message: Message, method_size: int) -> None:
+        """Follows a method frame that is in the outbox already, all but its last byte."""
+        outbox, properties, body = self._outbox, message.properties.raw, message.body
+        size = len(body)
+        if size != self._body_size or len(properties) != self._properties_size:
+            self._prepare(len(properties), size)
+        parts = outbox.parts
+        parts.append(self._header_head)
+        parts.append(properties)
+        if size >= VIEW_BYTES or size > self._room:
+            self._write_large(body)
+        elif size:
+            parts.append(self._body_head)
+            parts.append(body)
+        parts.append(frames.END)
+        outbox.added(method_size + len(properties) + size + 29)
+
+    def _prepare(self, properties_size: int, body_size: int) -> None:
+        self._header_head = frames.pack_header_head(
+            frames.FRAME_END, frames.HEADER, self._channel, 12 + properties_size,
+            frames.BASIC_CLASS, 0, body_size,
+        )  # fmt: skip
+        if body_size != self._body_size:
+            self._body_head = self._head_for(body_size)
+        self._properties_size, self._body_size = properties_size, body_size
+
+    def _head_for(self, size: int) -> bytes:
+        return frames.pack_body_head(frames.FRAME_END, frames.BODY, self._channel, size)
+
+    def _write_large(self, body: bytes) -> None:
+        view = memoryview(body)
+        for start in range(0, len(body), self._room):
+            piece = view[start : start + self._room]
+            self._outbox.parts.append(self._head_for(len(piece)))
+            self._outbox.add_view(piece)

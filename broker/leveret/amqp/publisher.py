@@ -1,0 +1,104 @@
+"""The publishing side of a channel: routing, returns, confirms and transactions."""
+
+from typing import TYPE_CHECKING
+
+from pamqp.commands import Basic
+
+from leveret.amqp.confirms import Confirms
+from leveret.amqp.deliveries import Delivery
+from leveret.core.destination import Destination
+from leveret.core.errors import PreconditionFailed
+from leveret.core.exchange import Exchange
+from leveret.core.message import Message
+from leveret.core.review import review
+
+if TYPE_CHECKING:
+    from leveret.amqp.channel import Channel
+
+
+class Transaction:
+    def __init__(self) -> None:
+        self.publishes: list[tuple[Message, list[Destination], bool]] = []
+        # With each, None for an ack, or else whether to requeue.
+        self.settlements: list[tuple[list[Delivery], bool | None]] = []
+        self.size = 0
+
+    def settled(self) -> list[Delivery]:
+        return [delivery for taken, _ in self.settlements for delivery in taken]
+
+
+class Publisher:
+    def __init__(self, channel: "Channel") -> None:
+        self._channel = channel
+        self._session = channel.session
+        self._vhost = channel.session.vhost
+        self._node = channel.connection.node
+        self.observer = self._node.observer
+        self.confirms: Confirms | None = None
+        self.transaction: Transaction | None = None
+
+    def publish(self, message: Message, mandatory: bool) -> None:
+        self._channel.counters.publish += 1
+        exchange = self._session.exchange_for_publish(message.address.exchange)
+        if message.properties.needs_review:
+            reply = self._channel.reply_address
+            user = self._node.users.get(self._session.user or "")
+            message = review(message, user, None if reply is None else reply.name)
+        if self._session.has_topic_permissions:
+            self._check_topics(exchange, message)
+        destinations = self._vhost.router.route(exchange, message)
+        exchange.publish_in += 1
+        exchange.publish_out += len(destinations)
+        if self.transaction is not None:
+            self._defer(self.transaction, message, destinations, mandatory)
+            return
+        journal = self._vhost.journal
+        promises = journal.promises
+        accepted = self.put(message, destinations, mandatory)
+        if self.confirms is not None:
+            if accepted:
+                self.confirms.accept(journal.promises != promises)
+            else:
+                self.confirms.refuse()
+
+    def put(self, message: Message, destinations: list[Destination], mandatory: bool) -> bool:
+        if self.observer is not None:
+            if self.confirms is not None and self.observer.refuses(message):
+                return False
+            self.observer.published(self._vhost, message, len(destinations) > 0)
+        if not destinations:
+            self._give_up(message, mandatory)
+        accepted = True
+        for destination in destinations:
+            if not destination.put(message):
+                accepted = False
+        return accepted
+
+    def _give_up(self, message: Message, mandatory: bool) -> None:
+        channel, address = self._channel, message.address
+        self._vhost.note_unroutable(message)
+        if mandatory:
+            channel.counters.return_unroutable += 1
+            channel.send_content(
+                message, Basic.Return, 312, "NO_ROUTE", address.exchange, address.key
+            )
+        else:
+            channel.counters.drop_unroutable += 1
+
+    def _check_topics(self, exchange: Exchange, message: Message) -> None:
+        address = message.address
+        for key in (address.key, *address.cc, *address.bcc):
+            self._session.require_topic("write", exchange, key)
+
+    def _defer(
+        self,
+        transaction: Transaction,
+        message: Message,
+        destinations: list[Destination],
+        mandatory: bool,
+    ) -> None:
+        transaction.size += message.weight()
+        limit = self._vhost.tuning.max_transaction_size
+        if transaction.size > limit:
+            raise PreconditionFailed(f"the transaction is larger than the limit of {limit} bytes")
+        transaction.publishes.append((message, destinations, mandatory))

@@ -1,0 +1,1 @@
+"""What the operator asks for, from flags, variables and files."""

@@ -1,0 +1,1 @@
+"""The broker's model. It knows no socket, database or event loop."""

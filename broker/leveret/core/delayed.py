@@ -1,0 +1,137 @@
+"""The messages that an `x-delayed-message` exchange holds back. One timer serves them all."""
+
+from collections.abc import Callable
+from heapq import heappop, heappush, nsmallest
+from typing import Final
+
+from leveret.core.budget import Budget
+from leveret.core.clock import Clock, Timer
+from leveret.core.destination import Destination
+from leveret.core.log import Log
+from leveret.core.message import Entry, Message
+
+MAX_DELAY: Final = 2**32 - 1
+SLICE: Final = 500
+RESIDENT_BYTES: Final = 8 * 1024 * 1024
+PAGE_BYTES: Final = 1024 * 1024
+_SEQ_BITS: Final = 48
+_SEQ_MASK: Final = (1 << 48) - 1
+
+
+def delay_of(message: Message) -> int:
+    """The `x-delay` header in milliseconds, or 0 if the message is to be routed at once."""
+    value = message.properties.headers().get("x-delay")
+    if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) <= 10:
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return 0
+    return int(value) if 0 < value <= MAX_DELAY else 0
+
+
+class DelayedMessages(Destination):
+    """The schedule costs one integer for each message. Bodies beyond a budget wait in the log."""
+
+    def __init__(
+        self, log: Log, clock: Clock, budget: Budget, release: Callable[[Message], None]
+    ) -> None:
+        super().__init__("delay", "", "", log.owner != "")
+        self.log = log
+        self.count = log.durable_count
+        self._clock = clock
+        self._budget = budget
+        self._release = release
+        self._next_seq = log.end
+        self._schedule: list[int] = []
+        self._resident: dict[int, Entry] = {}
+        self._borrowed = 0
+        self._due: dict[int, Entry] = {}
+        self._reading = False
+        self._recovered_end = log.end
+        self._timer = Timer(clock, self._release_due)
+        if log.end:
+            self._reading = True
+            log.read(0, PAGE_BYTES, self._recover_page)
+
+    def put(self, message: Message) -> bool:
+        # The plugin that this replaces keeps a delayed message whatever its delivery mode.
+        due = self._clock.now() + delay_of(message)
+        entry = Entry(message, self._next_seq, due, self.durable)
+        self._next_seq += 1
+        self.count += 1
+        resident = self._keep(entry)
+        if self.log.journal.enabled and (entry.durable or not resident):
+            self.log.append(entry)
+        heappush(self._schedule, due << _SEQ_BITS | entry.seq)
+        self._timer.fire_by(due)
+        return True
+
+    def soonest(self, limit: int) -> list[int]:
+        """The sequence numbers of the messages that are due first."""
+        return [item & _SEQ_MASK for item in nsmallest(limit, self._schedule)]
+
+    def in_memory(self, seq: int) -> Entry | None:
+        return self._resident.get(seq)
+
+    def destroy(self) -> None:
+        self.deleted = True
+        self._timer.cancel()
+        self._budget.repay(self._borrowed)
+        self._schedule.clear()
+        self._resident.clear()
+        self.log.drop()
+
+    def _keep(self, entry: Entry) -> bool:
+        if self.log.journal.enabled:
+            weight = entry.message.weight()
+            if self._borrowed + weight > RESIDENT_BYTES or not self._budget.borrow(weight):
+                return False
+            self._borrowed += weight
+        self._resident[entry.seq] = entry
+        return True
+
+    def _take(self, seq: int) -> Entry | None:
+        entry = self._resident.pop(seq, None)
+        if entry is None:
+            return self._due.pop(seq, None)
+        if self.log.journal.enabled:
+            self._borrowed -= entry.message.weight()
+            self._budget.repay(entry.message.weight())
+        return entry
+
+    def _recover_page(self, entries: list[Entry], end: int) -> None:
+        if self.deleted or self.log.damage:
+            return
+        for entry in entries:
+            if entry.seq < self._recovered_end:
+                heappush(self._schedule, entry.time << _SEQ_BITS | entry.seq)
+        if end < self._recovered_end and len(self._schedule) < self.count:
+            self.log.read(end, PAGE_BYTES, self._recover_page)
+        else:
+            self._reading = False
+            self._release_due()
+
+    def _release_due(self) -> None:
+        for _ in range(SLICE):
+            if self._reading or not self._schedule:
+                return
+            due, seq = self._schedule[0] >> _SEQ_BITS, self._schedule[0] & _SEQ_MASK
+            if due > self._clock.now():
+                self._timer.fire_by(due)
+                return
+            entry = self._take(seq)
+            if entry is None:
+                self._reading = True
+                self.log.read(seq, 1, self._receive)
+                return
+            heappop(self._schedule)
+            self.count -= 1
+            if entry.logged:
+                self.log.settle(entry)
+            # A negative delay tells the consumer what it was, and the exchange not to wait again.
+            self._release(entry.message.with_header("x-delay", -delay_of(entry.message)))
+        self._timer.fire_by(0)
+
+    def _receive(self, entries: list[Entry], end: int) -> None:
+        self._reading = self.log.damage != ""
+        self._due = {entry.seq: entry for entry in entries}
+        self._release_due()

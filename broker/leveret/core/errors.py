@@ -1,0 +1,70 @@
+"""What a client can do wrong. Each error carries its reply code, and its class gives its scope."""
+
+
+class BrokerError(Exception):
+    code: int
+    title: str
+
+    @property
+    def reply_text(self) -> str:
+        return f"{self.title} - {self}"
+
+
+class ChannelError(BrokerError):
+    """Costs the client one channel."""
+
+
+class ConnectionFailure(BrokerError):
+    """Costs the client its connection."""
+
+
+class AccessRefused(ChannelError):
+    code, title = 403, "ACCESS_REFUSED"
+
+
+class NotFound(ChannelError):
+    code, title = 404, "NOT_FOUND"
+
+
+class ResourceLocked(ChannelError):
+    code, title = 405, "RESOURCE_LOCKED"
+
+
+class PreconditionFailed(ChannelError):
+    code, title = 406, "PRECONDITION_FAILED"
+
+
+class ConnectionForced(ConnectionFailure):
+    code, title = 320, "CONNECTION_FORCED"
+
+
+class FrameError(ConnectionFailure):
+    code, title = 501, "FRAME_ERROR"
+
+
+class CommandInvalid(ConnectionFailure):
+    code, title = 503, "COMMAND_INVALID"
+
+
+class ChannelMisuse(ConnectionFailure):
+    code, title = 504, "CHANNEL_ERROR"
+
+
+class UnexpectedFrame(ConnectionFailure):
+    code, title = 505, "UNEXPECTED_FRAME"
+
+
+class NotAllowed(ConnectionFailure):
+    code, title = 530, "NOT_ALLOWED"
+
+
+class Unsupported(ConnectionFailure):
+    code, title = 540, "NOT_IMPLEMENTED"
+
+
+class InternalError(ConnectionFailure):
+    code, title = 541, "INTERNAL_ERROR"
+
+
+class StartupError(Exception):
+    """The broker cannot start. The text is one line that tells the operator why."""

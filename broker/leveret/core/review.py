@@ -1,0 +1,42 @@
+"""The checks on a published message that need its properties decoded. Most messages skip them."""
+
+from leveret.core.errors import PreconditionFailed
+from leveret.core.message import Message, build_address
+from leveret.core.properties import MAX_TTL, NO_TTL, REPLY_TO
+from leveret.core.table import Table
+from leveret.core.users import User
+
+
+def review(message: Message, user: User | None, reply_address: str | None) -> Message:
+    """Returns the message as it is to be routed: with its CC keys, and without its BCC header."""
+    values = message.properties.to_dict()
+    changes: dict[str, object] = {}
+    if values.get("reply_to") == REPLY_TO:
+        if reply_address is None:
+            raise PreconditionFailed("fast reply consumer does not exist")
+        changes["reply_to"] = reply_address
+    if "expiration" in values and message.properties.ttl == NO_TTL:
+        raise PreconditionFailed(
+            f"invalid expiration '{values['expiration']}': "
+            f"expected a whole number of milliseconds from 0 to {MAX_TTL}"
+        )
+    address, headers = message.address, values.get("headers")
+    if isinstance(headers, Table) and ("CC" in headers or "BCC" in headers):
+        address = build_address(
+            address.exchange, address.key, _keys(headers, "CC"), _keys(headers, "BCC")
+        )
+        headers.discard("BCC")
+        changes["headers"] = headers
+    claimed = values.get("user_id")
+    if user and claimed not in (None, user.name) and "impersonator" not in user.tags:
+        raise PreconditionFailed(
+            f"user_id property set to '{claimed}' but authenticated user was '{user.name}'"
+        )
+    properties = message.properties.replace(**changes) if changes else message.properties
+    return Message(address, properties, message.body)
+
+
+def _keys(headers: Table, name: str) -> tuple[str, ...]:
+    if name in headers and headers.type_name(name) != "array":
+        raise PreconditionFailed(f"invalid message: the {name} header must be an array of strings")
+    return headers.texts(name)

@@ -1,0 +1,22 @@
+"""The numbers and choices that an operator may change. Times are in milliseconds unless named."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Tuning:
+    heartbeat_seconds: int = 60
+    frame_max: int = 131_072
+    channel_max: int = 2047
+    connection_max: int = 100_000
+    consumer_max_per_channel: int = 100_000
+    handshake_timeout: int = 10_000
+    consumer_timeout: int = 30 * 60 * 1000
+    max_message_size: int = 16 * 1024 * 1024
+    max_transaction_size: int = 256 * 1024 * 1024
+    default_queue_type: str = "classic"
+    loopback_users: frozenset[str] = frozenset({"guest"})
+    auth_mechanisms: tuple[str, ...] = ("PLAIN", "AMQPLAIN", "ANONYMOUS")
+    anonymous_login: tuple[str, str] | None = ("guest", "guest")
+    certificate_login_from: str = "distinguished_name"
+    password_algorithm: str = "sha256"

@@ -1,0 +1,188 @@
+"""One virtual host's topology, and the record of it in the store. Sessions check who may ask."""
+
+from functools import partial
+
+from leveret.core.access import Access
+from leveret.core.batch import Record, StoredLog
+from leveret.core.budget import Budget
+from leveret.core.classic import ClassicQueue
+from leveret.core.clock import Clock
+from leveret.core.delayed import DelayedMessages
+from leveret.core.destination import Binding, Destination, describe
+from leveret.core.errors import NotFound
+from leveret.core.exchange import BUILT_IN, DELAYED, Exchange
+from leveret.core.journal import Journal, definition_key
+from leveret.core.log import Log
+from leveret.core.message import Message
+from leveret.core.policies import Policies
+from leveret.core.queue import Queue
+from leveret.core.quorum import QuorumQueue
+from leveret.core.router import Router, Unroutable
+from leveret.core.stream import StreamQueue
+from leveret.core.table import Table
+from leveret.core.tuning import Tuning
+
+VHOST_KEY = definition_key("vhost")
+
+
+class Vhost:
+    def __init__(
+        self, name: str, clock: Clock, journal: Journal, budget: Budget, tuning: Tuning
+    ) -> None:
+        self.name = name
+        self.clock = clock
+        self.journal = journal
+        self.budget = budget
+        self.tuning = tuning
+        self.exchanges: dict[str, Exchange] = {}
+        self.queues: dict[str, Queue] = {}
+        self.router = Router(self.exchanges, self.queues)
+        self.access = Access(journal)
+        self.policies = Policies(journal)
+        self.description = ""
+        self.tags: list[str] = []
+        self.default_queue_type = tuning.default_queue_type
+        self.limits: dict[str, int] = {}
+        self.closing = False
+        self.queues_created = 0
+        self.queues_deleted = 0
+        for exchange_name, exchange_type in BUILT_IN.items():
+            internal = exchange_name == "amq.rabbitmq.trace"
+            self.exchanges[exchange_name] = Exchange(
+                name, exchange_name, exchange_type, True, False, internal, Table()
+            )
+
+    def save(self) -> None:
+        """Store the description, tags, default queue type and limits."""
+        record: Record = {
+            "description": self.description,
+            "tags": list(self.tags),
+            "default_queue_type": self.default_queue_type,
+            "limits": dict(self.limits),
+        }
+        self.journal.define(VHOST_KEY, record)
+
+    def exchange(self, name: str) -> Exchange:
+        try:
+            return self.exchanges[name]
+        except KeyError:
+            raise NotFound(f"no {describe('exchange', name, self.name)}") from None
+
+    def queue(self, name: str) -> Queue:
+        try:
+            return self.queues[name]
+        except KeyError:
+            raise NotFound(f"no {describe('queue', name, self.name)}") from None
+
+    def add_exchange(self, exchange: Exchange, delays: StoredLog | None = None) -> None:
+        self.exchanges[exchange.name] = exchange
+        exchange.configure(self.policies.effective(exchange.name, None))
+        if exchange.type == DELAYED:
+            owner = exchange.key if exchange.durable else ""
+            log = Log.recover(self.journal, delays) if delays else Log(self.journal, owner, 0)
+            release = partial(self._release, exchange)
+            exchange.delayed = DelayedMessages(log, self.clock, self.budget, release)
+        if exchange.durable:
+            record: Record = {
+                "type": exchange.type,
+                "auto_delete": exchange.auto_delete,
+                "internal": exchange.internal,
+                "arguments": exchange.arguments.encode().hex(),
+            }
+            self.journal.define(exchange.key, record)
+
+    def delete_exchange(self, exchange: Exchange) -> None:
+        doomed = [exchange]  # Auto-delete exchanges can form a chain of any length.
+        while doomed:
+            exchange = doomed.pop()
+            if exchange.deleted:
+                continue
+            exchange.deleted = True
+            for binding in dict.fromkeys([*exchange.bindings.values(), *exchange.incoming]):
+                source = self._remove_binding(binding)
+                if source.auto_delete and not source.bindings:
+                    doomed.append(source)
+            del self.exchanges[exchange.name]
+            if exchange.delayed is not None:
+                exchange.delayed.destroy()
+            if exchange.durable:
+                self.journal.define(exchange.key, None)
+
+    def add_queue(self, name: str, durable: bool, auto_delete: bool, arguments: Table) -> Queue:
+        queue_type = arguments.text("x-queue-type")
+        queue: Queue
+        if queue_type == "quorum":
+            queue = QuorumQueue(self, name, arguments)
+        elif queue_type == "stream":
+            queue = StreamQueue(self, name, arguments)
+        else:
+            queue = ClassicQueue(self, name, durable, auto_delete, arguments)
+        self.queues[name] = queue
+        self.queues_created += 1
+        queue.configure(self.policies.effective(name, queue.type))
+        if durable:
+            record: Record = {"auto_delete": auto_delete, "arguments": arguments.encode().hex()}
+            self.journal.define(queue.key, record)
+        return queue
+
+    def delete_queue(self, queue: Queue) -> None:
+        if queue.deleted:
+            return
+        del self.queues[queue.name]
+        self.queues_deleted += 1
+        for binding in list(queue.incoming):
+            self.unbind(binding)
+        queue.destroy()
+        if queue.durable:
+            self.journal.define(queue.key, None)
+
+    def bind(self, source: Exchange, destination: Destination, key: str, arguments: Table) -> None:
+        binding = Binding(source.name, destination, key, arguments)
+        if binding.identity not in source.bindings:
+            source.add_binding(binding)
+            if source.durable and destination.durable:
+                self.journal.define(definition_key("binding", *binding.identity), {})
+
+    def unbind(self, binding: Binding) -> None:
+        source = self._remove_binding(binding)
+        if source.auto_delete and not source.bindings:
+            self.delete_exchange(source)
+
+    def apply_policies(self) -> None:
+        for exchange in self.exchanges.values():
+            if exchange.name:
+                exchange.configure(self.policies.effective(exchange.name, None))
+        for queue in list(self.queues.values()):
+            queue.configure(self.policies.effective(queue.name, queue.type))
+
+    def note_unroutable(self, message: Message) -> None:
+        self.router.unroutable.append(Unroutable(message, self.clock.now()))
+
+    def close(self) -> None:
+        for queue in self.queues.values():
+            queue.close()
+
+    def destroy(self) -> None:
+        for queue in list(self.queues.values()):
+            self.delete_queue(queue)
+        for exchange in list(self.exchanges.values()):
+            self.delete_exchange(exchange)
+        for policy in list(self.policies.by_name.values()):
+            self.policies.remove(policy)
+        for user in self.access.users():
+            self.access.forget(user)
+        self.journal.define(VHOST_KEY, None)
+
+    def _remove_binding(self, binding: Binding) -> Exchange:
+        source = self.exchanges[binding.source]
+        source.remove_binding(binding)
+        if source.durable and binding.destination.durable:
+            self.journal.define(definition_key("binding", *binding.identity), None)
+        return source
+
+    def _release(self, exchange: Exchange, message: Message) -> None:
+        destinations = self.router.route(exchange, message)
+        if not destinations:
+            self.note_unroutable(message)
+        for destination in destinations:
+            self.router.forward(message, destination)

@@ -1,0 +1,1 @@
+"""Puts the core, a store and the front ends together on an event loop."""

@@ -1,0 +1,51 @@
+"""Binds listening sockets, or says in one line why not."""
+
+import errno
+import socket
+
+from leveret.core.errors import StartupError
+
+_LOOPBACK = ("127.0.0.1", "::1")
+_EVERYWHERE = ("0.0.0.0", "::")
+_FREE_PORT_TRIES = 10
+
+
+def bind(host: str | None, port: int, backlog: int) -> list[socket.socket]:
+    """Loopback and `0.0.0.0` are served over IPv6 as well, on the same port, where it exists."""
+    hosts = (
+        _LOOPBACK if host in (None, "localhost") else _EVERYWHERE if host in _EVERYWHERE else None
+    )
+    for tries_left in reversed(range(_FREE_PORT_TRIES)):
+        bound: list[socket.socket] = []
+        try:
+            bound.append(_bind_one(hosts[0] if hosts else str(host), port, backlog))
+            if hosts:
+                bound += _bind_if_present(hosts[1], bound[0].getsockname()[1], backlog)
+        except OSError as error:
+            for each in bound:
+                each.close()
+            if port == 0 and error.errno == errno.EADDRINUSE and tries_left:
+                continue  # The port that IPv4 picked is taken on IPv6.
+            cause = "the port is in use" if error.errno == errno.EADDRINUSE else error.strerror
+            raise StartupError(f"cannot listen on {host or 'localhost'}:{port}: {cause}") from None
+        break
+    return bound
+
+
+def _bind_one(host: str, port: int, backlog: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    return socket.create_server((host, port), family=family, backlog=backlog)
+
+
+def _bind_if_present(host: str, port: int, backlog: int) -> list[socket.socket]:
+    try:
+        return [_bind_one(host, port, backlog)]
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise
+        return []
+
+
+def describe(listening: socket.socket) -> str:
+    host, port = listening.getsockname()[:2]
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,0 +1,105 @@
+"""Carries one journal's batches to the store, and its pages back."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from leveret.core.batch import Batch
+from leveret.core.journal import Journal, PageRequest
+from leveret.store.base import Damaged, Store, Unavailable
+
+RETRY_SECONDS = 0.5
+
+log = logging.getLogger("leveret")
+
+
+class Committer:
+    def __init__(
+        self,
+        store: Store,
+        scope: str,
+        on_health: Callable[[], None],
+        on_activity: Callable[[], None],
+    ) -> None:
+        self._store = store
+        self._scope = scope
+        self._on_health = on_health
+        self._on_activity = on_activity
+        self._work = asyncio.Event()
+        self._stopping = False
+        self.busy = False
+        self.journal = Journal(self._work.set)
+        self._task = asyncio.create_task(self._commit_forever())
+
+    async def stop(self) -> None:
+        """Store what is left, if the store will take it."""
+        self._stopping = True
+        self._work.set()
+        await self._task
+
+    async def _commit_forever(self) -> None:
+        """Confirm only what is stored. Arrivals during one commit share the next."""
+        journal = self.journal
+        while journal.has_work or not self._stopping:
+            await self._work.wait()
+            self._work.clear()
+            self.busy = True
+            batch, waiters = journal.seal()
+            requests = journal.take_page_requests()
+            if not await self._commit(batch, requests):
+                return
+            del batch  # Its chunks should not stay in memory while the broker is idle.
+            journal.mark_committed()
+            for waiter in waiters:
+                _call(waiter)
+            await self._serve(requests)
+            self.busy = False
+            self._on_activity()
+
+    async def _commit(self, batch: Batch, requests: list[PageRequest]) -> bool:
+        """Try until it is stored. Meanwhile publishers are blocked, and consumers are served."""
+        while not batch.is_empty():
+            try:
+                await self._store.commit(self._scope, batch)
+                break
+            except (Unavailable, Damaged) as error:
+                if not self.journal.failing or self._stopping:
+                    log.error("cannot write to the store, so nothing more is confirmed: %s", error)
+                if self._stopping:
+                    return False
+                self._set_failing(True)
+            await asyncio.sleep(RETRY_SECONDS)
+            await self._serve(requests + self.journal.take_page_requests())
+            requests.clear()
+        self._set_failing(False)
+        return True
+
+    def _set_failing(self, failing: bool) -> None:
+        if self.journal.failing != failing:
+            self.journal.failing = failing
+            self._on_health()
+
+    async def _serve(self, requests: list[PageRequest]) -> None:
+        if requests and not self._stopping:
+            await asyncio.gather(*map(self._read, requests))
+
+    async def _read(self, request: PageRequest) -> None:
+        try:
+            chunks = await self._store.read(request.log, request.start, request.max_bytes)
+        except Unavailable as error:
+            log.error("cannot read from the store, and will try again: %s", error)
+            loop = asyncio.get_running_loop()
+            loop.call_later(RETRY_SECONDS, self.journal.request_page, request)
+        except Damaged as error:
+            log.error("the store is damaged: %s", error)
+            _call(request.fail, str(error))
+        else:
+            _call(request.deliver, chunks)
+
+
+def _call(callback: Callable[..., None], *arguments: object) -> None:
+    """One faulty callback must not stop every later commit."""
+    try:
+        callback(*arguments)
+    except Exception:
+        log.exception("internal error after a commit")

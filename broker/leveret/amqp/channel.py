@@ -48,6 +48,7 @@ class Channel:
         self._max_message_size = session.vhost.tuning.max_message_size
         self._expected = frames.METHOD
         self._address = _NOWHERE
+        self._cancelled: list[str] | None = None
         self._flags = 0
         self._properties = NO_PROPERTIES
         self._missing = 0
@@ -70,9 +71,19 @@ class Channel:
                 tag = read_long(data, start + 4) << 32 | read_long(data, start + 8)
                 self.settle(tag, data[start + 12] & 1 != 0, None)
             else:
-                self.send_confirms()
-                return self.connection.dispatch(self, method_id, data[start + 4 : end])
+                return self._on_method(method_id, data[start + 4 : end])
         return True
+
+    def _on_method(self, method_id: int, payload: bytes) -> bool:
+        self.send_confirms()
+        # Clients expect the reply to queue.delete before the cancels that it causes.
+        cancelled: list[str] = []
+        self._cancelled = cancelled
+        done = self.connection.dispatch(self, method_id, payload)
+        self._cancelled = None
+        for consumer_tag in cancelled:
+            self.announce_cancel(consumer_tag)
+        return done
 
     def _on_publish(self, data: bytes, start: int, end: int) -> bool:
         if not self.connection.admits_publish(self.session.vhost.journal):
@@ -187,7 +198,9 @@ class Channel:
 
     def announce_cancel(self, consumer_tag: str) -> None:
         self.deliveries.consumers.pop(consumer_tag, None)
-        if not self.closed and self.connection.can("consumer_cancel_notify"):
+        if self._cancelled is not None:
+            self._cancelled.append(consumer_tag)
+        elif not self.closed and self.connection.can("consumer_cancel_notify"):
             self.send(commands.Basic.Cancel, consumer_tag, True)
 
     def drop_reply_address(self) -> None:

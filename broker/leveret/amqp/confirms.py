@@ -27,6 +27,7 @@ class Confirms:
 
     def accept(self, needs_commit: bool) -> None:
         self._published += 1
+        self._counters.publish_confirm += 1
         if needs_commit and self._newest_batch != self._journal.batch_number:
             if self._newest_waiting:
                 self._waiting.append(self._newest_waiting)
@@ -40,6 +41,7 @@ class Confirms:
 
     def refuse(self) -> None:
         self._published += 1
+        self._counters.publish_confirm += 1
         self.send_due()
         self._outbox.send(frames.confirm_frame(self._channel, frames.NACK, self._published, False))
 

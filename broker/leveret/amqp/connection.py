@@ -13,6 +13,9 @@ from leveret.amqp.handshake import Handshake
 from leveret.amqp.heartbeat import Heartbeat
 from leveret.amqp.outbox import TURN_BYTES, Flusher, Outbox
 from leveret.amqp.reader import FrameReader
+from leveret.amqp.views import view_connection
+from leveret.core.clients import ConnectionView
+from leveret.core.counters import Counters
 from leveret.core.errors import (
     BrokerError,
     ChannelError,
@@ -25,7 +28,9 @@ from leveret.core.errors import (
     UnexpectedFrame,
 )
 from leveret.core.journal import Journal
+from leveret.core.message import Entry
 from leveret.core.node import Node
+from leveret.core.queue import Queue
 from leveret.core.session import Session
 from leveret.core.text import SHORT_STRING_MAX, to_bytes
 
@@ -240,7 +245,7 @@ class Connection(FrameReader):
         del self.channels[channel.number]
         self._last_channel = None
         self.node.churn["channel_closed"] += 1
-        self.node.closed_channels[channel.session.vhost.name].absorb(channel.counters)
+        self.node.past_traffic[channel.session.vhost.name].absorb(channel.counters)
 
     def confirm_soon(self, channel: Channel) -> None:
         if not self._confirming or self._confirming[-1] is not channel:
@@ -295,6 +300,26 @@ class Connection(FrameReader):
                     channel.deliveries.cancel(tag)
                     channel.announce_cancel(tag)
 
+    def name(self) -> str:
+        return self.handshake.name
+
+    def traffic(self) -> list[Counters]:
+        return [channel.counters for channel in self.channels.values()]
+
+    def view(self) -> ConnectionView:
+        return view_connection(self)
+
+    def unacked(self) -> list[tuple[Queue, Entry]]:
+        channels = self.channels.values()
+        return [
+            (d.queue, d.entry) for channel in channels for d in channel.deliveries.unacked.values()
+        ]
+
+    def redeliver(self, queue: Queue | None) -> int:
+        return sum(
+            [channel.deliveries.redeliver(queue) for channel in list(self.channels.values())]
+        )
+
     # Closing.
 
     def report(self, number: int, close: codec.Method, error: BrokerError, method_id: int) -> None:
@@ -315,11 +340,11 @@ class Connection(FrameReader):
             self.set_deadline(CLOSE_SECONDS)
             self.resume()
 
-    def disconnect(self, reason: str) -> None:
+    def disconnect(self, error: BrokerError) -> None:
         if self.session is None and not self.closing:
             self.abort()
         else:
-            self.fail(ConnectionForced(reason), 0)
+            self.fail(error, 0)
 
     def hang_up(self) -> None:
         self._deaf = True

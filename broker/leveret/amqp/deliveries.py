@@ -142,6 +142,7 @@ class Deliveries:
         self.closing = False
         self._awaiting_room = False
         self._lowest_tag = 1
+        self._withdrawn: set[int] = set()
         self._clock = clock
         self._timer = Timer(clock, self._check_deadlines)
 
@@ -168,7 +169,11 @@ class Deliveries:
         if multiple and tag == 0:
             tag = self.last_tag
         elif tag not in unacked:
-            raise PreconditionFailed(f"unknown delivery tag {tag}")
+            if tag not in self._withdrawn:
+                raise PreconditionFailed(f"unknown delivery tag {tag}")
+            self._withdrawn.remove(tag)
+            if not multiple:
+                return []
         if not multiple:
             return [unacked.pop(tag)]
         lowest, self._lowest_tag = self._lowest_tag, tag + 1
@@ -212,6 +217,15 @@ class Deliveries:
 
     def requeue_all(self) -> None:
         self._reject(self.take(0, True), True)
+
+    def redeliver(self, queue: Queue | None) -> int:
+        """Requeue behind the client's back. Its acks of the old tags are then ignored."""
+        taken = [d for d in self.unacked.values() if queue is None or d.queue is queue]
+        for delivery in taken:
+            del self.unacked[delivery.tag]
+            self._withdrawn.add(delivery.tag)
+        self._reject(taken, True)
+        return len(taken)
 
     def _give_credit(self, delivery: Delivery) -> None:
         consumer = delivery.consumer

@@ -55,7 +55,7 @@ class Handshake:
         properties = Table.of(
             {
                 "capabilities": dict.fromkeys(CAPABILITIES, True),
-                "cluster_name": connection.node.parameters.get("cluster_name", ""),
+                "cluster_name": connection.node.cluster_name(),
                 "information": f"Leveret {VERSION}, a stand-in for RabbitMQ",
                 "platform": f"Leveret {VERSION} on Python {platform.python_version()}",
                 "product": "RabbitMQ",

@@ -1,13 +1,13 @@
 """The SASL mechanisms: each turns a client's response into a name and a password."""
 
 from asyncio import BaseTransport
+from collections.abc import Iterable
 from typing import Any
 
 from leveret.core.table import Table
 from leveret.core.text import to_text
 from leveret.core.tuning import Tuning
 
-MECHANISMS = ("PLAIN", "AMQPLAIN", "ANONYMOUS", "EXTERNAL")
 _ABBREVIATIONS = {
     "commonName": "CN", "countryName": "C", "domainComponent": "DC", "emailAddress": "EMAILADDRESS",
     "localityName": "L", "organizationName": "O", "organizationalUnitName": "OU",
@@ -44,13 +44,18 @@ def credentials(
 
 
 def _name_in(certificate: dict[str, Any], source: str) -> str | None:
-    attributes = [pair for part in certificate["subject"] for pair in part]
     if source == "common_name":
+        attributes = [pair for part in certificate["subject"] for pair in part]
         return ",".join(value for key, value in attributes if key == "commonName")
     if source == "subject_alternative_name":
         names = certificate.get("subjectAltName", ())
         return next((value for kind, value in names if kind == "DNS"), None)
+    return distinguished_name(certificate["subject"])
+
+
+def distinguished_name(parts: Iterable[Iterable[tuple[str, str]]]) -> str:
     escapes = {ord(character): f"\\{character}" for character in '"+,;<>\\'}
+    attributes = [pair for part in parts for pair in part]
     return ",".join(
         f"{_ABBREVIATIONS.get(key, key)}={value.translate(escapes)}"
         for key, value in reversed(attributes)

@@ -6,9 +6,9 @@ from pamqp.commands import Basic
 
 from leveret.amqp.confirms import Confirms
 from leveret.amqp.deliveries import Delivery
+from leveret.core.counters import SizeHistogram
 from leveret.core.destination import Destination
 from leveret.core.errors import PreconditionFailed
-from leveret.core.exchange import Exchange
 from leveret.core.message import Message
 from leveret.core.review import review
 
@@ -33,19 +33,21 @@ class Publisher:
         self._session = channel.session
         self._vhost = channel.session.vhost
         self._node = channel.connection.node
-        self.observer = self._node.observer
+        self._sizes: SizeHistogram = self._node.message_sizes
+        self._observer = self._node.observer
         self.confirms: Confirms | None = None
         self.transaction: Transaction | None = None
 
     def publish(self, message: Message, mandatory: bool) -> None:
         self._channel.counters.publish += 1
+        self._sizes.add(len(message.body))
         exchange = self._session.exchange_for_publish(message.address.exchange)
         if message.properties.needs_review:
             reply = self._channel.reply_address
             user = self._node.users.get(self._session.user or "")
             message = review(message, user, None if reply is None else reply.name)
         if self._session.has_topic_permissions:
-            self._check_topics(exchange, message)
+            self._session.require_topics(exchange, message.address)
         destinations = self._vhost.router.route(exchange, message)
         exchange.publish_in += 1
         exchange.publish_out += len(destinations)
@@ -62,10 +64,10 @@ class Publisher:
                 self.confirms.refuse()
 
     def put(self, message: Message, destinations: list[Destination], mandatory: bool) -> bool:
-        if self.observer is not None:
-            if self.confirms is not None and self.observer.refuses(message):
+        if self._observer is not None:
+            if self.confirms is not None and self._observer.refuses(message):
                 return False
-            self.observer.published(self._vhost, message, len(destinations) > 0)
+            self._observer.published(self._vhost, message, len(destinations) > 0)
         if not destinations:
             self._give_up(message, mandatory)
         accepted = True
@@ -84,11 +86,6 @@ class Publisher:
             )
         else:
             channel.counters.drop_unroutable += 1
-
-    def _check_topics(self, exchange: Exchange, message: Message) -> None:
-        address = message.address
-        for key in (address.key, *address.cc, *address.bcc):
-            self._session.require_topic("write", exchange, key)
 
     def _defer(
         self,

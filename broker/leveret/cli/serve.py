@@ -1,33 +1,64 @@
 """`leveret serve`."""
 
+import os
 from pathlib import Path
 
 import click
-
-from leveret.config.model import Config, Endpoint
-from leveret.core.errors import StartupError
 
 PORT = click.IntRange(0, 65535)
 
 
 @click.command()
 @click.option("--host", help="Address to listen on.  [default: loopback]")
-@click.option("--port", type=PORT, default=5672, help="AMQP port; 0 picks a free one.")
+@click.option("--port", type=PORT, help="AMQP port; 0 picks a free one.  [default: 5672]")
+@click.option("--http-port", type=PORT, help="Management port.  [default: 15672]")
 @click.option(
     "--data-dir",
     type=click.Path(file_okay=False, path_type=Path),
     help="Where data is kept.  [default: ./leveret-data]",
 )
 @click.option("--in-memory", is_flag=True, help="Keep nothing on disk.")
-def serve(host: str | None, port: int, data_dir: Path | None, in_memory: bool) -> None:
+@click.option(
+    "--config",
+    "file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A rabbitmq.conf.",
+)
+@click.option(
+    "--definitions",
+    type=click.Path(exists=True, path_type=Path),
+    help="A definitions.json, or a folder of them.",
+)
+@click.option(
+    "--test-controls", is_flag=True, help="Let administrators move the clock and cause faults."
+)
+def serve(
+    host: str | None,
+    port: int | None,
+    http_port: int | None,
+    data_dir: Path | None,
+    in_memory: bool,
+    file: Path | None,
+    definitions: Path | None,
+    test_controls: bool,
+) -> None:
     """Run the broker until SIGTERM or Ctrl-C."""
+    # Imported here, so that the other commands start quickly.
+    from leveret.config.load import load_config
+    from leveret.config.places import in_image
+    from leveret.core.errors import StartupError
     from leveret.server.process import run
 
     if in_memory and data_dir:
         raise click.UsageError("--in-memory and --data-dir exclude each other")
-    config = Config(host, {"amqp": [Endpoint(port)]})
-    config.data_dir = None if in_memory else data_dir or Path("leveret-data")
     try:
+        config = load_config(file, os.environ)
+        config.override_listeners(host, {"amqp": port, "http": http_port})
+        folder = data_dir or config.data_dir
+        config.data_dir = None if in_memory else folder
+        config.control_dir = folder if in_image(os.environ) else config.data_dir
+        config.definitions = [definitions] if definitions else config.definitions
+        config.test_controls = test_controls
         run(config)
     except StartupError as error:
         raise click.ClickException(str(error)) from None

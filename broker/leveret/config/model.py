@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from leveret.core.tuning import Tuning
 
@@ -23,16 +23,54 @@ class Amount(NamedTuple):
 
 
 @dataclass
+class Tls:
+    certfile: str = ""
+    keyfile: str = ""
+    cacertfile: str = ""
+    password: str = field(default="", repr=False)
+    verify: bool = False
+    fail_if_no_peer_cert: bool = False
+    versions: list[str] = field(default_factory=list)
+
+
+@dataclass
 class Config:
     host: str | None = None  # None means loopback, over IPv4 and IPv6.
-    listeners: dict[str, list[Endpoint]] = field(default_factory=lambda: {"amqp": [Endpoint(5672)]})
+    # By RabbitMQ's names: amqp, amqp/ssl, http, https and http/prometheus.
+    listeners: dict[str, list[Endpoint]] = field(default_factory=dict)
+    tls: dict[str, Tls] = field(default_factory=lambda: {"amqp/ssl": Tls(), "https": Tls()})
     backlog: int = 1024
+    farewell_seconds: float = 0.5  # For clients to answer connection.close at a stop.
     data_dir: Path | None = None
+    control_dir: Path | None = None
+    pid_file: Path | None = None
+    files: list[Path] = field(default_factory=list)
+    definitions: list[Path | dict[str, Any]] = field(default_factory=list)
+    keep_default_user: bool = False  # Even if the definitions name users.
+    test_controls: bool = False
     tuning: Tuning = field(default_factory=Tuning)
     memory_watermark: Amount = field(default=Amount(share=0.6))
+    total_memory: int | None = None
     disk_free_limit: Amount = field(default=Amount(absolute=50_000_000))
     default_user: str = "guest"
     default_password: str = field(default="guest", repr=False)
     default_vhost: str = "/"
     default_tags: list[str] = field(default_factory=lambda: ["administrator"])
     default_permissions: list[str] = field(default_factory=lambda: [".*", ".*", ".*"])
+    node_name: str = "rabbit@localhost"
+    cluster_name: str | None = None
+    path_prefix: str = ""
+    per_object_metrics: bool = False
+    log_level: str = "info"
+    warnings: list[str] = field(default_factory=list)
+
+    def override_listeners(self, host: str | None, ports: dict[str, int | None]) -> None:
+        """Apply flags, which beat whatever files and variables have set."""
+        for protocol, port in ports.items():
+            if port is not None:
+                first = next(iter(self.listeners.get(protocol, [])), Endpoint(port))
+                self.listeners[protocol] = [first._replace(port=port)]
+        if host:
+            self.host = host
+            for endpoints in self.listeners.values():
+                endpoints[:] = dict.fromkeys(Endpoint(each.port) for each in endpoints)

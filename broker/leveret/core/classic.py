@@ -78,12 +78,13 @@ class ClassicQueue(Queue):
             self._tend()
         return True
 
+    def has_room_for(self, message: Message) -> bool:
+        """Whether it would be neither refused nor push another message out."""
+        fits = self.ready_bytes + len(message.body) <= self.settings.max_bytes
+        return fits and self.ready < self.settings.max_length and not self.deleted
+
     def _refuses(self, message: Message) -> bool:
-        settings = self.settings
-        return settings.overflow != "drop-head" and (
-            self.ready >= settings.max_length
-            or self.ready_bytes + len(message.body) > settings.max_bytes
-        )
+        return self.settings.overflow != "drop-head" and not self.has_room_for(message)
 
     def _expiry(self, message: Message, lane: Lane) -> int:
         ttl = self.settings.message_ttl
@@ -126,6 +127,9 @@ class ClassicQueue(Queue):
             self._hand_over(self._take(lane), consumer)
 
     def get(self, no_ack: bool) -> Entry | None:
+        return self.check_out_next(no_ack)
+
+    def check_out_next(self, no_ack: bool) -> Entry | None:
         self._check_intact()
         self._begin_deliveries()
         self.touch()
@@ -199,12 +203,22 @@ class ClassicQueue(Queue):
         if requeue:
             self._tend()
 
-    def _requeue(self, entry: Entry) -> None:
-        self._put_back(entry, entry.seq)
+    def give_back(self, entries: list[Entry]) -> None:
+        """Undo `check_out_next` for entries that no client saw."""
+        for entry in [] if self.deleted else entries:
+            self._check_in(entry)
+            self._put_back(entry)
+        self._tend()
 
-    def _put_back(self, entry: Entry, rank: int) -> None:
+    def _requeue(self, entry: Entry) -> None:
         entry.redelivered = True
-        self._lane_for(entry.message).put_back(entry, rank)
+        self._put_back(entry)
+
+    def _rank(self, entry: Entry) -> int:
+        return entry.seq
+
+    def _put_back(self, entry: Entry) -> None:
+        self._lane_for(entry.message).put_back(entry, self._rank(entry))
         self.ready += 1
         self.ready_bytes += len(entry.message.body)
 
@@ -262,6 +276,15 @@ class ClassicQueue(Queue):
         if self._waiters:
             self._timer.fire_by(0)
         return count
+
+    def forget_transient(self) -> None:
+        super().forget_transient()
+        kept = [
+            entry for lane in self.lanes for entry in lane.resident(lane.count) if entry.durable
+        ]
+        self.purge()
+        for entry in kept:
+            self._put_back(entry)
 
     def close(self) -> None:
         for lane in self.lanes:

@@ -39,6 +39,9 @@ class Clock:
             timer.due, timer.ticket = NEVER, 0
             timer.callback()
 
+    def cancel_all(self) -> None:
+        self._heap, self._stale = [], 0
+
     def add(self, timer: "Timer") -> None:
         self._tickets += 1
         timer.ticket = self._tickets

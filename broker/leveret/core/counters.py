@@ -4,7 +4,7 @@ from typing import Final
 
 NAMES: Final = (
     "publish", "deliver", "deliver_no_ack", "get", "get_no_ack", "get_empty", "ack", "redeliver",
-    "confirm", "return_unroutable", "drop_unroutable",
+    "confirm", "return_unroutable", "drop_unroutable", "publish_confirm",
 )  # fmt: skip
 
 
@@ -23,6 +23,7 @@ class Counters:
         self.confirm = 0
         self.return_unroutable = 0
         self.drop_unroutable = 0
+        self.publish_confirm = 0
 
     def count_get(self, found: bool, no_ack: bool) -> None:
         if not found:
@@ -32,6 +33,16 @@ class Counters:
         else:
             self.get += 1
 
+    def is_zero(self) -> bool:
+        return not (
+            self.publish
+            or self.deliver
+            or self.deliver_no_ack
+            or self.get
+            or self.get_no_ack
+            or self.get_empty
+        )
+
     def absorb(self, other: "Counters") -> None:
         for name in NAMES:
             setattr(self, name, getattr(self, name) + getattr(other, name))
@@ -40,3 +51,19 @@ class Counters:
         totals: dict[str, int] = {name: getattr(self, name) for name in NAMES}
         totals["deliver_get"] = self.deliver + self.deliver_no_ack + self.get + self.get_no_ack
         return totals
+
+
+class SizeHistogram:
+    BOUNDS: Final = (100, 1000, 10**4, 10**5, 10**6, 10**7, 5 * 10**7, 10**8)
+
+    def __init__(self) -> None:
+        self.total = 0
+        self._bounds = list(self.BOUNDS)
+        self.counts = [0] * (len(self._bounds) + 1)
+
+    def add(self, size: int) -> None:
+        self.total += size
+        index = 0
+        while index < len(self._bounds) and size > self._bounds[index]:
+            index += 1
+        self.counts[index] += 1

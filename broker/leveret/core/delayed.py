@@ -72,12 +72,16 @@ class DelayedMessages(Destination):
     def in_memory(self, seq: int) -> Entry | None:
         return self._resident.get(seq)
 
-    def destroy(self) -> None:
-        self.deleted = True
+    def clear(self) -> None:
         self._timer.cancel()
         self._budget.repay(self._borrowed)
-        self._schedule.clear()
-        self._resident.clear()
+        self.count = self._borrowed = self._recovered_end = 0
+        self._schedule, self._resident, self._due = [], {}, {}
+        self.log.settle_run(0, self.log.end, self.log.durable_count, self.log.durable_bytes)
+
+    def destroy(self) -> None:
+        self.deleted = True
+        self.clear()
         self.log.drop()
 
     def _keep(self, entry: Entry) -> bool:

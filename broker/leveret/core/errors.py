@@ -66,5 +66,5 @@ class InternalError(ConnectionFailure):
     code, title = 541, "INTERNAL_ERROR"
 
 
-class StartupError(Exception):
+class StartupError(BrokerError):
     """The broker cannot start. The text is one line that tells the operator why."""

@@ -18,7 +18,8 @@ DELAYED: Final = "x-delayed-message"
 ROUTING_TYPES: Final = ("direct", "fanout", "topic", "headers", "x-consistent-hash")
 BUILT_IN: Final = {
     "": "direct", "amq.direct": "direct", "amq.fanout": "fanout", "amq.headers": "headers",
-    "amq.match": "headers", "amq.rabbitmq.trace": "topic", "amq.topic": "topic",
+    "amq.match": "headers", "amq.rabbitmq.log": "topic", "amq.rabbitmq.trace": "topic",
+    "amq.topic": "topic",
 }  # fmt: skip
 
 

@@ -53,6 +53,7 @@ class Journal:
         self.has_work = False
         self.failing = False
         self.unwritten = 0
+        self.pages_awaited = 0
         # Counts durable appends: if a publish moves it, its confirm waits for the commit.
         self.promises = 0
         self.batch_number = 1
@@ -79,6 +80,7 @@ class Journal:
 
     def request_page(self, request: PageRequest) -> None:
         self._requests.append(request)
+        self.pages_awaited += 1
         self._announce()
 
     def hold_replies(self) -> None:

@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable
-from heapq import heappop, heappush
+from heapq import heappop, heappush, nsmallest
+from itertools import islice
 from typing import Final
 
 from leveret.core.budget import Budget
@@ -114,16 +115,20 @@ class Lane:
         if entry.logged:
             self.log.settle(entry)
 
-    def resident(self) -> list[Entry]:
+    def resident(self, limit: int) -> list[Entry]:
         """The entries that come before the paged ones."""
-        return [entry for _, entry in sorted(self._returned)] + list(self._head)
+        returned = [entry for _, entry in nsmallest(limit, self._returned)]
+        return returned + list(islice(self._head, limit - len(returned)))
+
+    def paged(self) -> Tally:
+        return self._paged
 
     def first_paged(self) -> int | None:
         return self._paged_start if self._paged.count else None
 
     def clear(self) -> None:
         if self.log.end:
-            for entry in self.resident():
+            for entry in self.resident(self.count):
                 self.settle(entry)
         self._returned.clear()
         self._head.clear()

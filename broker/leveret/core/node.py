@@ -8,11 +8,13 @@ from typing import Any, Protocol
 
 from leveret.core.batch import Snapshot
 from leveret.core.budget import Budget
+from leveret.core.clients import Client
 from leveret.core.clock import Clock
-from leveret.core.counters import Counters
-from leveret.core.errors import NotAllowed
+from leveret.core.counters import Counters, SizeHistogram
+from leveret.core.errors import ConnectionForced, NotAllowed
 from leveret.core.journal import Journal, definition_key
 from leveret.core.message import Message
+from leveret.core.queue import Queue
 from leveret.core.recovery import by_kind, recover
 from leveret.core.session import Session
 from leveret.core.tuning import Tuning
@@ -24,17 +26,6 @@ NODE_SCOPE = ""
 _SEEDED_KEY = definition_key("seeded")
 
 log = logging.getLogger("leveret")
-
-
-class Client(Protocol):
-    """A connection, whatever its protocol."""
-
-    session: Session | None
-
-    def disconnect(self, reason: str) -> None: ...
-    def abort(self) -> None: ...
-    def alarms_changed(self) -> None: ...
-    def access_changed(self) -> None: ...
 
 
 class Observer(Protocol):
@@ -60,9 +51,12 @@ class Node:
         self.clients: dict[Client, None] = {}
         # While there is any alarm, publishers are blocked. Its value is the reason they are given.
         self.alarms: dict[str, str] = {}
+        self.name = "rabbit@localhost"
         self.observer: Observer | None = None
         self.churn: Counter[str] = Counter()
-        self.closed_channels: dict[str, Counters] = {}
+        self.message_sizes = SizeHistogram()
+        # By vhost, what was done outside any channel that is still open.
+        self.past_traffic: dict[str, Counters] = {}
 
     def recover(self, snapshots: dict[str, Snapshot]) -> None:
         records = by_kind(snapshots.get(NODE_SCOPE, Snapshot()))
@@ -92,9 +86,6 @@ class Node:
         self.seeded = True
         self.journal.define(_SEEDED_KEY, {})
 
-    def journals(self) -> list[Journal]:
-        return [self.journal, *(vhost.journal for vhost in self.vhosts.values())]
-
     # Vhosts, users and parameters.
 
     def ensure_vhost(self, name: str) -> Vhost:
@@ -105,13 +96,13 @@ class Node:
     def _create_vhost(self, name: str) -> Vhost:
         vhost = Vhost(name, self.clock, self._open_journal(name), self.budget, self.tuning)
         self.vhosts[name] = vhost
-        self.closed_channels.setdefault(name, Counters())
+        self.past_traffic.setdefault(name, Counters())
         return vhost
 
     def delete_vhost(self, vhost: Vhost) -> None:
         for client, session in self.sessions():
             if session.vhost is vhost:
-                client.disconnect(f"vhost '{vhost.name}' is deleted")
+                client.disconnect(ConnectionForced(f"vhost '{vhost.name}' is deleted"))
         del self.vhosts[vhost.name]
         vhost.destroy()
 
@@ -126,7 +117,10 @@ class Node:
             vhost.access.forget(name)
         for client, session in self.sessions():
             if session.user == name:
-                client.disconnect(f"user '{name}' is deleted")
+                client.disconnect(ConnectionForced(f"user '{name}' is deleted"))
+
+    def cluster_name(self) -> str:
+        return str(self.parameters.get("cluster_name", self.name))
 
     def set_parameter(self, name: str, value: object) -> None:
         """None removes it."""
@@ -178,7 +172,9 @@ class Node:
                 client.access_changed()
             else:
                 client.disconnect(
-                    f"user '{session.user}' lost access to vhost '{session.vhost.name}'"
+                    ConnectionForced(
+                        f"user '{session.user}' lost access to vhost '{session.vhost.name}'"
+                    )
                 )
 
     def set_alarm(self, name: str, reason: str | None) -> None:
@@ -193,10 +189,13 @@ class Node:
         for client in list(self.clients):
             client.alarms_changed()
 
+    def queues(self) -> list[Queue]:
+        return [queue for vhost in self.vhosts.values() for queue in vhost.queues.values()]
+
     def close(self, reason: str) -> None:
         for vhost in self.vhosts.values():
             vhost.closing = True
         for client in list(self.clients):
-            client.disconnect(reason)
+            client.disconnect(ConnectionForced(reason))
         for vhost in self.vhosts.values():
             vhost.close()

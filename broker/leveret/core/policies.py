@@ -1,14 +1,14 @@
 """Policies give queues and exchanges settings by name, and can change while they are in use."""
 
-import re
+import logging
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from leveret.core import arguments
 from leveret.core.errors import PreconditionFailed
 from leveret.core.journal import Journal, definition_key
+from leveret.core.patterns import TooSlow, checked_pattern, matches
 from leveret.core.table import Table
-from leveret.core.users import compile_pattern
 
 TARGETS = ("all", "queues", "exchanges", "classic_queues", "quorum_queues", "streams")
 _TARGET_OF_TYPE = {"classic": "classic_queues", "quorum": "quorum_queues", "stream": "streams"}
@@ -30,6 +30,8 @@ RULES = {
     "stream-filter-size-bytes": arguments.integer(16, 255),
 }
 
+log = logging.getLogger("leveret")
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -41,7 +43,7 @@ class Policy:
     operator: bool = False
 
     def check(self) -> None:
-        compile_pattern(self.pattern)
+        checked_pattern(self.pattern)
         if self.apply_to not in TARGETS:
             raise PreconditionFailed(f"apply-to must be one of {', '.join(TARGETS)}")
         if not self.definition:
@@ -60,16 +62,18 @@ class Policy:
     def covers(self, name: str, queue_type: str | None) -> bool:
         """`queue_type` is None for an exchange."""
         targets = ("exchanges",) if queue_type is None else ("queues", _TARGET_OF_TYPE[queue_type])
-        return self.apply_to in ("all", *targets) and re.search(self.pattern, name) is not None
+        return self.apply_to in ("all", *targets) and matches(self.pattern, name)
 
 
 class Policies:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.by_name: dict[tuple[bool, str], Policy] = {}
+        self._suspended: set[str] = set()
 
     def put(self, policy: Policy) -> None:
         self.by_name[policy.operator, policy.name] = policy
+        self._suspended.discard(policy.pattern)
         self._journal.define(_key(policy), asdict(policy))
 
     def remove(self, policy: Policy) -> None:
@@ -80,9 +84,17 @@ class Policies:
         matching = (
             policy
             for policy in self.by_name.values()
-            if policy.operator == operator and policy.covers(name, queue_type)
+            if policy.operator == operator and self._covers(policy, name, queue_type)
         )
         return max(matching, key=lambda policy: (policy.priority, policy.name), default=None)
+
+    def _covers(self, policy: Policy, name: str, queue_type: str | None) -> bool:
+        try:
+            return policy.pattern not in self._suspended and policy.covers(name, queue_type)
+        except TooSlow as error:
+            log.error("policy %r is suspended until it is set again: %r", policy.name, str(error))
+            self._suspended.add(policy.pattern)
+            return False
 
     def effective(self, name: str, queue_type: str | None) -> Table:
         """An operator policy caps numbers, and overrides all else."""

@@ -64,8 +64,18 @@ class Queue(Destination):
     def purge(self) -> int:
         raise NotImplementedError
 
+    def clear(self) -> None:
+        """Remove every ready message, even from a type of queue that refuses a purge."""
+        self.purge()
+
+    def forget_transient(self) -> None:
+        self.touch()
+
     def close(self) -> None:
         """Prepare for a clean stop."""
+
+    def has_room_for(self, message: Message) -> bool:
+        return not self.deleted
 
     def outgoing(self, entry: Entry) -> Message:
         """The message as its consumer is to see it."""

@@ -63,8 +63,11 @@ class QuorumQueue(ClassicQueue):
             return
         if entry.logged:
             self._lane_for(entry.message).log.record_return(entry)
+        super()._requeue(entry)
+
+    def _rank(self, entry: Entry) -> int:
         self._returns += 1
-        self._put_back(entry, self._returns)
+        return self._returns
 
     def outgoing(self, entry: Entry) -> Message:
         if entry.returns == 0:
@@ -77,7 +80,7 @@ class QuorumQueue(ClassicQueue):
                 f"cannot obtain access to locked {self.label}. basic.get operations "
                 "are not supported by quorum queues with single active consumer"
             )
-        return super().get(no_ack)
+        return self.check_out_next(no_ack)
 
     def check_consumer(self, consumer: Consumer, shared_prefetch: bool) -> None:
         super().check_consumer(consumer, shared_prefetch)

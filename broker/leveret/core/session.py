@@ -6,6 +6,7 @@ from leveret.core import arguments as rules
 from leveret.core.destination import Binding, Destination, describe
 from leveret.core.errors import AccessRefused, PreconditionFailed, ResourceLocked
 from leveret.core.exchange import Exchange, check_type
+from leveret.core.message import Address
 from leveret.core.queue import Queue
 from leveret.core.table import Table
 from leveret.core.text import unique_name
@@ -53,6 +54,10 @@ class Session:
                 f"{action} access to topic '{key}' in {exchange.label} "
                 f"refused for user '{self.user}'"
             )
+
+    def require_topics(self, exchange: Exchange, address: Address) -> None:
+        for key in (address.key, *address.cc, *address.bcc):
+            self.require_topic("write", exchange, key)
 
     def exchange_for_publish(self, name: str) -> Exchange:
         """Checked once, and again only after permissions change."""
@@ -152,6 +157,7 @@ class Session:
         else:
             name = unique_name("amq.gen-")
         self.require("configure", "queue", name)
+        self.vhost.churn["queue_declared"] += 1
         queue = self.vhost.queues.get(name)
         if queue is None:
             return self._create_queue(name, durable, exclusive, auto_delete, arguments)

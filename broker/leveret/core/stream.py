@@ -162,6 +162,11 @@ class StreamQueue(Queue):
     def purge(self) -> int:
         raise Unsupported(f"queue.purge not supported by stream queues {self.label}")
 
+    def clear(self) -> None:
+        while self.entries.segments:
+            self.entries.drop_oldest_segment()
+        self._apply_retention()
+
     def check_deletable(self, if_unused: bool, if_empty: bool) -> None:
         """RabbitMQ deletes a stream whatever the flags say."""
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+MECHANISMS = ("PLAIN", "AMQPLAIN", "ANONYMOUS", "EXTERNAL")
+
 
 @dataclass
 class Tuning:

@@ -3,16 +3,14 @@
 import base64
 import hashlib
 import hmac
-import re
 import secrets
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 
-from leveret.core.errors import PreconditionFailed
+from leveret.core.patterns import matches
 from leveret.core.text import to_bytes
 
 ALGORITHMS = ("sha256", "sha512", "md5")
-MAX_PATTERN_LENGTH = 4096
 _SALT_BYTES = 4
 
 
@@ -27,18 +25,9 @@ def is_loopback(host: str) -> bool:
     return bool((getattr(address, "ipv4_mapped", None) or address).is_loopback)
 
 
-def compile_pattern(pattern: str) -> re.Pattern[str]:
-    if len(pattern) > MAX_PATTERN_LENGTH:
-        raise PreconditionFailed(f"a pattern may have at most {MAX_PATTERN_LENGTH} characters")
-    try:
-        return re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise PreconditionFailed(f"invalid regular expression '{pattern}': {error}") from None
-
-
 def allows(pattern: str, name: str) -> bool:
     """An empty pattern allows nothing."""
-    return re.search(pattern or "^$", name) is not None
+    return matches(pattern or "^$", name)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,15 @@
 """One virtual host's topology, and the record of it in the store. Sessions check who may ask."""
 
+from collections import Counter
 from functools import partial
 
 from leveret.core.access import Access
+from leveret.core.arguments import QUEUE_TYPES
 from leveret.core.batch import Record, StoredLog
 from leveret.core.budget import Budget
 from leveret.core.classic import ClassicQueue
 from leveret.core.clock import Clock
+from leveret.core.counters import Counters
 from leveret.core.delayed import DelayedMessages
 from leveret.core.destination import Binding, Destination, describe
 from leveret.core.errors import NotFound
@@ -44,10 +47,12 @@ class Vhost:
         self.default_queue_type = tuning.default_queue_type
         self.limits: dict[str, int] = {}
         self.closing = False
-        self.queues_created = 0
-        self.queues_deleted = 0
+        self.churn: Counter[str] = Counter()
+        self.deleted_queues = {queue_type: Counters() for queue_type in QUEUE_TYPES}
         for exchange_name, exchange_type in BUILT_IN.items():
-            internal = exchange_name == "amq.rabbitmq.trace"
+            if exchange_name == "amq.rabbitmq.log" and name != "/":
+                continue
+            internal = exchange_name.startswith("amq.rabbitmq.")
             self.exchanges[exchange_name] = Exchange(
                 name, exchange_name, exchange_type, True, False, internal, Table()
             )
@@ -118,7 +123,7 @@ class Vhost:
         else:
             queue = ClassicQueue(self, name, durable, auto_delete, arguments)
         self.queues[name] = queue
-        self.queues_created += 1
+        self.churn["queue_created"] += 1
         queue.configure(self.policies.effective(name, queue.type))
         if durable:
             record: Record = {"auto_delete": auto_delete, "arguments": arguments.encode().hex()}
@@ -129,7 +134,8 @@ class Vhost:
         if queue.deleted:
             return
         del self.queues[queue.name]
-        self.queues_deleted += 1
+        self.churn["queue_deleted"] += 1
+        self.deleted_queues[queue.type].absorb(queue.counters)
         for binding in list(queue.incoming):
             self.unbind(binding)
         queue.destroy()
@@ -157,6 +163,23 @@ class Vhost:
 
     def note_unroutable(self, message: Message) -> None:
         self.router.unroutable.append(Unroutable(message, self.clock.now()))
+
+    def forget_transient(self) -> None:
+        """Keep only what a store would. For a broker that has none, and no clients just now."""
+        self.closing = False
+        # A restart does not set off auto-delete, so bindings go without `unbind`.
+        for destination in [*self.queues.values(), *self.exchanges.values()]:
+            for binding in list(destination.incoming):
+                if not (destination.durable and self.exchanges[binding.source].durable):
+                    self._remove_binding(binding)
+        for queue in list(self.queues.values()):
+            if queue.durable:
+                queue.forget_transient()
+            else:
+                self.delete_queue(queue)
+        for exchange in list(self.exchanges.values()):
+            if not exchange.durable:
+                self.delete_exchange(exchange)
 
     def close(self) -> None:
         for queue in self.queues.values():

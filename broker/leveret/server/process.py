@@ -3,11 +3,14 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import sys
+from pathlib import Path
 
 from leveret.amqp import channel
 from leveret.config.model import Config
+from leveret.core.errors import StartupError
 from leveret.server.loop import new_loop
 from leveret.server.server import Server
 from leveret.version import VERSION
@@ -15,10 +18,14 @@ from leveret.version import VERSION
 log = logging.getLogger("leveret")
 
 
+_LEVELS = {"notice": "info", "none": "critical"}
+
+
 def run(config: Config) -> None:
-    logging.basicConfig(
-        stream=sys.stdout, level=logging.INFO, format="%(asctime)s [%(levelname)s] %(message)s"
-    )
+    logging.basicConfig(stream=sys.stdout, format="%(asctime)s [%(levelname)s] %(message)s")
+    log.setLevel(logging.INFO)
+    for warning in config.warnings:
+        log.warning("%s", warning)
     # The store's thread waits this long for the GIL after each statement.
     sys.setswitchinterval(0.0005)
     # Messages form no cycles, so the collector need not walk through them so often.
@@ -31,6 +38,9 @@ async def _serve(config: Config) -> None:
     stopping, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
+    if config.pid_file:
+        _write_pid(config.pid_file)
+    _allow_many_sockets()
     server = Server(config)
     await server.start()
     build = "plain Python" if str(channel.__file__).endswith(".py") else "compiled"
@@ -39,8 +49,30 @@ async def _serve(config: Config) -> None:
         log.info("data is kept in %s", config.data_dir.resolve())
     else:
         log.warning("everything is kept in memory, and is lost when the broker stops")
-    gc.freeze()
+    log.info("config file(s) : %s", ", ".join(map(str, config.files)) or "(none)")
+    if config.test_controls:
+        log.warning("test controls are on: administrators can move the clock and cause faults")
     log.info("Server startup complete")
+    # Only now, since tools wait for the line above whatever the level.
+    log.setLevel(_LEVELS.get(config.log_level, config.log_level).upper())
+    await server.web.load()
+    gc.freeze()
     await stopping.wait()
     await server.stop()
     log.info("stopped")
+
+
+def _write_pid(path: Path) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(str(os.getpid()))
+    except OSError as error:
+        raise StartupError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _allow_many_sockets() -> None:
+    if sys.platform == "linux":
+        import resource
+
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

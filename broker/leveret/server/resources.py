@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from leveret.config.model import Config
-from leveret.core.node import Node
+from leveret.operations.host import Host
 
 CHECK_SECONDS = 0.1
 CGROUP_LIMITS = (
@@ -27,11 +27,11 @@ def total_memory() -> int:
 
 
 class Resources:
-    def __init__(self, node: Node, config: Config) -> None:
-        self._node = node
+    def __init__(self, host: Host, config: Config) -> None:
+        self._host = host
         self._folder = config.data_dir
         self._process = psutil.Process()
-        self.total_memory = total_memory()
+        self.total_memory = config.total_memory or total_memory()
         self.memory_limit = config.memory_watermark.of(self.total_memory)
         self.disk_limit = config.disk_free_limit.of(self.total_memory)
         self._handle: asyncio.Handle | None = None
@@ -45,13 +45,13 @@ class Resources:
     def check(self) -> None:
         self.stop()
         self._handle = asyncio.get_running_loop().call_later(CHECK_SECONDS, self.check)
-        if "memory" in self._node.alarms:
+        if "memory" in self._host.node.alarms:
             _return_freed_memory()
         low_memory = self.memory_used() > self.memory_limit
-        self._node.set_alarm("memory", "low on memory" if low_memory else None)
+        self._host.node.set_alarm("memory", "low on memory" if low_memory else None)
         if self._folder and self._folder.exists():
             low_disk = self.disk_free() < self.disk_limit
-            self._node.set_alarm("disk", "low on disk" if low_disk else None)
+            self._host.node.set_alarm("disk", "low on disk" if low_disk else None)
 
     def stop(self) -> None:
         if self._handle:

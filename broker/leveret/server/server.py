@@ -2,76 +2,105 @@
 
 import asyncio
 import logging
+import selectors
 import socket
 from collections.abc import Callable
+from functools import partial
 from typing import cast
 
 from leveret.amqp.connection import Connection
 from leveret.amqp.methods import HANDLERS
 from leveret.amqp.outbox import Flusher
 from leveret.config.model import Config
-from leveret.core.journal import Journal
 from leveret.core.node import Node
-from leveret.server import sockets
+from leveret.operations.controls import Controls
+from leveret.server import boot, sockets
 from leveret.server.loop import ClockDriver
 from leveret.server.resources import Resources
-from leveret.store.base import Store
-from leveret.store.committer import Committer
-from leveret.store.sqlite import SqliteStore
+from leveret.server.storage import Storage
+from leveret.server.tls import build_context
+from leveret.server.web import Web
 
-# How long clients get to answer connection.close when the broker stops.
-FAREWELL_SECONDS = 0.5
+CATCH_UP_TURNS = 200
 SHUTDOWN = "broker forced connection closure with reason 'shutdown'"
 
 log = logging.getLogger("leveret")
 
 
 class Server:
-    def __init__(self, config: Config) -> None:
+    node: Node
+
+    def __init__(self, config: Config, *, observed: bool = False) -> None:
+        """An observed broker has test controls, even if the API does not offer them."""
         self.config = config
         self.sockets: dict[str, list[socket.socket]] = {}
         self.watchers: list[Callable[[], None]] = []
+        self.controls = Controls(self) if observed or config.test_controls else None
+        self.web = Web(self)
+        self.resources = Resources(self, config)
         self._loop = asyncio.get_running_loop()
+        self.started_at = self._loop.time()
         self._flusher = Flusher(self._loop)
         self._listeners: list[asyncio.AbstractServer] = []
-        self._store: Store | None = None
-        self._committers: dict[str, Committer] = {}
-        self._driver = ClockDriver(self._activity)
+        self._storage = Storage(config.data_dir, self.notify)
+        self._driver = ClockDriver(self.notify)
+        self._serving = False
 
     async def start(self) -> None:
         """Raises StartupError, having let go of all that it took."""
         try:
+            self._definitions = boot.read_definitions(self.config)
             self._bind()
-            await self._recover()
+            await self._boot()
             await self._listen()
         except BaseException:
+            await self._storage.close(keep_changes=False)
             await self.stop()
             raise
-
-    def port(self, protocol: str) -> int:
-        return int(self.sockets[protocol][0].getsockname()[1])
-
-    async def stored(self) -> None:
-        """Wait until every change so far is on disk."""
-        for committer in list(self._committers.values()):
-            if committer.busy or committer.journal.has_work:
-                done = asyncio.Event()
-                committer.journal.after_commit(done.set)
-                await done.wait()
 
     async def stop(self) -> None:
         for listener in self._listeners:
             listener.close()
         for listening in (each for group in self.sockets.values() for each in group):
             listening.close()
-        if hasattr(self, "resources"):
-            self.resources.stop()
-            await self._see_clients_off()
+        await self.web.stop()
+        await self._see_clients_off()
         self._driver.stop()
-        for committer in self._committers.values():
-            await committer.stop()
-        if self._store:
-            await self._store.close()
+        await self._storage.close()
+
+    async def restart(self) -> None:
+        """Keep the ports, and what a broker with a store would keep."""
+        await self.catch_up()
+        await self._see_clients_off()
+        if self.config.data_dir:
+            await self._storage.close()
+            self._driver.clock.cancel_all()
+            await self._boot()
+        else:
+            for vhost in self.node.vhosts.values():
+                vhost.forget_transient()
+            self.node.alarms.clear()
+            self._populate()
+
+    def port(self, protocol: str) -> int:
+        return int(self.sockets[protocol][0].getsockname()[1])
+
+    def notify(self) -> None:
+        for watcher in self.watchers:
+            watcher()
+
+    async def stored(self) -> None:
+        await self._storage.stored()
+
+    async def paged_in(self) -> None:
+        await self._storage.paged_in()
+
+    async def catch_up(self) -> None:
+        """What has left a client is then in its queue. A busy client cannot stall this."""
+        for _ in range(CATCH_UP_TURNS):
+            await asyncio.sleep(0)
+            if not any(_has_input(client) for client in self.node.clients):
+                return
 
     def _bind(self) -> None:
         config = self.config
@@ -80,62 +109,76 @@ class Server:
                 bound = sockets.bind(host or config.host, port, config.backlog)
                 self.sockets.setdefault(protocol, []).extend(bound)
 
-    async def _recover(self) -> None:
-        config, snapshots = self.config, {}
-        if config.data_dir:
-            store = SqliteStore(config.data_dir)
-            snapshots = await store.open()
-            self._store = store
-        self.node = node = Node(self._driver.clock, config.tuning, self._open_journal)
+    async def _boot(self) -> None:
+        snapshots = await self._storage.open()
+        self.node = node = Node(self._driver.clock, self.config.tuning, self._storage.journal)
+        node.observer = self.controls
+        self._storage.on_health = lambda failing: node.set_alarm(
+            "store", "cannot write to disk" if failing else None
+        )
         node.recover(snapshots)
-        if not node.seeded:
-            node.seed(
-                config.default_user, config.default_password, config.default_tags,
-                config.default_vhost, config.default_permissions,
-            )  # fmt: skip
-            node.mark_seeded()
-        self.resources = Resources(node, config)
+        self._populate()
+
+    def _populate(self) -> None:
+        boot.populate(self.node, self.config, self._definitions)
         self.resources.check()
+        self._serving = True
 
     async def _listen(self) -> None:
+        config = self.config
         for protocol, group in self.sockets.items():
+            context = (
+                build_context(protocol, config.tls[protocol]) if protocol in config.tls else None
+            )
+            accept = (
+                self._accept if protocol.startswith("amqp") else partial(self.web.accept, protocol)
+            )
             for listening in group:
                 listener = await self._loop.create_server(
-                    self._accept, sock=listening.dup(), backlog=self.config.backlog
+                    accept,
+                    sock=listening.dup(),
+                    backlog=config.backlog,
+                    ssl=context,
+                    ssl_handshake_timeout=config.tuning.handshake_timeout / 1000
+                    if context
+                    else None,
                 )
                 self._listeners.append(listener)
                 log.info("listening for %s on %s", protocol, sockets.describe(listening))
+        if config.control_dir and (control := sockets.bind_control(config.control_dir)):
+            accept = partial(self.web.accept, "control")
+            self._listeners.append(await self._loop.create_unix_server(accept, sock=control))
 
-    def _accept(self) -> asyncio.Protocol:
-        return cast(
-            "asyncio.Protocol",
-            Connection(self.node, self._loop, self._flusher, HANDLERS, self.watchers),
-        )
-
-    def _open_journal(self, scope: str) -> Journal:
-        if self._store is None:
-            return Journal()
-        # A vhost that is deleted and made again keeps its committer, and so the order of batches.
-        if scope not in self._committers:
-            self._committers[scope] = Committer(
-                self._store, scope, self._store_health, self._activity
-            )
-        return self._committers[scope].journal
-
-    def _store_health(self) -> None:
-        failing = any(committer.journal.failing for committer in self._committers.values())
-        self.node.set_alarm("store", "cannot write to disk" if failing else None)
-
-    def _activity(self) -> None:
-        for watcher in self.watchers:
-            watcher()
+    def _accept(self) -> asyncio.BaseProtocol:
+        if not self._serving:
+            return _Refusal()
+        connection = Connection(self.node, self._loop, self._flusher, HANDLERS, self.watchers)
+        return cast("asyncio.Protocol", connection)
 
     async def _see_clients_off(self) -> None:
+        self.resources.stop()
+        if not self._serving:
+            return
+        self._serving = False
         clients = self.node.clients
         self.node.close(SHUTDOWN)
-        deadline = self._loop.time() + FAREWELL_SECONDS
+        deadline = self._loop.time() + self.config.farewell_seconds
+        await asyncio.sleep(0)
         while clients and self._loop.time() < deadline:
             await asyncio.sleep(0.001)
         for client in list(clients):
             client.abort()
         await asyncio.sleep(0)
+
+
+class _Refusal(asyncio.Protocol):
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        transport.close()
+
+
+def _has_input(client: object) -> bool:
+    if not isinstance(client, Connection) or client.paused or client.transport.is_closing():
+        return False
+    with selectors.DefaultSelector() as selector:
+        selector.register(client.transport.get_extra_info("socket").fileno(), selectors.EVENT_READ)
+        return bool(selector.select(0))

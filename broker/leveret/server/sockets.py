@@ -1,13 +1,19 @@
 """Binds listening sockets, or says in one line why not."""
 
 import errno
+import logging
 import socket
+import sys
+from pathlib import Path
 
+from leveret.config.places import control_address
 from leveret.core.errors import StartupError
 
 _LOOPBACK = ("127.0.0.1", "::1")
 _EVERYWHERE = ("0.0.0.0", "::")
 _FREE_PORT_TRIES = 10
+
+log = logging.getLogger("leveret")
 
 
 def bind(host: str | None, port: int, backlog: int) -> list[socket.socket]:
@@ -44,6 +50,25 @@ def _bind_if_present(host: str, port: int, backlog: int) -> list[socket.socket]:
         if error.errno == errno.EADDRINUSE:
             raise
         return []
+
+
+def bind_control(folder: Path) -> socket.socket | None:
+    """A socket with full rights, for the user who runs the broker, and root. Windows has none."""
+    if sys.platform == "win32":
+        return None
+    control = socket.socket(socket.AF_UNIX)
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with control_address(folder) as address:
+            Path(address).unlink(missing_ok=True)
+            control.bind(address)
+            # Nobody can connect yet, since it is not listening.
+            Path(address).chmod(0o600)
+    except OSError as error:
+        control.close()
+        log.warning("commands cannot reach this broker through %s: %s", folder, error)
+        return None
+    return control
 
 
 def describe(listening: socket.socket) -> str:

@@ -31,11 +31,16 @@ class Committer:
         self.journal = Journal(self._work.set)
         self._task = asyncio.create_task(self._commit_forever())
 
-    async def stop(self) -> None:
+    def is_reading(self) -> bool:
+        return self.journal.pages_awaited > 0
+
+    async def stop(self, *, keep_changes: bool) -> None:
         """Store what is left, if the store will take it."""
         self._stopping = True
         self._work.set()
-        await self._task
+        if not keep_changes:
+            self._task.cancel()
+        await asyncio.wait([self._task])
 
     async def _commit_forever(self) -> None:
         """Confirm only what is stored. Arrivals during one commit share the next."""
@@ -95,6 +100,7 @@ class Committer:
             _call(request.fail, str(error))
         else:
             _call(request.deliver, chunks)
+        self.journal.pages_awaited -= 1
 
 
 def _call(callback: Callable[..., None], *arguments: object) -> None:

@@ -1,46 +1,290 @@
-"""A broker inside the caller's process."""
+"""A broker inside the caller's process, and what a test can do to it."""
 
 import asyncio
 import os
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import Future
 from pathlib import Path
-from typing import Self
+from typing import Any, Literal, Self, TypeVar
 
 from leveret.config.model import Config, Endpoint
+from leveret.core.errors import NotFound, PreconditionFailed
+from leveret.core.review import review
+from leveret.core.session import Session
+from leveret.core.vhost import Vhost
+from leveret.operations import messages, peek
+from leveret.operations.controls import Controls, Record
+from leveret.operations.explain import Explanation, explain
 from leveret.server.server import Server
+from leveret.testing.message import Message, describe
 from leveret.testing.thread import LoopThread
+
+HOST = "127.0.0.1"
+BLOCKED_LOOP = (
+    "\nThis call kept the test's event loop from running. "
+    "If the code under test needs that loop, await the call's _async form."
+)
+
+T = TypeVar("T")
 
 
 class Broker:
-    """Runs on its own thread and on free ports, in memory unless it is given `data_dir`."""
+    """Runs on its own thread and on free ports, in memory unless it is given `data_dir`.
 
-    def __init__(self, *, data_dir: str | os.PathLike[str] | None = None) -> None:
-        self._config = Config("127.0.0.1", {"amqp": [Endpoint(0)]})
+    Every method first lets the broker read what clients have already sent.
+    """
+
+    def __init__(
+        self,
+        *,
+        data_dir: str | os.PathLike[str] | None = None,
+        definitions: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    ) -> None:
+        """`definitions` is in RabbitMQ's format: a JSON file, a folder of them, or a dict."""
+        listeners = {protocol: [Endpoint(0)] for protocol in ("amqp", "http")}
+        self._config = Config(HOST, listeners, farewell_seconds=0.005, keep_default_user=True)
         self._config.data_dir = None if data_dir is None else Path(data_dir)
+        if definitions is not None:
+            self._config.definitions = [
+                dict(definitions) if isinstance(definitions, Mapping) else Path(definitions)
+            ]
+        self._thread: LoopThread | None = None
+        self._ports: dict[str, int] = {}
+
+    # Life.
+
+    def start(self) -> Self:
+        if self._thread:
+            raise RuntimeError("the broker is running already")
+        thread = LoopThread()
+        try:
+            thread.submit(self._start()).result()
+        except BaseException:
+            thread.stop()
+            raise
+        self._thread = thread
+        return self
+
+    def stop(self) -> None:
+        thread, self._thread = self._thread, None
+        if thread:
+            try:
+                thread.submit(self._server.stop()).result()
+            finally:
+                thread.stop()
+                del self._server, self._controls
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    async def __aenter__(self) -> Self:
+        return await asyncio.to_thread(self.start)
+
+    async def __aexit__(self, *exception: object) -> None:
+        await asyncio.to_thread(self.stop)
+
+    @property
+    def port(self) -> int:
+        return self._port("amqp")
 
     @property
     def url(self) -> str:
-        return f"amqp://guest:guest@127.0.0.1:{self._port}/%2F"
+        return f"amqp://guest:guest@{HOST}:{self.port}/%2F"
 
-    def __enter__(self) -> Self:
-        self._thread = LoopThread()
-        try:
-            self._thread.run(self._start())
-        except BaseException:
-            self._thread.stop()
-            raise
-        return self
+    @property
+    def http_url(self) -> str:
+        """The management API and page. Log in as guest, with the password guest."""
+        return f"http://{HOST}:{self._port('http')}"
 
-    def __exit__(self, *exception: object) -> None:
-        self._thread.run(self._server.stop())
-        self._thread.stop()
+    # Messages.
 
-    async def __aenter__(self) -> Self:
-        return await asyncio.to_thread(self.__enter__)
+    def publish(
+        self,
+        exchange: str,
+        routing_key: str,
+        body: bytes | str,
+        *,
+        vhost: str = "/",
+        **properties: object,
+    ) -> bool:
+        """Returns whether any queue took it."""
+        if not isinstance(body, bytes | str):
+            raise TypeError(f"a body is bytes or str, not {type(body).__name__}")
+        message = messages.compose(
+            exchange, routing_key, body.encode() if isinstance(body, str) else body, properties
+        )
+        return self._do(
+            lambda: messages.publish(self._server.node, Session(self._vhost(vhost), None), message)
+        )
 
-    async def __aexit__(self, *exception: object) -> None:
-        await asyncio.to_thread(self.__exit__)
+    def peek(
+        self,
+        queue: str,
+        *,
+        state: Literal["ready", "unacked", "delayed"] = "ready",
+        vhost: str = "/",
+    ) -> list[Message]:
+        """Changes nothing. For delayed messages, `queue` names the exchange that holds them."""
+        return self._submit(lambda: self._peek(self._vhost(vhost), queue, state)).result()
+
+    def wait_for(
+        self, queue: str, count: int = 1, timeout: float = 5, *, vhost: str = "/"
+    ) -> list[Message]:
+        """Peek, once `count` messages are ready. Raises TimeoutError with the broker's state."""
+        return _waited(self._submit(lambda: self._wait_for(vhost, queue, count, timeout)))
+
+    async def wait_for_async(
+        self, queue: str, count: int = 1, timeout: float = 5, *, vhost: str = "/"
+    ) -> list[Message]:
+        return await asyncio.wrap_future(
+            self._submit(lambda: self._wait_for(vhost, queue, count, timeout))
+        )
+
+    def wait_until_idle(self, timeout: float = 5) -> None:
+        """Wait until nothing is unacked, and no queue with a consumer has a message ready."""
+        _waited(self._submit(lambda: self._controls.wait_until_idle(timeout)))
+
+    async def wait_until_idle_async(self, timeout: float = 5) -> None:
+        await asyncio.wrap_future(self._submit(lambda: self._controls.wait_until_idle(timeout)))
+
+    @property
+    def published(self) -> list[Message]:
+        """The latest messages that were published, oldest first, consumed or not."""
+        return self._do(lambda: _described(self._controls.all))
+
+    @property
+    def unroutable(self) -> list[Message]:
+        return self._do(lambda: _described(self._controls.unroutable))
+
+    def explain(
+        self,
+        exchange: str,
+        routing_key: str = "",
+        headers: Mapping[str, object] | None = None,
+        *,
+        vhost: str = "/",
+    ) -> Explanation:
+        """Which bindings would take such a message, and why the others would not."""
+        message = review(
+            messages.compose(exchange, routing_key, b"", {"headers": headers}), None, None
+        )
+        return self._do(lambda: explain(self._vhost(vhost), message))
+
+    def report(self) -> str:
+        """The topology, depths and last messages, for a person to read."""
+        return self._do(lambda: self._controls.report())
+
+    # Time and faults.
+
+    def advance(self, seconds: float) -> None:
+        """Move the broker's clock, and return when all that came due has happened."""
+        self._submit(lambda: self._controls.advance(seconds)).result()
+
+    def drop_connections(self, code: int | None = None, reason: str = "dropped by a test") -> int:
+        """Cut every socket, or with a code close it as a broker would. Returns how many."""
+        return self._do(lambda: self._controls.drop_connections(code, reason))
+
+    def block(self, reason: str = "blocked by a test") -> None:
+        """Block publishers, as a memory alarm does."""
+        self._do(lambda: self._controls.block(reason))
+
+    def unblock(self) -> None:
+        self._do(lambda: self._controls.block(None))
+
+    def nack_next(self, count: int = 1) -> None:
+        """Refuse the next `count` publishes on channels in confirm mode."""
+        self._do(lambda: self._controls.nack_next(count))
+
+    def redeliver(self, queue: str | None = None, *, vhost: str = "/") -> int:
+        """Deliver again what is unacked, in one queue or in all. Returns how many."""
+        return self._do(lambda: self._controls.redeliver(self._vhost(vhost).name, queue))
+
+    def restart(self) -> None:
+        """Close all connections, and keep the ports and what a broker with a disk would keep."""
+        self._submit(lambda: self._server.restart()).result()
+
+    def reset(self) -> None:
+        """Empty queues and records, and end faults. Connections and topology stay."""
+        self._do(lambda: self._controls.reset())
+
+    # On the broker's thread.
 
     async def _start(self) -> None:
-        self._server = Server(self._config)
-        await self._server.start()
-        self._port = self._server.port("amqp")
+        self._server = server = Server(self._config, observed=True)
+        await server.start()
+        assert server.controls
+        self._controls: Controls = server.controls
+        self._ports = {protocol: server.port(protocol) for protocol in server.sockets}
+
+    def _vhost(self, name: str) -> Vhost:
+        if name not in self._server.node.vhosts:
+            raise NotFound(f"no vhost '{name}'")
+        return self._server.node.vhosts[name]
+
+    async def _peek(self, vhost: Vhost, name: str, state: str) -> list[Message]:
+        if state == "delayed":
+            held = vhost.exchange(name).delayed
+            return (
+                [describe(entry.message) for entry in await peek.delayed(held, held.count)]
+                if held
+                else []
+            )
+        if state not in ("ready", "unacked"):
+            raise PreconditionFailed(f"state must be ready, unacked or delayed, not {state!r}")
+        queue = vhost.queue(name)
+        if state == "ready":
+            entries = await peek.ready(queue, queue.ready)
+        else:
+            entries = peek.unacked(self._server.node, queue, queue.unacked)
+        return [describe(queue.outgoing(entry), entry.redelivered) for entry in entries]
+
+    async def _wait_for(self, vhost: str, queue: str, count: int, timeout: float) -> list[Message]:
+        await self._controls.wait_for(self._vhost(vhost).name, queue, count, timeout)
+        return await self._peek(self._vhost(vhost), queue, "ready")
+
+    # From the caller's thread to the broker's.
+
+    def _port(self, protocol: str) -> int:
+        if not self._ports:
+            raise RuntimeError("the broker has no port until it is started")
+        return self._ports[protocol]
+
+    def _submit(self, action: Callable[[], Awaitable[T]]) -> Future[T]:
+        async def perform() -> T:
+            await self._server.catch_up()
+            result = await action()
+            self._server.notify()
+            await self._server.stored()
+            return result
+
+        if not self._thread:
+            raise RuntimeError("the broker is not running")
+        return self._thread.submit(perform())
+
+    def _do(self, action: Callable[[], T]) -> T:
+        async def perform() -> T:
+            return action()
+
+        return self._submit(perform).result()
+
+
+def _described(record: Record) -> list[Message]:
+    return [describe(message) for _, message in record.items]
+
+
+def _waited(waiting: Future[T]) -> T:
+    __tracebackhide__ = True  # pytest then points at the test's own line.
+    error = waiting.exception()
+    if isinstance(error, TimeoutError):
+        raise TimeoutError(f"{error}{BLOCKED_LOOP if _loop_is_running() else ''}")
+    return waiting.result()
+
+
+def _loop_is_running() -> bool:
+    try:
+        return asyncio.get_running_loop().is_running()
+    except RuntimeError:
+        return False

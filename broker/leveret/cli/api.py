@@ -1,0 +1,89 @@
+"""Calls a running broker's API, over its control socket or over HTTP."""
+
+import base64
+import http.client
+import json
+import socket
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote, urlencode, urlsplit
+
+import click
+
+from leveret.cli.output import printable
+from leveret.config.places import control_address
+
+
+class Unreachable(click.ClickException):
+    exit_code = 69
+
+
+class Refused(click.ClickException):
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(printable(reason))
+        self.status = status
+
+
+class _LocalConnection(http.client.HTTPConnection):
+    def __init__(self, folder: Path, timeout: float | None) -> None:
+        super().__init__("localhost", timeout=timeout)
+        self._folder = folder
+
+    def connect(self) -> None:
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(self.timeout)
+        with control_address(self._folder) as address:
+            self.sock.connect(address)
+
+
+class Api:
+    def __init__(self, target: Path | str, timeout: float | None = None) -> None:
+        """`target` is a data folder, or a URL that may hold a name and password."""
+        self._headers = {"Content-Type": "application/json"}
+        self._connection: http.client.HTTPConnection
+        if isinstance(target, Path):
+            self._connection = _LocalConnection(target, timeout)
+            self._prefix, self._where = "", f"through {target}"
+            return
+        try:
+            url = urlsplit(target)
+            kind = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}[
+                url.scheme
+            ]
+            self._connection = kind(url.hostname or "localhost", url.port, timeout=timeout)
+        except (KeyError, ValueError, http.client.InvalidURL):
+            raise click.UsageError(
+                "the URL must look like http://user:password@host:15672"
+            ) from None
+        login = unquote(f"{url.username or 'guest'}:{url.password or 'guest'}")
+        self._headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
+        self._prefix, self._where = url.path.rstrip("/"), f"at {url.netloc.rpartition('@')[2]}"
+
+    def get(self, *path: str, **query: object) -> Any:
+        return self.send("GET", *path, query=query)
+
+    def send(
+        self, method: str, *path: str, body: object = None, query: dict[str, object] | None = None
+    ) -> Any:
+        """`body` is sent as JSON, unless it is bytes already."""
+        escaped = "/".join(quote(part, safe="", errors="surrogateescape") for part in path)
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        try:
+            with closing(self._connection) as connection:
+                connection.request(
+                    method,
+                    f"{self._prefix}/api/{escaped}?{urlencode(query or {})}",
+                    data,
+                    self._headers,
+                )
+                response = connection.getresponse()
+                answer = json.loads(response.read() or "null")
+        except (OSError, http.client.HTTPException, ValueError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise Unreachable(f"cannot reach a broker {self._where}: {cause}") from None
+        if response.status >= 400:
+            reason = str(answer.get("reason") if isinstance(answer, dict) else response.reason)
+            vague = response.status == 404 and " " not in reason.replace("Not Found", "")
+            raise Refused(response.status, f"not found: {' '.join(path)}" if vague else reason)
+        return answer

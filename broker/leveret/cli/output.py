@@ -1,0 +1,36 @@
+"""Tables, JSON and errors on a terminal."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+
+import click
+
+
+def run(command: click.Command, name: str, arguments: list[str] | None = None) -> None:
+    """An error is one line."""
+    try:
+        command.main(arguments, prog_name=name, standalone_mode=False)
+    except click.ClickException as error:
+        text = error.format_message()
+        click.echo(text if text.startswith("Usage:") else f"{name}: {text}", err=True)
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(130)
+
+
+def printable(value: object) -> str:
+    """Names and bodies come from clients, and must not be able to drive the terminal."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def echo_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def echo_table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [list(titles)] * bool(titles) + [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())

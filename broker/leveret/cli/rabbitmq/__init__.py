@@ -1,0 +1,1 @@
+"""RabbitMQ's command names, which the Docker image installs."""

@@ -1,0 +1,302 @@
+"""What each key of rabbitmq.conf does here."""
+
+import difflib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from leveret.config import values
+from leveret.config.conf import Setting
+from leveret.config.model import Amount, Config, Endpoint
+from leveret.core.arguments import QUEUE_TYPES
+from leveret.core.errors import StartupError
+from leveret.core.tuning import MECHANISMS
+from leveret.core.users import ALGORITHMS
+
+Reader = Callable[[str], Any]
+
+_HASHING = values.one_of(*(f"rabbit_password_hashing_{name}" for name in ALGORITHMS))
+_LEVELS = values.one_of("debug", "info", "notice", "warning", "error", "critical", "none")
+_TLS_PREFIXES = {
+    "ssl_options": "amqp/ssl", "management.ssl": "https", "management.listener.ssl_opts": "https",
+}  # fmt: skip
+_HTTP_PREFIXES = {
+    "management.tcp": "http", "management.listener": "http", "management.ssl": "https",
+    "prometheus.tcp": "http/prometheus",
+}  # fmt: skip
+_DEFAULT_PORTS = {"http": 15672, "https": 15671, "http/prometheus": 15692}
+_ACTIONS = ("configure", "write", "read")
+_DEFINITIONS_KEYS = ("load_definitions", "management.load_definitions", "definitions.local.path")
+
+# Key: the attribute that it sets, and how its value is read.
+CONFIG_KEYS: dict[str, tuple[str, Reader]] = {
+    "default_user": ("default_user", str),
+    "default_pass": ("default_password", str),
+    "default_vhost": ("default_vhost", str),
+    "cluster_name": ("cluster_name", str),
+    "tcp_listen_options.backlog": ("backlog", values.integer(1, 65535)),
+    "vm_memory_high_watermark.relative": ("memory_watermark", lambda t: Amount(0, values.share(t))),
+    "vm_memory_high_watermark.absolute": ("memory_watermark", lambda t: Amount(values.size(t))),
+    "total_memory_available_override_value": ("total_memory", values.size),
+    "disk_free_limit.relative": ("disk_free_limit", lambda t: Amount(0, values.share(t))),
+    "disk_free_limit.absolute": ("disk_free_limit", lambda t: Amount(values.size(t))),
+    "management.path_prefix": ("path_prefix", lambda t: f"/{t.strip('/')}".rstrip("/")),
+    "prometheus.return_per_object_metrics": ("per_object_metrics", values.boolean),
+    "log.console.level": ("log_level", _LEVELS),
+    "log.default.level": ("log_level", _LEVELS),
+}
+TUNING_KEYS: dict[str, tuple[str, Reader]] = {
+    "heartbeat": ("heartbeat_seconds", values.integer(0, 65535)),
+    "frame_max": ("frame_max", values.integer(4096, 2**27)),
+    "channel_max": ("channel_max", values.integer(0, 65535)),
+    "connection_max": ("connection_max", values.integer(1)),
+    "consumer_max_per_channel": ("consumer_max_per_channel", values.integer(1)),
+    "handshake_timeout": ("handshake_timeout", values.integer(1, 3_600_000)),
+    "consumer_timeout": ("consumer_timeout", values.integer(1)),
+    "max_message_size": ("max_message_size", values.integer(1, 2**29)),
+    "default_queue_type": ("default_queue_type", values.one_of(*QUEUE_TYPES)),
+    "password_hashing_module": ("password_algorithm", lambda t: _HASHING(t).rpartition("_")[2]),
+    "ssl_cert_login_from": (
+        "certificate_login_from",
+        values.one_of("distinguished_name", "common_name", "subject_alternative_name"),
+    ),
+}
+TLS_KEYS: dict[str, Reader] = {
+    "certfile": str,
+    "keyfile": str,
+    "cacertfile": str,
+    "password": str,
+    "verify": lambda t: values.one_of("verify_peer", "verify_none")(t) == "verify_peer",
+    "fail_if_no_peer_cert": values.boolean,
+}
+# Key: the value that describes what Leveret always does.
+ALREADY_SO = {
+    "log.console": "true", "log.file": "false", "tcp_listen_options.nodelay": "true",
+    "management.listener.ssl": "false", "definitions.import_backend": "local_filesystem",
+    "management_agent.disable_metrics_collector": "false",
+}  # fmt: skip
+# Ignoring one of these would admit clients that RabbitMQ refuses, or refuse them all.
+REFUSED = (
+    "auth_backends", "auth_ldap", "auth_http", "auth_oauth2", "auth_cache", "proxy_protocol",
+    "definitions.import_backend", "definitions.https", "management.listener.ssl",
+    "management.oauth_enabled", "default_users",
+)  # fmt: skip
+# RabbitMQ's other keys, and families of keys.
+MEANINGLESS = [
+    "amqp1_0",
+    "aten",
+    "background_gc_enabled",
+    "background_gc_target_interval",
+    "channel_max_per_node",
+    "channel_operation_timeout",
+    "channel_tick_interval",
+    "classic_queue",
+    "cluster_formation",
+    "cluster_keepalive_interval",
+    "cluster_limits",
+    "cluster_partition_handling",
+    "cluster_tags",
+    "collect_statistics",
+    "collect_statistics_interval",
+    "credential_validator",
+    "credit_flow_default_credit",
+    "dead_letter_worker_consumer_prefetch",
+    "default_limits",
+    "default_policies",
+    "default_worker_pool_size",
+    "definitions",
+    "delegate_count",
+    "deprecated_features",
+    "disk_monitor_failure_retries",
+    "disk_monitor_failure_retry_interval",
+    "distribution",
+    "federation",
+    "hipe_compile",
+    "initial_frame_max",
+    "kernel",
+    "lager",
+    "lazy_queue_explicit_gc_run_operation_threshold",
+    "link_max_per_session",
+    "log",
+    "log_levels",
+    "management.cors",
+    "management.csp",
+    "management.disable_stats",
+    "management.enable_queue_totals",
+    "management.headers",
+    "management.hsts",
+    "management.http",
+    "management.http_log_dir",
+    "management.listener",
+    "management.login_session_timeout",
+    "management.rates_mode",
+    "management.restrictions",
+    "management.sample_retention_policies",
+    "management.ssl",
+    "management.tcp",
+    "management_agent",
+    "memory_monitor_interval",
+    "message_interceptors",
+    "mirroring_sync_batch_size",
+    "mirroring_sync_max_throughput",
+    "mnesia_table_loading_retry_limit",
+    "mnesia_table_loading_retry_timeout",
+    "mqtt",
+    "msg_store_credit_disc_bound",
+    "net_ticktime",
+    "node_tags",
+    "num_acceptors",
+    "prometheus",
+    "queue_explicit_gc_run_operation_threshold",
+    "queue_index_embed_msgs_below",
+    "queue_index_max_journal_entries",
+    "queue_leader_locator",
+    "queue_master_locator",
+    "quorum_queue",
+    "raft",
+    "ranch_connection_max",
+    "reverse_dns_lookups",
+    "session_max_per_connection",
+    "shovel",
+    "socket_writer",
+    "ssl_cert_login_san_index",
+    "ssl_cert_login_san_type",
+    "ssl_handshake_timeout",
+    "ssl_options",
+    "stomp",
+    "stream",
+    "sysmon_handler",
+    "tcp_listen_options",
+    "track_auth_attempt_source",
+    "vhost_max",
+    "vhost_restart_strategy",
+    "vm_memory_calculation_strategy",
+    "vm_memory_high_watermark_paging_ratio",
+    "web_mqtt",
+    "web_stomp",
+]
+_FAMILIES = (
+    "listeners.tcp.default", "listeners.ssl.default", "loopback_users", "loopback_users.guest",
+    "default_user_tags.administrator", "auth_mechanisms.1", "anonymous_login_user",
+    "anonymous_login_pass", *(f"default_permissions.{action}" for action in _ACTIONS),
+    *(f"{prefix}.port" for prefix in _HTTP_PREFIXES),
+    *(f"{prefix}.{name}" for prefix in _TLS_PREFIXES for name in TLS_KEYS),
+)  # fmt: skip
+WORKING_KEYS = [*CONFIG_KEYS, *TUNING_KEYS, *_DEFINITIONS_KEYS, *_FAMILIES]
+
+
+def _within(key: str, families: tuple[str, ...] | list[str]) -> bool:
+    return any(key == family or key.startswith(f"{family}.") for family in families)
+
+
+def apply_settings(config: Config, settings: list[Setting]) -> None:
+    """Where a key appears twice, the later one holds."""
+    latest = {setting.key.lower(): setting for setting in settings}
+    reader = _Settings(config)
+    for key, setting in latest.items():
+        try:
+            understood = reader.apply(key, setting)
+        except ValueError as error:
+            raise StartupError(
+                f"{setting.where}: {key} must be {error}, not '{setting.value}'"
+            ) from None
+        if understood or ALREADY_SO.get(key) == setting.value.lower():
+            continue
+        if _within(key, REFUSED):
+            raise StartupError(f"{setting.where}: Leveret does not support {key}")
+        near = difflib.get_close_matches(key, WORKING_KEYS, 1, 0.92)
+        if _within(key, MEANINGLESS) and not near:
+            config.warnings.append(
+                f"{setting.where}: ignoring {key}, which means nothing to Leveret"
+            )
+            continue
+        near = near or difflib.get_close_matches(key, WORKING_KEYS + MEANINGLESS, 1)
+        hint = f"; did you mean '{near[0]}'?" if near else ""
+        raise StartupError(f"{setting.where}: unknown key '{key}'{hint}")
+
+
+class _Settings:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._begun: set[str] = set()
+
+    def _is_first(self, family: str) -> bool:
+        """The first key of a family replaces its default, and later ones add to it."""
+        first = family not in self._begun
+        self._begun.add(family)
+        return first
+
+    def apply(self, key: str, setting: Setting) -> bool:
+        config, value = self._config, setting.value
+        for keys, target in ((CONFIG_KEYS, config), (TUNING_KEYS, config.tuning)):
+            if key in keys:
+                setattr(target, keys[key][0], keys[key][1](value))
+                return True
+        if key in _DEFINITIONS_KEYS:
+            config.definitions = [] if value == "none" else [Path(value)]
+            return True
+        return self._listener(key, value) or self._tls(key, value) or self._access(key, setting)
+
+    def _listener(self, key: str, value: str) -> bool:
+        listeners = self._config.listeners
+        prefix, _, last = key.rpartition(".")
+        if match := re.fullmatch(r"listeners\.(tcp|ssl)(\.[^.]+)?", key):
+            protocol = "amqp" if match[1] == "tcp" else "amqp/ssl"
+            if self._is_first(protocol):
+                listeners[protocol] = []
+            if value.lower() != "none":
+                listeners[protocol].append(values.endpoint(value))
+        elif prefix in _HTTP_PREFIXES and last in ("port", "ip"):
+            protocol = _HTTP_PREFIXES[prefix]
+            # As on RabbitMQ, asking only for HTTPS turns plain HTTP off.
+            if self._is_first(protocol) and protocol == "https" and "http" not in self._begun:
+                listeners["http"] = []
+            (old,) = listeners.get(protocol) or [Endpoint(_DEFAULT_PORTS[protocol])]
+            new = (
+                old._replace(host=value) if last == "ip" else old._replace(port=values.port(value))
+            )
+            listeners[protocol] = [new]
+        else:
+            return False
+        return True
+
+    def _tls(self, key: str, value: str) -> bool:
+        for prefix, protocol in _TLS_PREFIXES.items():
+            name, tls = key.removeprefix(f"{prefix}."), self._config.tls[protocol]
+            if name != key and name in TLS_KEYS:
+                setattr(tls, name, TLS_KEYS[name](value))
+                return True
+            if name != key and name.startswith("versions."):
+                tls.versions.append(values.one_of("tlsv1", "tlsv1.1", "tlsv1.2", "tlsv1.3")(value))
+                return True
+        return False
+
+    def _access(self, key: str, setting: Setting) -> bool:
+        config, tuning, value = self._config, self._config.tuning, setting.value
+        family, _, member = key.partition(".")
+        if key == "loopback_users":
+            values.one_of("none")(value)
+            tuning.loopback_users = frozenset()
+        elif family == "loopback_users":
+            user = {setting.key.partition(".")[2]}
+            listed = tuning.loopback_users
+            tuning.loopback_users = listed | user if values.boolean(value) else listed - user
+        elif family == "default_user_tags":
+            if self._is_first(family):
+                config.default_tags = []
+            if member and values.boolean(value):
+                config.default_tags.append(member)
+        elif family == "default_permissions" and member in _ACTIONS:
+            config.default_permissions[_ACTIONS.index(member)] = values.pattern(value)
+        elif family == "auth_mechanisms":
+            earlier = () if self._is_first(family) else tuning.auth_mechanisms
+            tuning.auth_mechanisms = (*earlier, values.one_of(*MECHANISMS)(value))
+        elif key == "anonymous_login_user":
+            password = (tuning.anonymous_login or ("", "guest"))[1]
+            tuning.anonymous_login = None if value == "none" else (value, password)
+        elif key == "anonymous_login_pass":
+            tuning.anonymous_login = tuning.anonymous_login and (tuning.anonymous_login[0], value)
+        else:
+            return family == "auth_backends" and value.lower().endswith("internal")
+        return True

@@ -1,0 +1,66 @@
+"""The kinds of value in a configuration file. Each raises ValueError, saying what it expected."""
+
+import re
+from collections.abc import Callable
+
+from leveret.config.model import Endpoint
+from leveret.core.errors import BrokerError
+from leveret.core.patterns import checked_pattern
+
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+_UNITS |= {f"{unit}ib": size for unit, size in _UNITS.items() if unit}
+_UNITS |= {f"{unit}i": _UNITS[unit] for unit in "kmgt"}
+_UNITS |= {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
+
+
+def integer(lowest: int, highest: int = 2**53) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if text.lower() in ("infinity", "undefined", "false") and highest == 2**53:
+            return highest
+        if not (re.fullmatch(r"[0-9]{1,18}", text) and lowest <= int(text) <= highest):
+            raise ValueError(f"a whole number from {lowest} to {highest}")
+        return int(text)
+
+    return read
+
+
+def one_of(*choices: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        for choice in choices:
+            if choice.lower() == text.lower():
+                return choice
+        raise ValueError(f"one of {', '.join(choices)}")
+
+    return read
+
+
+def boolean(text: str) -> bool:
+    return one_of("true", "false", "on", "off")(text) in ("true", "on")
+
+
+def size(text: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]{1,9})?)\s*([a-z]*)", text.lower())
+    if not match or match[2] not in _UNITS:
+        raise ValueError("a size such as 512MiB or 1GB")
+    return int(float(match[1]) * _UNITS[match[2]])
+
+
+def share(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,3}(\.[0-9]+)?|\.[0-9]+", text):
+        raise ValueError("a number such as 0.6")
+    return float(text)
+
+
+port = integer(0, 65535)
+
+
+def endpoint(text: str) -> Endpoint:
+    host, _, number = text.rpartition(":")
+    return Endpoint(port(number), host.strip("[]") or None)
+
+
+def pattern(text: str) -> str:
+    try:
+        return checked_pattern(text)
+    except BrokerError:
+        raise ValueError("a regular expression") from None

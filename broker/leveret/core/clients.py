@@ -1,0 +1,44 @@
+"""What the rest of the broker may know of a connection, whatever its protocol."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from leveret.core.consumer import Consumer
+from leveret.core.counters import Counters
+from leveret.core.errors import BrokerError
+from leveret.core.message import Entry
+from leveret.core.queue import Queue
+from leveret.core.session import Session
+
+
+@dataclass
+class ChannelView:
+    number: int
+    counters: Counters
+    consumers: list[tuple[Queue, Consumer]]
+    details: dict[str, Any]  # Under the names of the management API.
+
+
+@dataclass
+class ConnectionView:
+    name: str
+    user: str
+    vhost: str
+    bytes_received: int
+    bytes_sent: int
+    channels: list[ChannelView]
+    details: dict[str, Any]
+
+
+class Client(Protocol):
+    session: Session | None
+
+    def name(self) -> str: ...
+    def traffic(self) -> list[Counters]: ...
+    def view(self) -> ConnectionView: ...
+    def unacked(self) -> list[tuple[Queue, Entry]]: ...
+    def redeliver(self, queue: Queue | None) -> int: ...
+    def disconnect(self, error: BrokerError) -> None: ...
+    def abort(self) -> None: ...
+    def alarms_changed(self) -> None: ...
+    def access_changed(self) -> None: ...

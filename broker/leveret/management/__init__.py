@@ -1,0 +1,1 @@
+"""The HTTP front end: RabbitMQ's management API, its metrics, and the web page."""

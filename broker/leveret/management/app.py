@@ -1,0 +1,177 @@
+"""Puts the routes on aiohttp, and is the one place that turns errors into responses."""
+
+import asyncio
+import inspect
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+
+from aiohttp import hdrs, web
+
+from leveret.core.errors import BrokerError
+from leveret.management import guard, metrics
+from leveret.management.call import Call, Route
+from leveret.management.rates import SAMPLE_SECONDS, Rates
+from leveret.management.replies import Refusal, no_object, refusal_for, reply
+from leveret.management.routes import ROUTES, controls, local
+from leveret.management.views import totals
+from leveret.operations.host import Host
+
+PAGE = Path(__file__).with_name("page")
+MAX_REQUEST_BYTES = 64 * 1024 * 1024
+REQUEST_SECONDS = 60
+STORE_SECONDS = 30
+
+WebHandler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+log = logging.getLogger("leveret")
+
+
+class Management:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._rates = Rates()
+        self._runners: dict[str, web.AppRunner] = {}
+
+    async def start(self) -> None:
+        applications = {
+            "http": self._public(),
+            "http/prometheus": self._application("", open_to_all=True),
+            "control": self._api("", [*ROUTES, *local.routes], trusted=True),
+        }
+        for name, application in applications.items():
+            runner = web.AppRunner(
+                application,
+                access_log=None,
+                shutdown_timeout=0.1,
+                keepalive_timeout=REQUEST_SECONDS,
+            )
+            await runner.setup()
+            self._runners[name] = runner
+        self._sampler = asyncio.create_task(self._sample_forever())
+
+    def accept(self, protocol: str) -> asyncio.Protocol:
+        server = self._runners["http" if protocol == "https" else protocol].server
+        assert server
+        return server()
+
+    async def stop(self) -> None:
+        self._sampler.cancel()
+        for runner in self._runners.values():
+            await runner.cleanup()
+
+    def _application(self, prefix: str, *, open_to_all: bool) -> web.Application:
+        application = web.Application(
+            middlewares=[_answer_errors], client_max_size=MAX_REQUEST_BYTES
+        )
+        application.on_response_prepare.append(_add_security_headers)
+        for path in ("/metrics", "/metrics/{endpoint:per-object|detailed}"):
+            application.router.add_get(prefix + path, partial(self._scrape, open_to_all))
+        return application
+
+    def _api(self, prefix: str, routes: list[Route], *, trusted: bool) -> web.Application:
+        application = self._application(prefix, open_to_all=trusted)
+        # aiohttp takes the first that fits, and fixed words must beat names.
+        for route in sorted(routes, key=lambda route: (route.path.count("{"), route.path)):
+            path = prefix + "/api" + re.sub(r"\{(\w+)\}", r"{\1:[^/]+}", route.path)
+            handler = partial(self._handle, route, trusted)
+            application.add_routes(
+                web.route(route.method, path + end, handler) for end in ("", "/")
+            )
+        return application
+
+    def _public(self) -> web.Application:
+        config = self._host.config
+        routes = ROUTES + controls.routes if config.test_controls else ROUTES
+        application = self._api(config.path_prefix, routes, trusted=False)
+        application.router.add_get(f"{config.path_prefix}/", _index)
+        application.router.add_static(f"{config.path_prefix}/page", PAGE)
+        if config.path_prefix:
+            application.router.add_get(config.path_prefix, _add_slash)
+        return application
+
+    async def _handle(
+        self, route: Route, trusted: bool, request: web.Request
+    ) -> web.StreamResponse:
+        host, writes = self._host, route.method != "GET"
+        if writes:
+            guard.refuse_cross_site(request)
+        user = None if trusted else guard.authenticate(request, host.node)
+        call = Call(request, host, self._rates, user)
+        call.require("management")
+        call.require(route.level)
+        if writes:
+            await _within(
+                REQUEST_SECONDS, call.read_body(), 408, "the body took too long to arrive"
+            )
+        if route in controls.routes:
+            await host.catch_up()
+        answer = route.handler(call)
+        if inspect.isawaitable(answer):
+            answer = await answer
+        if writes:
+            host.notify()
+            await _within(
+                STORE_SECONDS, host.stored(), 503, "the change has been made, but is not stored yet"
+            )
+        if isinstance(answer, web.StreamResponse):
+            return answer
+        return web.Response(status=204) if answer is None else reply(answer)
+
+    async def _scrape(self, open_to_all: bool, request: web.Request) -> web.StreamResponse:
+        """The management port is often public, so there the names of queues need a login."""
+        host = self._host
+        names_queues = "endpoint" in request.match_info or host.config.per_object_metrics
+        if names_queues and not (open_to_all or guard.is_local(request)):
+            Call(request, host, self._rates, guard.authenticate(request, host.node)).require(
+                "monitor"
+            )
+        return await metrics.scrape(host, request)
+
+    async def _sample_forever(self) -> None:
+        while True:
+            node = self._host.node
+            await self._rates.sample(
+                totals.everything(node, await totals.take_census(node)), node.clock.now()
+            )
+            await asyncio.sleep(SAMPLE_SECONDS)
+
+
+async def _within(seconds: float, work: Awaitable[None], status: int, reason: str) -> None:
+    try:
+        await asyncio.wait_for(work, seconds)
+    except TimeoutError:
+        raise Refusal(status, "timeout", reason) from None
+
+
+@web.middleware
+async def _answer_errors(request: web.Request, handler: WebHandler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Refusal as refusal:
+        return refusal.response
+    except BrokerError as error:
+        return refusal_for(error).response
+    except web.HTTPNotFound:
+        return no_object().response
+    except web.HTTPMethodNotAllowed as error:
+        allowed = {hdrs.ALLOW: ", ".join(sorted({*error.allowed_methods, "OPTIONS"}))}
+        return web.Response(status=200 if request.method == "OPTIONS" else 405, headers=allowed)
+    except web.HTTPRequestEntityTooLarge:
+        return Refusal(
+            413, "too_large", f"a request may have at most {MAX_REQUEST_BYTES} bytes"
+        ).response
+
+
+async def _add_security_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(guard.SECURITY_HEADERS)
+
+
+async def _index(request: web.Request) -> web.StreamResponse:
+    return web.FileResponse(PAGE / "index.html")
+
+
+async def _add_slash(request: web.Request) -> web.StreamResponse:
+    raise web.HTTPMovedPermanently(f"{request.path}/")

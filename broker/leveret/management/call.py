@@ -1,0 +1,139 @@
+"""One request, who made it, and what they may reach."""
+
+import json
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, TypeVar
+
+from aiohttp import web
+
+from leveret.core.exchange import Exchange
+from leveret.core.queue import Queue
+from leveret.core.session import Session
+from leveret.core.users import User
+from leveret.core.vhost import Vhost
+from leveret.management.rates import Rates
+from leveret.management.replies import bad_request, no_object, not_authorised, not_found
+from leveret.operations.fields import Fields
+from leveret.operations.host import Host
+
+T = TypeVar("T")
+
+# Each level, and the tags that reach it.
+LEVELS = {
+    "management": {"management", "policymaker", "monitoring", "administrator"},
+    "policymaker": {"policymaker", "administrator"},
+    "monitor": {"monitoring", "administrator"},
+    "administrator": {"administrator"},
+}
+
+
+class Call:
+    def __init__(self, request: web.Request, host: Host, rates: Rates, user: User | None) -> None:
+        """There is no user on the control socket, where everything is permitted."""
+        self.request = request
+        self.host = host
+        self.node = host.node
+        self.rates = rates
+        self.user = user
+        self.path = request.match_info
+        self.query = Fields({key: value for key, value in request.query.items() if value})
+        self.body = Fields({})
+
+    async def read_body(self) -> None:
+        if (
+            self.request.content_type == "multipart/form-data"
+        ):  # Definitions, as `curl -F` sends them.
+            upload = (await self.request.post()).get("file")
+            self.body = parse_json(upload.file.read() if isinstance(upload, web.FileField) else b"")
+        elif data := await self.request.read():
+            self.body = parse_json(data)
+
+    def has_level(self, level: str) -> bool:
+        return self.user is None or not LEVELS[level].isdisjoint(self.user.tags)
+
+    def require(self, level: str) -> None:
+        if not self.has_level(level):
+            raise not_authorised(f"Not {level} user")
+
+    def may_enter(self, vhost: Vhost) -> bool:
+        return self.user is None or self.user.name in vhost.access.permissions
+
+    def may_watch(self, user_name: str) -> bool:
+        return self.user is None or self.user.name == user_name or self.has_level("monitor")
+
+    def vhost(self, open_to: str = "administrator") -> Vhost:
+        """The one in the path. Below the level `open_to`, a user needs permissions in it."""
+        vhost = self.node.vhosts.get(self.path["vhost"])
+        if vhost is None:
+            writes = self.request.method in ("PUT", "POST")
+            raise not_found("vhost_not_found") if writes else no_object()
+        if not (self.may_enter(vhost) or self.has_level(open_to)):
+            raise not_authorised("User not authorised to access virtual host")
+        return vhost
+
+    def vhosts(self, open_to: str = "administrator") -> list[Vhost]:
+        """The one in the path, or else all that the user may see."""
+        if "vhost" in self.path:
+            return [self.vhost(open_to)]
+        everything = self.has_level(open_to)
+        ordered = [vhost for _, vhost in sorted(self.node.vhosts.items())]
+        return [vhost for vhost in ordered if everything or self.may_enter(vhost)]
+
+    def session(self) -> Session:
+        return Session(self.vhost(), self.user.name if self.user else None)
+
+    def queue(self) -> Queue:
+        return self._found(self.vhost().queues, self.path["queue"], "queue")
+
+    def exchange_name(self, part: str = "exchange") -> str:
+        return "" if self.path[part] == "amq.default" else self.path[part]
+
+    def exchange(self) -> Exchange:
+        return self._found(self.vhost().exchanges, self.exchange_name(), "exchange")
+
+    def _found(self, named: dict[str, T], name: str, kind: str) -> T:
+        if name not in named:
+            raise not_found(f"{kind}_not_found") if self.request.method == "POST" else no_object()
+        return named[name]
+
+    def require_keys(self, *keys: str) -> None:
+        if missing := [f"{{key_missing,{key}}}" for key in keys if key not in self.body]:
+            raise bad_request(f"[{','.join(missing)}]")
+
+
+def parse_json(data: bytes) -> Fields:
+    try:
+        return Fields(json.loads(data))
+    except (ValueError, RecursionError):
+        raise bad_request("not_json") from None
+
+
+def present(value: T | None) -> T:
+    if value is None:
+        raise no_object()
+    return value
+
+
+# A handler gives a response, a value for JSON, or None for 204; or a coroutine that does.
+Handler = Callable[[Call], object | Awaitable[object]]
+H = TypeVar("H", bound=Handler)
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    level: str
+    handler: Handler
+
+
+class Routes(list[Route]):
+    def __init__(self, level: str = "management") -> None:
+        """`level` is what a route needs unless it says otherwise."""
+        self._level = level
+
+    def on(self, method: str, *paths: str, level: str | None = None) -> Callable[[H], H]:
+        def register(handler: H) -> H:
+            self.extend(Route(method, path, level or self._level, handler) for path in paths)
+            return handler
+
+        return register

@@ -1,0 +1,24 @@
+"""One module for each family of routes under /api."""
+
+from leveret.management.routes import (
+    bindings,
+    clients,
+    definitions,
+    exchanges,
+    health,
+    messages,
+    overview,
+    policies,
+    queues,
+    users,
+    vhosts,
+)
+
+ROUTES = [
+    route
+    for module in (
+        bindings, clients, definitions, exchanges, health, messages, overview, policies, queues,
+        users, vhosts,
+    )
+    for route in module.routes
+]  # fmt: skip

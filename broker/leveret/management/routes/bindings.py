@@ -1,0 +1,129 @@
+import base64
+from collections.abc import Iterable
+from urllib.parse import quote
+from zlib import crc32
+
+from aiohttp import hdrs, web
+
+from leveret.core.destination import Binding, Destination
+from leveret.core.table import Table
+from leveret.core.text import to_bytes
+from leveret.core.vhost import Vhost
+from leveret.management.call import Call, Routes, present
+from leveret.management.listing import list_objects
+from leveret.management.replies import no_object
+from leveret.operations import entities
+from leveret.operations.entities import Json
+
+BETWEEN = "/bindings/{vhost}/e/{exchange}/{kind}/{destination}"
+KINDS = {"q": "queue", "e": "exchange"}
+
+routes = Routes()
+
+
+def _properties_key(key: str, arguments: Table) -> str:
+    """Names one of the bindings between two things."""
+    escaped = quote(to_bytes(key), safe="").replace("~", "%7E")
+    if not arguments.fields:
+        return escaped or "~"
+    digest = crc32(arguments.fingerprint()).to_bytes(4, "big")
+    return f"{escaped}~{base64.urlsafe_b64encode(digest).decode().rstrip('=')}"
+
+
+def _show(vhost: Vhost, binding: Binding) -> Json:
+    key = _properties_key(binding.key, binding.arguments)
+    return entities.show_binding(vhost, binding) | {"properties_key": key}
+
+
+def _from_default(destinations: Iterable[Destination]) -> list[Binding]:
+    return [Binding("", each, each.name, Table()) for each in destinations if each.kind == "queue"]
+
+
+def _from(vhost: Vhost, source: str) -> list[Binding]:
+    return (
+        list(vhost.exchanges[source].bindings.values())
+        if source
+        else _from_default(vhost.queues.values())
+    )
+
+
+async def _list(call: Call, pairs: list[tuple[Vhost, Binding]]) -> object:
+    pairs.sort(key=lambda pair: (pair[0].name, pair[1].identity))
+    return await list_objects(call, pairs, lambda pair: _show(*pair), {})
+
+
+@routes.on("GET", "/bindings", "/bindings/{vhost}")
+async def list_bindings(call: Call) -> object:
+    return await _list(
+        call,
+        [
+            (vhost, each)
+            for vhost in call.vhosts()
+            for source in vhost.exchanges
+            for each in _from(vhost, source)
+        ],
+    )
+
+
+@routes.on("GET", "/exchanges/{vhost}/{exchange}/bindings/source")
+async def outgoing(call: Call) -> object:
+    vhost = call.vhost()
+    return await _list(call, [(vhost, each) for each in _from(vhost, call.exchange().name)])
+
+
+@routes.on(
+    "GET", "/exchanges/{vhost}/{exchange}/bindings/destination", "/queues/{vhost}/{queue}/bindings"
+)
+async def incoming(call: Call) -> object:
+    vhost, target = call.vhost(), call.queue() if "queue" in call.path else call.exchange()
+    return await _list(
+        call, [(vhost, each) for each in [*_from_default([target]), *target.incoming]]
+    )
+
+
+def _ends(call: Call) -> tuple[str, str, str]:
+    kind = present(KINDS.get(call.path["kind"]))
+    name = call.exchange_name("destination") if kind == "exchange" else call.path["destination"]
+    return call.exchange_name(), kind, name
+
+
+def _between(call: Call) -> list[Binding]:
+    vhost, (source, kind, name) = call.vhost(), _ends(call)
+    target = vhost.queues.get(name) if kind == "queue" else vhost.exchanges.get(name)
+    bindings = [*_from_default([target]), *target.incoming] if target else []
+    return [each for each in bindings if each.source == source]
+
+
+def _named(call: Call) -> Binding:
+    for binding in _between(call):
+        # Some tools escape the key twice, as the Location header does, and some only once.
+        if call.path["key"] == _properties_key(binding.key, binding.arguments) or (
+            call.path["key"] == binding.key and not binding.arguments.fields
+        ):
+            return binding
+    raise no_object()
+
+
+@routes.on("GET", BETWEEN)
+async def list_between(call: Call) -> object:
+    return await _list(call, [(call.vhost(), each) for each in _between(call)])
+
+
+@routes.on("POST", BETWEEN)
+def bind(call: Call) -> object:
+    key, arguments = call.body.name("routing_key", ""), call.body.table("arguments")
+    call.session().bind(*_ends(call), key, arguments)
+    parts = call.path["destination"], _properties_key(key, arguments)
+    location = "/".join(quote(to_bytes(part), safe="") for part in parts)
+    return web.Response(status=201, headers={hdrs.LOCATION: location})
+
+
+@routes.on("GET", BETWEEN + "/{key}")
+def get_binding(call: Call) -> object:
+    return _show(call.vhost(), _named(call))
+
+
+@routes.on("DELETE", BETWEEN + "/{key}")
+def unbind(call: Call) -> None:
+    binding = _named(call)
+    call.session().unbind(*_ends(call), binding.key, binding.arguments)

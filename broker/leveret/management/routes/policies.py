@@ -1,0 +1,136 @@
+"""Policies, operator policies and parameters."""
+
+import logging
+
+from leveret.core.vhost import Vhost
+from leveret.management.call import Call, Routes, present
+from leveret.management.listing import list_rows
+from leveret.management.replies import no_object, written
+from leveret.operations import entities
+from leveret.operations.entities import Json
+from leveret.operations.fields import checked_name
+
+ONE_POLICY = "/policies/{vhost}/{name}"
+ONE_OPERATOR_POLICY = "/operator-policies/{vhost}/{name}"
+ONE_PARAMETER = "/parameters/{component}/{vhost}/{name}"
+
+routes = Routes(level="policymaker")
+log = logging.getLogger("leveret")
+
+
+def _is_operator(call: Call) -> bool:
+    return "/api/operator-policies" in call.request.raw_path
+
+
+def _policies(call: Call) -> list[Json]:
+    return [
+        row
+        for vhost in call.vhosts()
+        for row in entities.show_policies(vhost, operator=_is_operator(call))
+    ]
+
+
+def _named(call: Call, rows: list[Json]) -> Json | None:
+    return next((row for row in rows if row["name"] == call.path["name"]), None)
+
+
+def _apply(vhost: Vhost, warnings: list[str]) -> None:
+    for warning in warnings:
+        log.warning("%s", warning)
+    vhost.apply_policies()
+
+
+@routes.on(
+    "GET", "/policies", "/policies/{vhost}", "/operator-policies", "/operator-policies/{vhost}",
+    level="management",
+)  # fmt: skip
+async def list_policies(call: Call) -> object:
+    return await list_rows(call, _policies(call))
+
+
+@routes.on("GET", ONE_POLICY)
+@routes.on("GET", ONE_OPERATOR_POLICY, level="administrator")
+def get_policy(call: Call) -> object:
+    return present(_named(call, _policies(call)))
+
+
+@routes.on("PUT", ONE_POLICY)
+@routes.on("PUT", ONE_OPERATOR_POLICY, level="administrator")
+def put_policy(call: Call) -> object:
+    vhost, existed = call.vhost(), _named(call, _policies(call)) is not None
+    call.require_keys("pattern", "definition")
+    _apply(
+        vhost, entities.put_policy(vhost, call.path["name"], call.body, operator=_is_operator(call))
+    )
+    return written(existed)
+
+
+@routes.on("DELETE", ONE_POLICY)
+@routes.on("DELETE", ONE_OPERATOR_POLICY, level="administrator")
+def delete_policy(call: Call) -> None:
+    _remove_policy(call.vhost(), call.path["name"], operator=_is_operator(call))
+
+
+def _remove_policy(vhost: Vhost, name: str, *, operator: bool) -> None:
+    vhost.policies.remove(present(vhost.policies.by_name.get((operator, name))))
+    vhost.apply_policies()
+
+
+@routes.on("GET", "/parameters", "/parameters/{component}", "/parameters/{component}/{vhost}")
+def list_parameters(call: Call) -> list[Json]:
+    rows = [row for vhost in call.vhosts() for row in entities.show_parameters(vhost)]
+    return [row for row in rows if call.path.get("component") in (None, row["component"])]
+
+
+@routes.on("GET", ONE_PARAMETER)
+def get_parameter(call: Call) -> object:
+    return present(_named(call, list_parameters(call)))
+
+
+# The only components here hold limits, which a policymaker must not be able to lift.
+@routes.on("PUT", ONE_PARAMETER, level="administrator")
+def put_parameter(call: Call) -> object:
+    vhost, existed = call.vhost(), _named(call, list_parameters(call)) is not None
+    _apply(
+        vhost,
+        entities.put_parameter(
+            vhost, call.path["component"], call.path["name"], call.body.get("value")
+        ),
+    )
+    return written(existed)
+
+
+@routes.on("DELETE", ONE_PARAMETER, level="administrator")
+def delete_parameter(call: Call) -> None:
+    get_parameter(call)
+    vhost = call.vhost()
+    if call.path["component"] == "vhost-limits":
+        vhost.limits = {}
+        vhost.save()
+    else:
+        _remove_policy(vhost, call.path["name"], operator=True)
+
+
+@routes.on("GET", "/global-parameters")
+def list_global_parameters(call: Call) -> list[Json]:
+    return entities.show_global_parameters(call.node)
+
+
+@routes.on("GET", "/global-parameters/{name}")
+def get_global_parameter(call: Call) -> object:
+    return present(_named(call, list_global_parameters(call)))
+
+
+@routes.on("PUT", "/global-parameters/{name}")
+def put_global_parameter(call: Call) -> object:
+    name = checked_name(call.path["name"], "a parameter's name")
+    existed = name in call.node.parameters
+    call.node.set_parameter(name, call.body.get("value"))
+    return written(existed)
+
+
+@routes.on("DELETE", "/global-parameters/{name}")
+def delete_global_parameter(call: Call) -> None:
+    if call.path["name"] not in call.node.parameters:
+        raise no_object()
+    call.node.set_parameter(call.path["name"], None)

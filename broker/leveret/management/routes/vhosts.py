@@ -1,0 +1,60 @@
+from leveret.core.users import Permission
+from leveret.management.call import Call, Routes
+from leveret.management.listing import list_objects, with_columns
+from leveret.management.replies import written
+from leveret.management.views.node import show_vhost
+from leveret.management.views.totals import take_census
+from leveret.operations import entities
+
+routes = Routes(level="administrator")
+
+
+@routes.on("GET", "/vhosts", level="management")
+async def list_vhosts(call: Call) -> object:
+    census = await take_census(call.node)
+    return await list_objects(
+        call,
+        call.vhosts("monitor"),
+        lambda vhost: show_vhost(call, census, vhost),
+        {"name": lambda vhost: vhost.name},
+    )
+
+
+@routes.on("GET", "/vhosts/{vhost}")
+async def get_vhost(call: Call) -> object:
+    return with_columns(call, show_vhost(call, await take_census(call.node), call.vhost()))
+
+
+@routes.on("PUT", "/vhosts/{vhost}")
+def put_vhost(call: Call) -> object:
+    existed = call.path["vhost"] in call.node.vhosts
+    vhost = entities.put_vhost(call.node, call.path["vhost"], call.body)
+    if call.user and not existed:
+        vhost.access.grant(Permission(call.user.name, ".*", ".*", ".*"))
+    return written(existed)
+
+
+@routes.on("DELETE", "/vhosts/{vhost}")
+def delete_vhost(call: Call) -> None:
+    call.node.delete_vhost(call.vhost())
+
+
+@routes.on("GET", "/vhost-limits", "/vhost-limits/{vhost}", level="management")
+def list_limits(call: Call) -> object:
+    return [
+        {"vhost": vhost.name, "value": vhost.limits}
+        for vhost in call.vhosts("monitor")
+        if vhost.limits
+    ]
+
+
+@routes.on("PUT", "/vhost-limits/{vhost}/{limit}")
+def put_limit(call: Call) -> None:
+    entities.set_vhost_limits(call.vhost(), {call.path["limit"]: call.body.integer("value")})
+
+
+@routes.on("DELETE", "/vhost-limits/{vhost}/{limit}")
+def delete_limit(call: Call) -> None:
+    vhost = call.vhost()
+    vhost.limits.pop(call.path["limit"], None)
+    vhost.save()

@@ -1,0 +1,1 @@
+"""What the broker holds, in the JSON shapes of RabbitMQ's API."""

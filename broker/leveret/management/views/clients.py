@@ -1,0 +1,88 @@
+"""Connections, channels and consumers."""
+
+from collections.abc import Iterable
+
+from leveret.core.clients import ChannelView, ConnectionView
+from leveret.core.message import NEVER
+from leveret.core.queue import Queue
+from leveret.management.call import Call
+from leveret.management.views import erlang, totals
+from leveret.operations.entities import Json
+
+
+def _common(call: Call, connection: ConnectionView) -> Json:
+    return {
+        **erlang.PROCESS,
+        "node": call.node.name,
+        "user": connection.user,
+        "user_who_performed_action": connection.user,
+        "vhost": connection.vhost,
+    }
+
+
+def _peer(connection: ConnectionView) -> Json:
+    return {name: connection.details[name] for name in ("peer_host", "peer_port")}
+
+
+def channel_name(connection: ConnectionView, channel: ChannelView) -> str:
+    return f"{connection.name} ({channel.number})"
+
+
+def show_connection(call: Call, connection: ConnectionView) -> Json:
+    return {
+        **_common(call, connection),
+        **connection.details,
+        **call.rates.details(connection.name, totals.octets([connection])),
+        "name": connection.name,
+        "type": "network",
+        "channels": len(connection.channels),
+    }
+
+
+def show_channel(call: Call, connection: ConnectionView, channel: ChannelView) -> Json:
+    key = connection.name, channel.number
+    return {
+        **_common(call, connection),
+        **channel.details,
+        "name": channel_name(connection, channel),
+        "number": channel.number,
+        "connection_details": {"name": connection.name, **_peer(connection)},
+        "consumer_count": len(channel.consumers),
+        "message_stats": call.rates.details(key, totals.traffic(channel.counters)),
+    }
+
+
+def show_consumers(
+    call: Call, connections: Iterable[ConnectionView], only: Queue | None = None
+) -> list[Json]:
+    return [
+        {
+            "consumer_tag": consumer.tag,
+            "queue": {"name": queue.name, "vhost": connection.vhost},
+            "channel_details": {
+                "name": channel_name(connection, channel),
+                "number": channel.number,
+                "connection_name": connection.name,
+                "node": call.node.name,
+                "user": connection.user,
+                **_peer(connection),
+            },
+            "arguments": consumer.arguments,
+            "ack_required": not consumer.no_ack,
+            "active": consumer.active,
+            "activity_status": _activity(queue, consumer.active),
+            "consumer_timeout": queue.settings.consumer_timeout % NEVER,
+            "exclusive": consumer.exclusive,
+            "prefetch_count": consumer.prefetch,
+        }
+        for connection in connections
+        for channel in connection.channels
+        for queue, consumer in channel.consumers
+        if only in (None, queue)
+    ]
+
+
+def _activity(queue: Queue, active: bool) -> str:
+    if not queue.single_active:
+        return "up"
+    return "single_active" if active else "waiting"

@@ -1,0 +1,106 @@
+"""Says where a message would go, and why each binding on the way does or does not take it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from leveret.core.delayed import delay_of
+from leveret.core.destination import Binding, Destination
+from leveret.core.exchange import Exchange, build_matcher
+from leveret.core.matchers.headers import HeaderRule
+from leveret.core.message import Message
+from leveret.core.vhost import Vhost
+
+
+@dataclass(frozen=True)
+class Verdict:
+    source: str
+    destination: str
+    destination_type: str
+    routing_key: str
+    arguments: dict[str, Any]
+    matched: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`queues` would get the message. `str()` tells the whole story."""
+
+    queues: list[str] = field(default_factory=list)
+    bindings: list[Verdict] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        lines = [f"routed to {', '.join(self.queues)}" if self.queues else "routed to no queue"]
+        lines += [
+            f"  {'match' if each.matched else 'miss '} {each.source!r} -> "
+            f"{each.destination_type} {each.destination!r}: {each.reason}"
+            for each in self.bindings
+        ]
+        return "\n".join(lines + [f"  {note}" for note in self.notes])
+
+
+def explain(vhost: Vhost, message: Message) -> Explanation:
+    found, address = Explanation(), message.address
+    first = vhost.exchanges.get(address.exchange)
+    if first is None:
+        found.notes.append(f"there is no exchange {address.exchange!r}")
+        return found
+    if not first.name:
+        found.queues.extend(each.name for each in vhost.router.route(first, message))
+        if not found.queues:
+            found.notes.append(f"the default exchange has no queue named {address.key!r}")
+        return found
+    if first.delayed and (delay := delay_of(message)):
+        found.notes.append(f"it is first held for {delay} ms")
+        message = message.with_header("x-delay", -delay)
+    pending = [first]
+    seen: set[Destination] = {first}
+    for exchange in pending:
+        reached = vhost.router.step(exchange, message)
+        verdicts = [_judge(exchange, b, message, reached) for b in exchange.bindings.values()]
+        found.bindings.extend(verdicts)
+        if not verdicts:
+            found.notes.append(f"exchange {exchange.name!r} has no bindings")
+        if exchange.alternate is not None and not any(each.matched for each in verdicts):
+            missing = "" if exchange.alternate in vhost.exchanges else ", which does not exist"
+            found.notes.append(
+                f"{exchange.name!r} passes it to its alternate {exchange.alternate!r}{missing}"
+            )
+        for destination in reached:
+            if destination not in seen:
+                seen.add(destination)
+                if isinstance(destination, Exchange):
+                    pending.append(destination)
+                elif destination.kind == "queue":
+                    found.queues.append(destination.name)
+                else:
+                    found.notes.append(f"exchange {exchange.name!r} holds it for its delay")
+    return found
+
+
+def _judge(
+    exchange: Exchange, binding: Binding, message: Message, reached: list[Destination]
+) -> Verdict:
+    kind, address = exchange.routing_type, message.address
+    alone = build_matcher(kind, exchange.arguments)
+    alone.add(binding)
+    keys = [address.key, *address.cc, *address.bcc]
+    key = next((key for key in keys if alone.match(key, message)), None)
+    matched = key is not None and binding.destination in reached
+    shown = address.key if key is None else key
+    if kind == "direct":
+        reason = f"key {shown!r} {'equals' if matched else 'is not'} {binding.key!r}"
+    elif kind == "topic":
+        reason = f"key {shown!r} {'fits' if matched else 'does not fit'} {binding.key!r}"
+    elif kind == "headers":
+        misses = HeaderRule(binding.arguments).misses(message.properties.headers().to_dict())
+        reason = "the headers match" if matched else f"headers missing or different: {misses}"
+    elif kind == "fanout":
+        reason = "a fanout exchange takes every key"
+    else:
+        reason = f"the hash picks {'this' if matched else 'another'} destination"
+    destination, arguments = binding.destination, binding.arguments.to_dict()
+    return Verdict(
+        exchange.name, destination.name, destination.kind, binding.key, arguments, matched, reason
+    )

@@ -1,0 +1,50 @@
+"""A message as a test sees it."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from leveret.core import message
+from leveret.core.table import Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    """A property that the publisher left out is None."""
+
+    body: bytes
+    exchange: str
+    routing_key: str
+    headers: dict[str, Any] = field(default_factory=dict)
+    redelivered: bool = False
+    content_type: str | None = field(default=None, repr=False)
+    content_encoding: str | None = field(default=None, repr=False)
+    delivery_mode: int | None = field(default=None, repr=False)
+    priority: int | None = field(default=None, repr=False)
+    correlation_id: str | None = field(default=None, repr=False)
+    reply_to: str | None = field(default=None, repr=False)
+    expiration: str | None = field(default=None, repr=False)
+    message_id: str | None = field(default=None, repr=False)
+    timestamp: int | None = field(default=None, repr=False)
+    type: str | None = field(default=None, repr=False)
+    user_id: str | None = field(default=None, repr=False)
+    app_id: str | None = field(default=None, repr=False)
+    cluster_id: str | None = field(default=None, repr=False)
+
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+
+def describe(source: message.Message, redelivered: bool = False) -> Message:
+    properties: dict[str, Any] = {
+        name: value.to_dict() if isinstance(value, Table) else value
+        for name, value in source.properties.to_dict().items()
+    }
+    address = source.address
+    return Message(
+        body=source.body,
+        exchange=address.exchange,
+        routing_key=address.key,
+        redelivered=redelivered,
+        **properties,
+    )

@@ -1,0 +1,219 @@
+"""Kills the broker with SIGKILL at random moments under load, and audits what it kept.
+
+After every kill: nothing confirmed is lost, nothing is invented or damaged, order is kept, what was
+delivered is marked redelivered, and no transaction or dead-letter move is half done.
+"""
+
+import argparse
+import asyncio
+import itertools
+import logging
+import random
+import sys
+import tempfile
+from collections import Counter
+from dataclasses import dataclass, field
+
+import aio_pika
+
+from conformance.process import BrokerProcess
+
+QUEUES = {
+    "classic": {},
+    "quorum": {"x-queue-type": "quorum", "x-delivery-limit": -1},
+    "backlog": {},
+    "rejected": {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"},
+    "inbox": {},
+    "dead": {},
+    "left": {},
+    "right": {},
+}
+PUBLISHED = ("classic", "quorum", "backlog", "rejected", "inbox")
+# Where a message that has left one of these queues must be found: how many copies in each.
+MOVES = {"rejected": {"dead": 1}, "inbox": {"left": 2, "right": 1}}
+AUDIT_LIMIT = 3000
+
+
+def body_for(number):
+    size = random.Random(number).choice([10, 10, 10, 200, 1000, 5000, 5000, 20_000, 150_000])
+    return (b"%d," % number * size)[:size]
+
+
+@dataclass
+class Ledger:
+    """What the clients know about the messages of one queue."""
+
+    sent: set = field(default_factory=set)
+    confirmed: set = field(default_factory=set)
+    delivered: set = field(default_factory=set)
+    released: set = field(default_factory=set)  # Acked or rejected: it may be gone.
+    committed: set = field(default_factory=set)  # Moved by a transaction: it must be gone.
+
+
+class Violation(AssertionError):
+    pass
+
+
+def require(wrong, complaint):
+    if wrong:
+        raise Violation(f"{complaint}: {sorted(wrong)[:10]}")
+
+
+class Harness:
+    def __init__(self, seed, folder):
+        self.random = random.Random(seed)
+        self.folder = folder
+        self.ledgers = {name: Ledger() for name in PUBLISHED}
+        self.numbers = itertools.count()
+        self.totals = Counter()
+
+    async def round(self):
+        broker = BrokerProcess("--data-dir", self.folder)
+        try:
+            await self.audit(broker.url)
+            work = [self.publish(broker.url, name) for name in PUBLISHED]
+            work += [self.consume(broker.url, name) for name in ("classic", "quorum", "rejected")]
+            tasks = [asyncio.create_task(each) for each in [*work, self.transact(broker.url)]]
+            done, _ = await asyncio.wait(tasks, timeout=self.random.uniform(0.1, 0.8))
+            for task in done:
+                task.result()
+        finally:
+            broker.kill()
+        await asyncio.wait(tasks, timeout=0.1)  # Replies that were on their way still count.
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        require([line for line in broker.lines if "[ERROR]" in line], "the broker logged errors")
+
+    async def send(self, channel, queue, number, mode=2):
+        message = aio_pika.Message(body_for(number), message_id=str(number), delivery_mode=mode)
+        await channel.default_exchange.publish(message, queue, mandatory=False)
+
+    async def publish(self, url, name):
+        ledger = self.ledgers[name]
+
+        async def one(channel):
+            number = next(self.numbers)
+            # Transient messages share the backlog's pages on disk, and must not come back.
+            transient = name in ("backlog", "quorum") and self.random.random() < 0.3
+            kept = name == "quorum" or not transient
+            if kept:
+                ledger.sent.add(number)
+            await self.send(channel, name, number, 1 if transient else 2)
+            if kept:
+                ledger.confirmed.add(number)
+                self.totals["confirmed"] += 1
+
+        async with await aio_pika.connect(url) as connection:
+            channel = await connection.channel()
+            while True:
+                await asyncio.gather(*(one(channel) for _ in range(self.random.randint(1, 30))))
+
+    async def deliveries(self, channel, name):
+        await channel.set_qos(prefetch_count=50)
+        arrived = asyncio.Queue()
+        await (await channel.get_queue(name)).consume(arrived.put)
+        while True:
+            message = await arrived.get()
+            self.ledgers[name].delivered.add(int(message.message_id))
+            yield message, int(message.message_id)
+
+    async def consume(self, url, name):
+        async with await aio_pika.connect(url) as connection:
+            async for message, number in self.deliveries(await connection.channel(), name):
+                luck = self.random.random()
+                if luck < 0.1:
+                    await message.nack(requeue=True)
+                elif luck < 0.95:  # The rest stay unacked, and leave holes.
+                    self.ledgers[name].released.add(number)
+                    await (message.reject() if name == "rejected" else message.ack())
+
+    async def transact(self, url):
+        ledger = self.ledgers["inbox"]
+        async with await aio_pika.connect(url) as connection:
+            channel = await connection.channel(publisher_confirms=False)
+            transaction = channel.transaction()
+            await transaction.select()
+            async for message, number in self.deliveries(channel, "inbox"):
+                ledger.released.add(number)
+                await self.send(channel, "left", number)
+                await message.ack()
+                await self.send(channel, "right", number)
+                await self.send(channel, "left", number)
+                await transaction.commit()
+                ledger.committed.add(number)
+                self.totals["transactions"] += 1
+
+    async def audit(self, url):
+        async with await aio_pika.connect(url) as connection:
+            channel = await connection.channel()
+            found = {name: await self.read(channel, name) for name in QUEUES}
+            numbers = {name: [int(m.message_id) for m in found[name]] for name in found}
+            for name, ledger in self.ledgers.items():
+                fresh = {int(m.message_id) for m in found[name] if not m.redelivered}
+                require(fresh & ledger.delivered, f"{name}: delivered, but not marked redelivered")
+                self.check(name, ledger, numbers)
+            await channel.close()
+            channel = await connection.channel()
+            if sum(map(len, numbers.values())) > AUDIT_LIMIT:
+                for name in QUEUES:
+                    await (await channel.get_queue(name)).purge()
+                    numbers[name] = []
+        for name in PUBLISHED:
+            moved = {number for target in MOVES.get(name, ()) for number in numbers[target]}
+            kept = {*numbers[name], *moved}
+            self.ledgers[name] = Ledger(set(kept), set(kept), set(kept), set(moved), set(moved))
+
+    async def read(self, channel, name):
+        """Every message in the queue, left unacked."""
+        queue = await channel.declare_queue(name, durable=True, arguments=QUEUES[name])
+        arrived = asyncio.Queue()
+        await queue.consume(arrived.put)
+        count = queue.declaration_result.message_count
+        messages = [await asyncio.wait_for(arrived.get(), 30) for _ in range(count)]
+        damaged = [m.message_id for m in messages if m.body != body_for(int(m.message_id))]
+        require(damaged, f"{name}: damaged")
+        return messages
+
+    def check(self, name, ledger, numbers):
+        present = set(numbers[name])
+        require(present - ledger.sent, f"{name}: invented, or back from the dead")
+        require(
+            [b for a, b in itertools.pairwise(numbers[name]) if a >= b], f"{name}: out of order"
+        )
+        require(ledger.confirmed - ledger.released - present, f"{name}: confirmed, then lost")
+        require(ledger.committed & present, f"{name}: a finished move was undone")
+        for target, copies in MOVES.get(name, {}).items():
+            counts = Counter(numbers[target])
+            require(counts.keys() - ledger.released, f"{target}: invented")
+            require(counts.keys() & present, f"in both {name} and {target}")
+            gone = (ledger.confirmed | ledger.committed) - present
+            others = {number for other in MOVES[name] for number in numbers[other]}
+            require([n for n in gone | others if counts[n] != copies], f"{target}: half a move")
+
+
+async def run(seed, kills):
+    with tempfile.TemporaryDirectory() as folder:
+        harness = Harness(seed, folder)
+        for _ in range(kills):
+            await harness.round()
+        with BrokerProcess("--data-dir", folder) as broker:
+            await harness.audit(broker.url)
+    return harness.totals
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    logging.disable()  # The clients complain of every kill.
+    totals = asyncio.run(run(options.seed, options.kills))
+    print(
+        f"{options.kills} kills, {totals['confirmed']} confirmed messages, "
+        f"{totals['transactions']} transactions: no violation"
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())

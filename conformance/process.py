@@ -1,0 +1,71 @@
+"""Runs `leveret serve` as a child process on free ports."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+
+ADDRESS = re.compile(r"listening for (\S+) on 127\.0\.0\.1:(\d+)")
+
+
+class BrokerProcess:
+    def __init__(self, *flags, port=0, env=None, **popen_options):
+        command = [
+            sys.executable,
+            "-m",
+            "leveret",
+            "serve",
+            "--port",
+            str(port),
+            "--http-port",
+            "0",
+        ]
+        self.process = subprocess.Popen(
+            [*command, *map(str, flags)],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            env=os.environ | (env or {}),
+            **popen_options,
+        )
+        self.lines = []
+        for line in self.process.stdout:
+            self.lines.append(line)
+            if "Server startup complete" in line:
+                break
+        else:
+            self.process.stdout.close()
+            raise RuntimeError(f"exit status {self.process.wait()}: {self.log}")
+        self.ports = {protocol: int(number) for protocol, number in ADDRESS.findall(self.log)}
+        self.port = self.ports.get("amqp")
+        self.url = f"amqp://guest:guest@127.0.0.1:{self.port}/%2F"
+        self.http_url = f"http://127.0.0.1:{self.ports.get('http')}"
+        self._reader = threading.Thread(target=self._read_log, daemon=True)
+        self._reader.start()
+
+    def _read_log(self):
+        with self.process.stdout as output:
+            for line in output:
+                self.lines.append(line)
+
+    @property
+    def log(self):
+        return "".join(self.lines)
+
+    def stop(self, how=signal.SIGTERM):
+        """Returns the exit status."""
+        self.process.send_signal(how)
+        status = self.process.wait(30)
+        self._reader.join()
+        return status
+
+    def kill(self):
+        return self.stop(signal.SIGKILL)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()

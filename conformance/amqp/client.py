@@ -37,7 +37,8 @@ HANDSHAKE: Fields = {
 }
 # RabbitMQ ends these reply texts with Erlang terms. Only the part matched here is compared.
 OWN_WORDS_FOLLOW = re.compile(
-    r"FRAME_ERROR - |UNEXPECTED_FRAME - type|PRECONDITION_FAILED - ("
+    r"FRAME_ERROR - |UNEXPECTED_FRAME - type|RESOURCE_LOCKED - .* are not supported by "
+    r"|PRECONDITION_FAILED - ("
     r"invalid arg '.*?' for queue '.*?' in vhost '.*?'|invalid expiration '.*?'|invalid message"
     r"|Invalid x-match field|The binding key must be|Cannot declare a server-named queue)"
 )

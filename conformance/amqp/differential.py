@@ -23,13 +23,15 @@ PATTERNS = [*KEYS, "#", "*", "a.*", "a.#", "#.c", "*.b.#"]
 STEPS = 40
 # RabbitMQ's queues run concurrently, so one sequence can have several right outcomes.
 TRIES = 4
+CRASHED = 0
 
 
 class Author:
     """Makes up the next step, mostly one that will succeed.
 
     Channel N takes messages from queue N only, and dead letters go only to the last queue, from
-    one other. Otherwise the order of two queues' work would decide what the client sees.
+    one other. Otherwise the order of two queues' work would decide what the client sees. The other
+    restrictions keep clear of the differences that docs/compatibility.md lists.
     """
 
     def __init__(self, seed):
@@ -38,6 +40,10 @@ class Author:
         self.consumers = {}
         self.declarations = {}
         self.dying_queue = self.random.choice(QUEUES[:2])
+        # A dead letter between two quorum queues is on the list of differences.
+        self.never_quorum = self.random.choice([self.dying_queue, QUEUES[2]])
+        self.quorum = set()
+        self.shared_prefetch = set()
         self.count = 0
 
     def maybe(self, chance, *choices):
@@ -63,7 +69,7 @@ class Author:
 
     def declare_queue(self, queue):
         maybe = self.maybe
-        quorum = self.random.random() < 0.25
+        quorum = self.random.random() < 0.35 and queue != self.never_quorum
         arguments = [
             maybe(0.25, "x-max-length=0", "x-max-length=2", "x-max-length=3"),
             maybe(0.1, "x-max-length-bytes=8"),
@@ -79,6 +85,9 @@ class Author:
             to_last = 'x-dead-letter-exchange="" x-dead-letter-routing-key=@q3'
             arguments.append(maybe(0.7, to_last))
         if quorum:
+            self.quorum.add(queue)
+            # RabbitMQ refuses channel by channel here, as docs/compatibility.md says.
+            arguments = [each for each in arguments if each != "x-overflow=reject-publish"]
             arguments += [
                 "x-queue-type=quorum",
                 maybe(0.4, "x-delivery-limit=1", "x-delivery-limit=2"),
@@ -129,10 +138,17 @@ class Author:
         ]
         return f"publish {target} m{self.count} {' '.join(properties)}"
 
+    def is_busy(self, address):
+        return self.unacked.get(address) or self.consumers.get(address)
+
     def get(self, address, queue):
+        if queue in self.quorum and self.is_busy(address):
+            return f"basic.get {queue} no_ack"
         return f"basic.get {queue} {self.maybe(0.25, 'no_ack')}"
 
     def consume(self, address, queue):
+        if (queue in self.quorum or address in self.shared_prefetch) and self.is_busy(address):
+            return self.publish(address, queue)
         self.count += 1
         options = (
             self.maybe(0.2, "no_ack"),
@@ -155,7 +171,10 @@ class Author:
 
     def qos(self, address, queue):
         count = self.random.choice([0, 1, 1, 2, 3])
-        return f"basic.qos prefetch_count={count} {self.maybe(0.2, 'global')}"
+        if not self.is_busy(address) and self.random.random() < 0.25:
+            self.shared_prefetch.add(address)
+            return f"basic.qos prefetch_count={count} global"
+        return f"basic.qos prefetch_count={count}"
 
     def cancel(self, address, queue):
         return f"basic.cancel {self.random.choice(self.consumers.get(address, ['none']))}"
@@ -186,6 +205,8 @@ class Author:
             address = frame[:2] if frame[2] == ":" else own
             if "channel.close" in frame or "recover-ok" in frame:
                 self.unacked.pop(address, None)
+                if "channel.close" in frame:
+                    self.consumers.pop(address, None)
             elif match := re.search(r"basic\.(?:deliver|get-ok) .*?delivery_tag=(\d+)", frame):
                 self.unacked.setdefault(address, []).append(int(match[1]))
             elif match := re.search(r"consume-ok consumer_tag=(\w+)", frame):
@@ -219,12 +240,15 @@ def compose(seed, options):
 
 
 def compare(seed, leveret, rabbitmq):
-    """Returns how many tries RabbitMQ needed to agree, or else a report."""
+    """Returns how many tries RabbitMQ needed to agree, CRASHED if it did that, or else a report."""
     scenario = compose(seed, leveret)
     for tries in range(1, TRIES + 1):
         report = run(scenario, rabbitmq)
         if report is None:
             return tries
+    # It does this when a transaction has published to a queue that is deleted before the commit.
+    if re.search(r"\+ connection.close reply_code=(541|506)", report):
+        return CRASHED
     failed = int(re.search(r"sequence:(\d+)", report)[1])
     steps = [step for step in scenario.steps[: failed - 1] if ": count " not in step.text]
     story = [f"{step.text}  -> {' | '.join(step.frames)}".removesuffix("  -> ") for step in steps]
@@ -239,7 +263,7 @@ def main():
     parser.add_argument("-j", type=int, default=4, metavar="N", help="sequences to play at once")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.sequences)
-    different = retried = 0
+    different = retried = crashed = 0
     with BrokerProcess("--in-memory") as broker, ProcessPoolExecutor(options.j) as pool:
         leveret, rabbitmq = (
             argparse.Namespace(host="127.0.0.1", port=port, record=False, timeout=2)
@@ -251,7 +275,11 @@ def main():
                 print(outcome, end="\n\n", flush=True)
             else:
                 retried += outcome > 1
-    print(f"{len(seeds) - different} agreed ({retried} after a retry), {different} differed")
+                crashed += outcome == CRASHED
+    print(
+        f"{len(seeds) - different - crashed} agreed ({retried} after a retry), "
+        f"{crashed} ended in an internal error of RabbitMQ, {different} differed"
+    )
     return 1 if different else 0
 
 

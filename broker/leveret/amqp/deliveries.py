@@ -60,12 +60,11 @@ class ChannelConsumer(Consumer):
 
     def has_credit(self) -> bool:
         deliveries = self._deliveries
-        if not self.no_ack:
-            if 0 < self.prefetch <= self.unacked:
-                return False
-            if 0 < deliveries.shared_prefetch <= deliveries.shared_unacked:
-                deliveries.stalled[self] = None
-                return False
+        if 0 < self.prefetch <= self.unacked:
+            return False
+        if 0 < deliveries.shared_prefetch <= deliveries.shared_unacked:
+            deliveries.stalled[self] = None
+            return False
         if not deliveries.outbox.has_room:
             deliveries.wait_for_room(self)
             return False
@@ -205,14 +204,18 @@ class Deliveries:
         self._resume(taken)
 
     def _reject(self, taken: list[Delivery], requeue: bool) -> None:
-        by_queue: dict[Queue, list[Entry]] = {}
+        """As on RabbitMQ, they go back consumer by consumer, unless the channel is closing."""
+        groups: dict[tuple[Queue, ChannelConsumer | None], list[Delivery]] = {}
         for delivery in sorted(taken, key=lambda delivery: delivery.tag):
-            by_queue.setdefault(delivery.queue, []).append(delivery.entry)
-        # Requeue before giving credit, or newer messages would overtake these.
-        for queue, entries in by_queue.items():
-            queue.reject(entries, requeue)
-        for delivery in taken:
-            self._give_credit(delivery)
+            holder = None if self.closing else delivery.consumer
+            groups.setdefault((delivery.queue, holder), []).append(delivery)
+        for (queue, consumer), group in groups.items():
+            # The consumer may get them again, but must not be handed newer messages first.
+            for delivery in group:
+                self._give_credit(delivery)
+            if consumer is not None:
+                queue.rejoin(consumer)
+            queue.reject([delivery.entry for delivery in group], requeue)
         self._resume(taken)
 
     def requeue_all(self) -> None:

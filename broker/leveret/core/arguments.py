@@ -110,7 +110,11 @@ def check_queue_arguments(arguments: Table, label: str) -> str:
 
 
 def compared_arguments(queue_type: str) -> list[str]:
-    return [key for key, (_, types) in QUEUE_ARGUMENTS.items() if queue_type in types]
+    """In RabbitMQ's order, which decides the one that an error names."""
+    keys = [key for key, (_, types) in QUEUE_ARGUMENTS.items() if queue_type in types]
+    if queue_type == "quorum":
+        keys.sort(key=lambda key: 0 if "dead-letter" in key else 2 if "ttl" in key else 1)
+    return keys
 
 
 def check_consumer_arguments(arguments: Table, queue_type: str, label: str) -> None:

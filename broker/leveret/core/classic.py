@@ -71,12 +71,15 @@ class ClassicQueue(Queue):
         if consumer is not None:
             self._hand_over(entry, consumer)
             return True
-        lane.push(entry)
-        self.ready += 1
-        self.ready_bytes += len(message.body)
+        self._enqueue(entry, lane)
         if settings.limited or entry.time != NEVER or self.max_priority:
             self._tend()
         return True
+
+    def _enqueue(self, entry: Entry, lane: Lane) -> None:
+        lane.push(entry)
+        self.ready += 1
+        self.ready_bytes += len(entry.message.body)
 
     def has_room_for(self, message: Message) -> bool:
         """Whether it would be neither refused nor push another message out."""
@@ -200,8 +203,7 @@ class ClassicQueue(Queue):
                 self._requeue(entry)
             else:
                 self._discard(entry, "rejected")
-        if requeue:
-            self._tend()
+        self._tend()
 
     def give_back(self, entries: list[Entry]) -> None:
         """Undo `check_out_next` for entries that no client saw."""
@@ -323,9 +325,12 @@ class ClassicQueue(Queue):
                 self._activate(self._successor())
                 self.dispatch()
 
-    def resume(self, consumer: Consumer) -> None:
+    def rejoin(self, consumer: Consumer) -> None:
         if consumer.active and not consumer.in_rotation:
             self._rotation.join(consumer)
+
+    def resume(self, consumer: Consumer) -> None:
+        self.rejoin(consumer)
         self.dispatch()
 
     def _successor(self) -> Consumer:

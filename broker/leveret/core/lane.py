@@ -49,7 +49,7 @@ class Lane:
         self.consumed = False
         self._budget = budget
         self._on_page = on_page
-        self._next_seq = log.end
+        self.next_seq = log.end
         self._returned: list[tuple[int, Entry]] = []
         self._head: deque[Entry] = deque()
         self._head_weight = 0
@@ -67,8 +67,8 @@ class Lane:
 
     def admit(self, message: Message, expires: int, durable: bool) -> Entry:
         """Number a message, and log it if it is durable. It is then pushed, or delivered."""
-        entry = Entry(message, self._next_seq, expires, durable)
-        self._next_seq += 1
+        entry = Entry(message, self.next_seq, expires, durable)
+        self.next_seq += 1
         if durable and self.log.journal.enabled:
             self.log.append(entry)
         return entry
@@ -138,10 +138,15 @@ class Lane:
         self.log.damage = ""
         self._repay()
 
+    def head_seq(self) -> int:
+        """The number of the first entry that has never left."""
+        if self._head_weight:
+            return self._head[0].seq
+        return self._paged_start if self._paged.count else self.next_seq
+
     def close(self) -> None:
         """Record how far deliveries really got."""
-        paged_start = self._paged_start if self._paged.count else self._next_seq
-        self.log.end_deliveries(self._head[0].seq if self._head else paged_start)
+        self.log.end_deliveries(self.head_seq())
 
     def _has_room(self, weight: int) -> bool:
         missing = self._head_weight + weight - self._allowance

@@ -57,6 +57,9 @@ class Queue(Destination):
     def reject(self, entries: list[Entry], requeue: bool) -> None:
         raise NotImplementedError
 
+    def rejoin(self, consumer: Consumer) -> None:
+        """Like `resume`, but nothing is delivered yet."""
+
     def resume(self, consumer: Consumer) -> None:
         """Give a consumer that has credit again what it can take."""
         raise NotImplementedError
@@ -76,6 +79,10 @@ class Queue(Destination):
 
     def has_room_for(self, message: Message) -> bool:
         return not self.deleted
+
+    def consumer_count(self) -> int:
+        """As queue.declare reports it."""
+        return len(self.consumers)
 
     def outgoing(self, entry: Entry) -> Message:
         """The message as its consumer is to see it."""

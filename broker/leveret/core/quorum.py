@@ -1,5 +1,6 @@
 """A quorum queue as a client sees one. Its safety comes from the store, not from a quorum."""
 
+from array import array
 from typing import TYPE_CHECKING, Final
 
 from leveret.core.classic import ClassicQueue
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 HIGHEST_NORMAL_PRIORITY: Final = 4
 HIGH_PER_NORMAL: Final = 2
+RESUME_PERCENT: Final = 80
 
 
 class QuorumQueue(ClassicQueue):
@@ -21,7 +23,12 @@ class QuorumQueue(ClassicQueue):
         super().__init__(vhost, name, True, False, arguments)
         self.keeps_transient = True
         self._returns = 0
-        self._high_in_a_row = 0
+        self._turn = 0
+        # For the latest high messages, how many normal ones had arrived before each.
+        self._normal_before = array("q")
+        self._refusing = False
+        self._fetched: set[Entry] = set()
+        self._leaving: list[Consumer] = []
 
     def configure(self, policy: Table) -> None:
         super().configure(policy)
@@ -29,11 +36,18 @@ class QuorumQueue(ClassicQueue):
             self.settings.overflow = "drop-head"
 
     def _refuses(self, message: Message) -> bool:
-        # On RabbitMQ a quorum queue refuses only once it is over its limit.
+        """As on RabbitMQ: refuse once over the limit, and until well below it."""
         settings = self.settings
-        return settings.overflow == "reject-publish" and (
-            self.ready > settings.max_length or self.ready_bytes > settings.max_bytes
+        percent = RESUME_PERCENT if self._refusing else 100
+        self._refusing = settings.overflow == "reject-publish" and (
+            self.ready > settings.max_length * percent // 100
+            or self.ready_bytes > settings.max_bytes * percent // 100
         )
+        return self._refusing
+
+    def _tend(self) -> None:
+        self.dispatch()  # What a consumer can take at once does not count towards the limit.
+        super()._tend()
 
     def _priority(self, message: Message) -> int:
         return 1 if message.properties.priority > HIGHEST_NORMAL_PRIORITY else 0
@@ -45,16 +59,35 @@ class QuorumQueue(ClassicQueue):
         high, normal = self.lanes
         if high.first_rank() != normal.first_rank():
             return high if high.first_rank() < normal.first_rank() else normal
-        if high.count and (not normal.count or self._high_in_a_row < HIGH_PER_NORMAL):
+        if high.count and (not normal.count or self._turn < HIGH_PER_NORMAL):
             return high
-        return normal
+        # The normal lane gets its turn only if its head is the older.
+        known = 0 < high.count <= len(self._normal_before)
+        return high if known and self._normal_before[-high.count] <= normal.head_seq() else normal
 
-    def _take(self, lane: Lane) -> Entry:
-        contested = len(self.lanes) > 1 and all(each.count for each in self.lanes)
-        entry = super()._take(lane)
-        if contested and not entry.returns:
-            self._high_in_a_row = 0 if lane is self._base_lane else self._high_in_a_row + 1
-        return entry
+    def _enqueue(self, entry: Entry, lane: Lane) -> None:
+        if lane is not self._base_lane:
+            if len(self._normal_before) > 2 * lane.count:
+                del self._normal_before[: len(self._normal_before) - lane.count]
+            self._normal_before.append(self._base_lane.next_seq)
+        super()._enqueue(entry, lane)
+
+    def _check_out(self, entry: Entry, no_ack: bool) -> None:
+        super()._check_out(entry, no_ack)
+        self._count_turn(entry)
+
+    def _discard(self, entry: Entry, reason: str) -> None:
+        if reason in ("expired", "maxlen"):
+            self._count_turn(entry)
+        super()._discard(entry, reason)
+
+    def _count_turn(self, entry: Entry) -> None:
+        if not entry.returns:
+            self._turn = 0 if self._turn == HIGH_PER_NORMAL else self._turn + 1
+
+    def purge(self) -> int:
+        self._turn = 0
+        return super().purge()
 
     def _requeue(self, entry: Entry) -> None:
         entry.returns += 1
@@ -80,7 +113,31 @@ class QuorumQueue(ClassicQueue):
                 f"cannot obtain access to locked {self.label}. basic.get operations "
                 "are not supported by quorum queues with single active consumer"
             )
-        return self.check_out_next(no_ack)
+        entry = self.check_out_next(no_ack)
+        if entry is not None and not no_ack:
+            self._fetched.add(entry)
+        return entry
+
+    def _hand_over(self, entry: Entry, consumer: Consumer) -> None:
+        super()._hand_over(entry, consumer)
+        if not consumer.has_credit():  # It loses its place in the line at once.
+            self._rotation.leave(consumer)
+
+    def _check_in(self, entry: Entry) -> None:
+        super()._check_in(entry)
+        if self._fetched:
+            self._fetched.discard(entry)
+
+    def remove_consumer(self, consumer: Consumer) -> None:
+        self._leaving = [each for each in [*self._leaving, consumer] if each.unacked]
+        super().remove_consumer(consumer)
+
+    def consumer_count(self) -> int:
+        """Whoever holds an unacked message counts, even after a cancel or through basic.get."""
+        holders = len(self._fetched) + len([each for each in self._leaving if each.unacked])
+        return holders + (
+            min(1, len(self.consumers)) if self.single_active else len(self.consumers)
+        )
 
     def check_consumer(self, consumer: Consumer, shared_prefetch: bool) -> None:
         super().check_consumer(consumer, shared_prefetch)
@@ -95,11 +152,11 @@ class QuorumQueue(ClassicQueue):
                 "are not supported by quorum queues"
             )
 
-    def resume(self, consumer: Consumer) -> None:
+    def rejoin(self, consumer: Consumer) -> None:
         active = self._active
         if active is not None and len(self.consumers) > 1:
             self._yield_to_higher_priority(active)
-        super().resume(consumer)
+        super().rejoin(consumer)
 
     def _yield_to_higher_priority(self, active: Consumer) -> None:
         """The active consumer gets no more, and is replaced once it has acked all it holds."""

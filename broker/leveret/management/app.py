@@ -32,7 +32,7 @@ log = logging.getLogger("leveret")
 class Management:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._rates = Rates()
+        self._rates = Rates(host.started_at)
         self._runners: dict[str, web.AppRunner] = {}
 
     async def start(self) -> None:
@@ -63,23 +63,23 @@ class Management:
             await runner.cleanup()
 
     def _application(self, prefix: str, *, open_to_all: bool) -> web.Application:
-        application = web.Application(
-            middlewares=[_answer_errors], client_max_size=MAX_REQUEST_BYTES
-        )
+        application = web.Application(client_max_size=MAX_REQUEST_BYTES)
         application.on_response_prepare.append(_add_security_headers)
+        scrape = _answering_errors(partial(self._scrape, open_to_all))
         for path in ("/metrics", "/metrics/{endpoint:per-object|detailed}"):
-            application.router.add_get(prefix + path, partial(self._scrape, open_to_all))
+            application.router.add_get(prefix + path, scrape)
         return application
 
     def _api(self, prefix: str, routes: list[Route], *, trusted: bool) -> web.Application:
         application = self._application(prefix, open_to_all=trusted)
         # aiohttp takes the first that fits, and fixed words must beat names.
         for route in sorted(routes, key=lambda route: (route.path.count("{"), route.path)):
-            path = prefix + "/api" + re.sub(r"\{(\w+)\}", r"{\1:[^/]+}", route.path)
-            handler = partial(self._handle, route, trusted)
+            path = re.sub(r"\{(\w+)\}", r"{\1:[^/]+}", route.path)
+            handler = _answering_errors(partial(self._handle, route, trusted))
             application.add_routes(
-                web.route(route.method, path + end, handler) for end in ("", "/")
+                [web.route(route.method, f"{prefix}/api{path}{{slash:/?}}", handler)]
             )
+        application.router.add_route(hdrs.METH_ANY, prefix + "/api/{rest:.*}", _no_route)
         return application
 
     def _public(self) -> web.Application:
@@ -146,23 +146,33 @@ async def _within(seconds: float, work: Awaitable[None], status: int, reason: st
         raise Refusal(status, "timeout", reason) from None
 
 
-@web.middleware
-async def _answer_errors(request: web.Request, handler: WebHandler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except Refusal as refusal:
-        return refusal.response
-    except BrokerError as error:
-        return refusal_for(error).response
-    except web.HTTPNotFound:
+def _answering_errors(handler: WebHandler) -> WebHandler:
+    """Not a middleware: aiohttp caches those for good, which would keep stopped brokers alive."""
+
+    async def answer(request: web.Request) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except Refusal as refusal:
+            return refusal.response
+        except BrokerError as error:
+            return refusal_for(error).response
+        except web.HTTPRequestEntityTooLarge:
+            return Refusal(
+                413, "too_large", f"a request may have at most {MAX_REQUEST_BYTES} bytes"
+            ).response
+
+    return answer
+
+
+async def _no_route(request: web.Request) -> web.StreamResponse:
+    resources = request.app.router.resources()
+    allowed = {method for each in resources for method in (await each.resolve(request))[1]} - {
+        hdrs.METH_ANY
+    }
+    if not allowed:
         return no_object().response
-    except web.HTTPMethodNotAllowed as error:
-        allowed = {hdrs.ALLOW: ", ".join(sorted({*error.allowed_methods, "OPTIONS"}))}
-        return web.Response(status=200 if request.method == "OPTIONS" else 405, headers=allowed)
-    except web.HTTPRequestEntityTooLarge:
-        return Refusal(
-            413, "too_large", f"a request may have at most {MAX_REQUEST_BYTES} bytes"
-        ).response
+    headers = {hdrs.ALLOW: ", ".join(sorted({*allowed, "OPTIONS"}))}
+    return web.Response(status=200 if request.method == "OPTIONS" else 405, headers=headers)
 
 
 async def _add_security_headers(request: web.Request, response: web.StreamResponse) -> None:

@@ -12,12 +12,12 @@ Totals = Mapping[str, int]
 
 
 class Rates:
-    def __init__(self) -> None:
+    def __init__(self, started_at: float) -> None:
         self._now = asyncio.get_running_loop().time
         self._older: dict[Hashable, Totals] = {}
         self._newer = self._older
         self._changed: dict[Hashable, int] = {}
-        self._older_time = self._newer_time = self._now()
+        self._older_time = self._newer_time = started_at
 
     async def sample(self, sources: Iterable[tuple[Hashable, Totals]], time_of_day: int) -> None:
         time, sample, changed = self._now(), {}, {}

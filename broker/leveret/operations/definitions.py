@@ -55,14 +55,14 @@ def _vhost_sections(vhost: Vhost) -> dict[str, list[Json]]:
 
 
 def export_node(node: Node) -> Json:
-    vhosts = node.vhosts.values()
+    vhosts = [vhost for _, vhost in sorted(node.vhosts.items())]
     sections = [_vhost_sections(vhost) for vhost in vhosts]
     return {
         **_HEADING,
         "rabbitmq_definition_format": "cluster",
         "original_cluster_name": node.cluster_name(),
         "explanation": f"Definitions of cluster '{node.cluster_name()}'",
-        "users": [entities.show_user(user) for user in node.users.values()],
+        "users": [entities.show_user(user) for _, user in sorted(node.users.items())],
         "vhosts": [entities.show_vhost(vhost) for vhost in vhosts],
         "permissions": [row for v in vhosts for row in entities.show_permissions(v)],
         "topic_permissions": [row for v in vhosts for row in entities.show_topic_permissions(v)],

@@ -153,7 +153,10 @@ def show_vhost(vhost: Vhost) -> Json:
 
 
 def show_permissions(vhost: Vhost) -> list[Json]:
-    return [{"vhost": vhost.name, **asdict(each)} for each in vhost.access.permissions.values()]
+    return [
+        {"vhost": vhost.name, **asdict(each)}
+        for _, each in sorted(vhost.access.permissions.items())
+    ]
 
 
 def show_topic_permissions(vhost: Vhost) -> list[Json]:

@@ -37,7 +37,7 @@ def declare(
             queue = session.declare_queue(name, durable, exclusive, auto_delete, arguments)
             if queue.durable and not nowait:
                 channel.await_store()
-        name, ready, consumers = queue.name, queue.ready, len(queue.consumers)
+        name, ready, consumers = queue.name, queue.ready, queue.consumer_count()
     channel.last_declared_queue = name
     if not nowait:
         channel.send(Queue.DeclareOk, name, ready, consumers)

@@ -81,6 +81,21 @@ async def incoming(call: Call) -> object:
     )
 
 
+@routes.on("POST", "/bindings/{vhost}/leading-to")
+async def leading_to(call: Call) -> object:
+    """For the page's picture: every binding on the way to some queues."""
+    vhost, names = call.vhost(), call.body.words("queues", [])
+    reached: list[Destination] = [
+        vhost.queues[name] for name in dict.fromkeys(names) if name in vhost.queues
+    ]
+    seen: set[str] = set()
+    for destination in reached:
+        sources = {binding.source for binding in destination.incoming} - seen
+        seen |= sources
+        reached += [vhost.exchanges[name] for name in sources]
+    return await _list(call, [(vhost, binding) for each in reached for binding in each.incoming])
+
+
 def _ends(call: Call) -> tuple[str, str, str]:
     kind = present(KINDS.get(call.path["kind"]))
     name = call.exchange_name("destination") if kind == "exchange" else call.path["destination"]

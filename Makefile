@@ -1,0 +1,40 @@
+PYTHON ?= python3
+SOURCE := pyproject.toml setup.py $(shell find broker/leveret -type f -not -path '*/__pycache__/*')
+
+.PHONY: run test lint clients crash differential bench
+
+run: .venv/installed
+	.venv/bin/leveret serve $(FLAGS)
+
+test: .venv-test/installed
+	.venv-test/bin/pytest -n 2 $(FLAGS)
+
+lint: .venv-test/installed
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy -p leveret
+	.venv-test/bin/lint-imports --no-cache
+
+# The long suites. docs/development.md says what each needs.
+clients: .venv-test/installed
+	.venv-test/bin/python -m conformance.clients $(FLAGS)
+
+crash: .venv-test/installed
+	.venv-test/bin/python -m conformance.crash $(FLAGS)
+
+differential: .venv-test/installed
+	.venv-test/bin/python -m conformance.amqp.differential $(FLAGS)
+
+bench: .venv/installed
+	.venv/bin/python -m benchmarks $(FLAGS)
+
+.venv/installed: $(SOURCE)
+	$(PYTHON) -m venv .venv
+	@echo "Installing. With a C compiler this takes a minute or two."
+	.venv/bin/python -m pip install --quiet .
+	@touch $@
+
+.venv-test/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-test
+	.venv-test/bin/python -m pip install --quiet --editable '.[test,lint]'
+	@touch $@

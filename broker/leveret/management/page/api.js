@@ -1,0 +1,37 @@
+// Calls the API. The login travels in a header and never in a cookie, so no other site can use it.
+
+const KEY = "leveret-login";
+
+export class ApiError extends Error {
+  constructor(status, reason) {
+    super(reason);
+    this.status = status;
+  }
+}
+
+export const login = {
+  exists: () => sessionStorage.getItem(KEY) !== null,
+  forget: () => sessionStorage.removeItem(KEY),
+  set(name, password) {
+    const bytes = new TextEncoder().encode(`${name}:${password}`);
+    sessionStorage.setItem(KEY, `Basic ${btoa(String.fromCharCode(...bytes))}`);
+  },
+};
+
+export const joinPath = (parts) => parts.map((part) => encodeURIComponent(part.toWellFormed())).join("/");
+
+export async function send(method, path, body, query = {}) {
+  const response = await fetch(`api/${joinPath(path)}?${new URLSearchParams(query)}`, {
+    method,
+    credentials: "omit",
+    headers: { Authorization: sessionStorage.getItem(KEY), "Content-Type": "application/json" },
+    body: body && JSON.stringify(body),
+  });
+  const answer = JSON.parse((await response.text()) || "null");
+  if (!response.ok) throw new ApiError(response.status, answer?.reason ?? response.statusText);
+  return answer;
+}
+
+export const get = (path, query) => send("GET", path, undefined, query);
+
+export const exchangePart = (name) => name || "amq.default";

@@ -1,0 +1,194 @@
+"""RabbitMQ's extensions, where the scenarios cannot go: moved time, restarts and paged backlogs."""
+
+import pika
+import pytest
+
+from tests.helpers import PERSISTENT, TO_DEAD, bodies, connect, count, drain, drain_bodies, refused
+
+# Enough to be paged out, with a body that tells its number.
+BACKLOG = [b"%05d" % number * 400 for number in range(3000)]
+
+
+def declare_with_dead_letters(broker, arguments):
+    channel = connect(broker).channel()
+    channel.queue_declare("dead", durable=True)
+    channel.queue_declare("jobs", durable=True, arguments=TO_DEAD | arguments)
+    return channel
+
+
+def fill(channel, queue, properties=lambda number: PERSISTENT):
+    for number, body in enumerate(BACKLOG):
+        channel.basic_publish("", queue, body, properties(number))
+    count(channel, queue)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "key"),
+    [
+        ("a.*.c.#", "a.b.c"),
+        ("#.text", "text"),
+        ("#.text", "x.y.text"),
+        ("#." * 100 + "a", "a." * 120 + "a"),
+    ],
+)
+def test_hash_matches_no_word_or_many(leveret, channel, pattern, key):
+    channel.queue_declare("q")
+    channel.queue_bind("q", "amq.topic", pattern)
+    assert leveret.publish("amq.topic", key, b"")
+
+
+def test_ttl_dead_letters_without_a_consumer_and_removes_expiration(either):
+    channel = declare_with_dead_letters(either, {})
+    channel.basic_publish("", "jobs", b"late", pika.BasicProperties(expiration="60000"))
+    either.advance(50)
+    assert either.peek("dead") == []
+    either.advance(10)
+    [message] = either.peek("dead")
+    [death] = message.headers["x-death"]
+    assert (message.expiration, death["reason"], death["original-expiration"]) == (
+        None,
+        "expired",
+        "60000",
+    )
+
+
+def test_reject_without_requeue_adds_x_death_and_leaves_other_headers_alone(leveret):
+    channel = declare_with_dead_letters(leveret, {})
+    headers = {"raw": b"\xff\xfe", "nested": {"list": [1, "two", None]}}
+    channel.basic_publish("", "jobs", b"", pika.BasicProperties(headers=headers))
+    channel.basic_reject(channel.basic_get("jobs")[0].delivery_tag, requeue=False)
+    received = channel.basic_get("dead")[1].headers
+    assert received["x-death"][0]["reason"] == "rejected"
+    assert {name: received[name] for name in headers} == headers
+
+
+def test_unroutable_mandatory_publish_returns_312(channel):
+    channel.confirm_delivery()
+    with pytest.raises(pika.exceptions.UnroutableError) as caught:
+        channel.basic_publish("amq.direct", "nobody", b"", mandatory=True)
+    assert caught.value.messages[0].method.reply_code == 312
+
+
+@pytest.mark.parametrize("queue_type", ["classic", "quorum"])
+def test_backlog_expires_in_order_after_a_restart(either, queue_type):
+    fill(
+        declare_with_dead_letters(either, {"x-message-ttl": 3_600_000, "x-queue-type": queue_type}),
+        "jobs",
+    )
+    either.restart()
+    either.advance(3600)
+    assert (either.peek("jobs"), bodies(either.peek("dead"))) == ([], BACKLOG)
+
+
+def test_length_limit_drops_the_head_of_a_backlog(either):
+    channel = declare_with_dead_letters(either, {"x-max-length": 2000})
+    fill(channel, "jobs")
+    either.wait_for("dead", 1000)
+    assert drain_bodies(channel, "dead") + drain_bodies(channel, "jobs") == BACKLOG
+
+
+def test_priorities_hold_in_a_backlog_and_across_a_restart(either):
+    channel = declare_with_dead_letters(either, {"x-max-priority": 2})
+    fill(channel, "jobs", lambda number: pika.BasicProperties(delivery_mode=2, priority=number % 2))
+    either.restart()
+    assert drain_bodies(connect(either).channel(), "jobs") == BACKLOG[1::2] + BACKLOG[::2]
+
+
+def test_delivery_count_survives_a_restart_and_ends_at_the_limit(either):
+    channel = declare_with_dead_letters(either, {"x-queue-type": "quorum", "x-delivery-limit": 1})
+    channel.basic_publish("", "jobs", b"poison")
+    channel.basic_nack(channel.basic_get("jobs")[0].delivery_tag)
+    either.restart()
+    channel = connect(either).channel()
+    delivery, properties, _ = channel.basic_get("jobs")
+    assert properties.headers == {"x-delivery-count": 1}
+    channel.basic_nack(delivery.delivery_tag)
+    assert either.wait_for("dead")[0].headers["x-first-death-reason"] == "delivery_limit"
+
+
+def test_unused_queue_expires(leveret, channel):
+    channel.queue_declare("temporary", arguments={"x-expires": 60_000})
+    leveret.advance(50)
+    count(channel, "temporary")
+    leveret.advance(50)
+    count(channel, "temporary")
+    leveret.advance(60)
+    with refused(404):
+        count(channel, "temporary")
+
+
+def test_consumer_that_never_acks_loses_its_channel(leveret, channel):
+    channel.queue_declare("jobs")
+    channel.basic_publish("", "jobs", b"slow")
+    next(channel.consume("jobs"))
+    leveret.advance(30 * 60)
+    with refused(406, "timed out"):
+        count(channel, "jobs")
+    assert [message.redelivered for message in leveret.peek("jobs")] == [True]
+
+
+def read_stream(broker, offset, wanted):
+    channel = connect(broker).channel()
+    channel.basic_qos(prefetch_count=5000)
+    deliveries = channel.consume("log", arguments={"x-stream-offset": offset})
+    return [next(deliveries)[1:] for _ in range(wanted)]
+
+
+def test_stream_is_read_from_any_offset_after_a_restart(either):
+    channel = connect(either).channel()
+    channel.queue_declare("log", durable=True, arguments={"x-queue-type": "stream"})
+    fill(channel, "log")
+    either.restart()
+    assert [body for _, body in read_stream(either, "first", 3000)] == BACKLOG
+    [(properties, body)] = read_stream(either, 1234, 1)
+    assert (properties.headers["x-stream-offset"], body) == (1234, BACKLOG[1234])
+
+
+def test_stream_is_trimmed_by_size_and_by_age(either):
+    channel = connect(either).channel()
+    limits = {
+        "x-max-length-bytes": 1_000_000,
+        "x-stream-max-segment-size-bytes": 100_000,
+        "x-max-age": "1h",
+    }
+    channel.queue_declare("log", durable=True, arguments={"x-queue-type": "stream", **limits})
+    fill(channel, "log")
+    kept = bodies(either.peek("log"))
+    assert 400 < len(kept) <= 500
+    assert kept == BACKLOG[-len(kept) :]
+    either.advance(3601)
+    channel.basic_publish("", "log", b"new")
+    assert bodies(either.peek("log")) == [b"new"]
+
+
+def test_delayed_messages_are_durable_listed_and_released_by_due_time(either):
+    channel = connect(either).channel()
+    channel.exchange_declare(
+        "later", "x-delayed-message", durable=True, arguments={"x-delayed-type": "fanout"}
+    )
+    channel.queue_declare("due", durable=True)
+    channel.queue_bind("due", "later")
+    for body, seconds in ((b"third", 300), (b"first", 100), (b"second", 200)):
+        channel.basic_publish(
+            "later", "", body, pika.BasicProperties(headers={"x-delay": seconds * 1000})
+        )
+    either.restart()
+    either.advance(150)
+    assert bodies(either.peek("later", state="delayed")) == [b"second", b"third"]
+    either.advance(150)
+    released = drain(connect(either).channel(), "due")
+    assert [(p.headers["x-delay"], body) for _, p, body in released] == [
+        (-100_000, b"first"), (-200_000, b"second"), (-300_000, b"third"),
+    ]  # fmt: skip
+
+
+def test_consistent_hash_sends_a_key_to_the_same_queue_after_a_restart(disk):
+    channel = connect(disk).channel()
+    channel.exchange_declare("shards", "x-consistent-hash", durable=True)
+    for name in "cab":
+        channel.queue_declare(name, durable=True)
+        channel.queue_bind(name, "shards", "1")
+    before = [disk.explain("shards", str(key)).queues for key in range(60)]
+    disk.restart()
+    assert [disk.explain("shards", str(key)).queues for key in range(60)] == before
+    assert {name for (name,) in before} == set("abc")

@@ -1,0 +1,48 @@
+import contextlib
+import logging
+
+import hypothesis
+import pika
+import pytest
+
+from leveret import Broker
+from tests.helpers import Api, connect
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_internal_errors(caplog):
+    yield
+    records = [r for r in caplog.get_records("call") if r.name.startswith(("leveret", "aiohttp"))]
+    assert [r.getMessage() for r in records if r.exc_info and r.levelno >= logging.ERROR] == []
+
+
+@pytest.fixture
+def connection(leveret):
+    opened = connect(leveret)
+    yield opened
+    with contextlib.suppress(pika.exceptions.AMQPError):
+        opened.close()
+
+
+@pytest.fixture
+def channel(connection):
+    return connection.channel()
+
+
+@pytest.fixture
+def api(leveret):
+    return Api(leveret)
+
+
+@pytest.fixture
+def disk(tmp_path):
+    with Broker(data_dir=tmp_path / "data") as broker:
+        yield broker
+
+
+@pytest.fixture(params=["in memory", "on disk"])
+def either(request):
+    return request.getfixturevalue("leveret" if request.param == "in memory" else "disk")

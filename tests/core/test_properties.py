@@ -1,0 +1,132 @@
+"""Property tests of the codecs, routing and the sets that storage uses."""
+
+from datetime import UTC, datetime
+
+from hypothesis import given
+from hypothesis import strategies as st
+from pamqp import decode
+
+from leveret.core import chunk
+from leveret.core.destination import Binding, Destination
+from leveret.core.matchers.topic import TopicMatcher
+from leveret.core.message import Entry, Message, build_address
+from leveret.core.properties import NO_PROPERTIES, Properties, build_properties
+from leveret.core.ranges import Ranges
+from leveret.core.table import Table
+
+names = st.text(max_size=20)
+values = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers(-(2**63), 2**63 - 1)
+    | st.floats(allow_nan=False)
+    | st.text()
+    | st.binary()
+    | st.integers(0, 2**31).map(lambda seconds: datetime.fromtimestamp(seconds, UTC)),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(names, inner, max_size=3),
+    max_leaves=8,
+)
+tables = st.dictionaries(names, values, max_size=4)
+properties = st.fixed_dictionaries(
+    {},
+    optional={
+        "headers": tables,
+        "priority": st.integers(0, 255),
+        "type": names,
+        "timestamp": st.integers(0, 2**60),
+    },
+)
+
+
+@given(tables)
+def test_table_decodes_to_what_was_encoded_here_and_in_pamqp(table):
+    encoded = Table.of(table).encode()
+    assert Table.decode(encoded).to_dict() == table
+    assert decode.field_table(len(encoded).to_bytes(4) + encoded)[1] == table
+
+
+@given(properties, st.data())
+def test_damaged_properties_are_refused_or_else_readable(values, data):
+    raw = bytearray(build_properties(values).raw)
+    raw[data.draw(st.integers(0, len(raw) - 1))] = data.draw(st.integers(0, 255))
+    try:
+        accepted = Properties(bytes(raw))
+    except (ValueError, IndexError):
+        return
+    assert accepted.replace(app_id="x").to_dict()["app_id"] == "x"
+    assert isinstance(accepted.headers().to_dict(), dict)
+
+
+@given(
+    st.lists(
+        st.tuples(names, st.lists(names, max_size=2), properties, st.binary(), st.booleans()),
+        min_size=1,
+        max_size=5,
+    )
+)
+def test_entries_come_out_of_chunks_as_they_went_in(rows):
+    def plain(entry):
+        message, address = entry.message, entry.message.address
+        return (
+            entry.seq,
+            entry.time,
+            entry.durable,
+            address.key,
+            address.cc,
+            message.properties.raw,
+            message.body,
+        )
+
+    entries = [
+        Entry(
+            Message(build_address("x", key, tuple(cc)), build_properties(values), body),
+            seq * 3,
+            seq,
+            durable,
+        )
+        for seq, (key, cc, values, body, durable) in enumerate(rows)
+    ]
+    unpacked = [entry for each in chunk.pack(1, entries) for entry in chunk.unpack(each.data)]
+    assert list(map(plain, unpacked)) == list(map(plain, entries))
+
+
+@given(st.lists(st.tuples(st.integers(0, 50), st.integers(1, 6))))
+def test_ranges_agree_with_a_set(runs):
+    ranges, model = Ranges(), set()
+    for start, length in runs:
+        ranges.add(start, start + length)
+        model |= set(range(start, start + length))
+    for number in range(60):
+        start, end = ranges.run_around(number)
+        assert (start < end) == (number in model)
+        assert start == end or (set(range(start, end)) <= model and not {start - 1, end} & model)
+
+
+def fits(pattern, words):
+    if not pattern:
+        return not words
+    if pattern[0] == "#":
+        return any(fits(pattern[1:], words[skip:]) for skip in range(len(words) + 1))
+    return bool(words) and pattern[0] in ("*", words[0]) and fits(pattern[1:], words[1:])
+
+
+@given(
+    st.lists(st.tuples(st.lists(st.sampled_from("ab*#"), max_size=5), st.booleans()), max_size=12),
+    st.lists(st.lists(st.sampled_from("abc"), max_size=5), min_size=1, max_size=8),
+)
+def test_topic_trie_agrees_with_the_definition(patterns, keys):
+    matcher, message = TopicMatcher(), Message(build_address("", ""), NO_PROPERTIES, b"")
+    bindings = [
+        Binding("x", Destination("queue", str(n), "/", False), ".".join(p), Table())
+        for n, (p, _) in enumerate(patterns)
+    ]
+    for binding in bindings:
+        matcher.add(binding)
+    for binding, (_, kept) in zip(bindings, patterns, strict=True):
+        if not kept:
+            matcher.remove(binding)
+    for key in keys:
+        found = sorted(int(each.name) for each in matcher.match(".".join(key), message))
+        assert found == [
+            n for n, (pattern, kept) in enumerate(patterns) if kept and fits(pattern, key)
+        ]

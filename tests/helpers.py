@@ -1,0 +1,108 @@
+"""Small tools that many tests share."""
+
+import contextlib
+import os
+import struct
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import quote
+
+import pika
+import pytest
+import requests
+
+ROOT = Path(__file__).parent.parent
+PERSISTENT = pika.BasicProperties(delivery_mode=2)
+TO_DEAD = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"}
+
+
+def connect(broker, user="guest", password="guest", vhost="/", **options):
+    credentials = pika.PlainCredentials(user, password)
+    parameters = pika.ConnectionParameters("127.0.0.1", broker.port, vhost, credentials, **options)
+    return pika.BlockingConnection(parameters)
+
+
+def bodies(messages):
+    return [message.body for message in messages]
+
+
+def count(channel, queue):
+    return channel.queue_declare(queue, passive=True).method.message_count
+
+
+def drain(channel, queue):
+    """Every ready message, as (delivery, properties, body), acked."""
+    wanted, found = count(channel, queue), []
+    if wanted:
+        for message in channel.consume(queue):
+            found.append(message)
+            if len(found) == wanted:
+                break
+        channel.basic_ack(found[-1][0].delivery_tag, multiple=True)
+        channel.cancel()
+    return found
+
+
+def drain_bodies(channel, queue):
+    return [body for _, _, body in drain(channel, queue)]
+
+
+@contextlib.contextmanager
+def refused(code, text=""):
+    with pytest.raises((pika.exceptions.ChannelClosed, pika.exceptions.ConnectionClosed)) as caught:
+        yield
+    assert caught.value.reply_code == code
+    assert text in caught.value.reply_text
+
+
+def need(present, what):
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+def frame(kind, channel, payload):
+    return struct.pack(">BHI", kind, channel, len(payload)) + payload + b"\xce"
+
+
+def run_python(*arguments, env=None, **options):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(
+        command,
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        timeout=100,
+        **options,
+    )
+
+
+class Api:
+    def __init__(self, broker, user="guest", password="guest"):
+        self.url, self.login = f"{broker.http_url}/api/", (user, password)
+
+    def request(self, method, path, body=None, **options):
+        return requests.request(
+            method, self.url + path, json=body, auth=self.login, timeout=60, **options
+        )
+
+    def call(self, method, path, body=None):
+        response = self.request(method, path, body)
+        assert response.ok, response.text
+        return response.json() if response.content else None
+
+    def get(self, path):
+        return self.call("GET", path)
+
+    def put(self, path, **body):
+        return self.call("PUT", path, body)
+
+    def post(self, path, **body):
+        return self.call("POST", path, body)
+
+    def add_user(self, name, tags="", patterns=(".*", ".*", ".*"), vhost="/"):
+        """The password is the name."""
+        self.put(f"users/{name}", password=name, tags=tags)
+        if patterns:
+            permissions = dict(zip(("configure", "write", "read"), patterns, strict=True))
+            self.put(f"permissions/{quote(vhost, safe='')}/{name}", **permissions)

@@ -9,14 +9,17 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import BaseError, CCompilerError
 
 HOT_MODULES = """
-    amqp/channel amqp/confirms amqp/connection amqp/deliveries amqp/frames amqp/outbox
-    amqp/publisher amqp/reader
+    amqp/channel amqp/confirms amqp/connection amqp/content amqp/deliveries amqp/frames
+    amqp/publisher amqp/reader wire/outbox
     core/access core/budget core/chunk core/classic core/clock core/consumer core/counters
     core/deadletter core/delayed core/destination core/exchange core/journal core/lane core/log
-    core/message core/properties core/queue core/quorum core/ranges core/router core/segments
-    core/session core/settings core/stream core/table core/text core/vhost
+    core/message core/properties core/pubsub core/queue core/quorum core/ranges core/router
+    core/segments core/session core/settings core/stream core/table core/text core/vhost
     core/matchers/base core/matchers/direct core/matchers/fanout core/matchers/hashing
     core/matchers/headers core/matchers/topic
+    core/keyspace/database core/keyspace/groups core/keyspace/lists core/keyspace/streams
+    resp/arguments resp/blocking resp/client resp/connection resp/parser resp/replies resp/table
+    resp/commands/lists resp/commands/pops resp/commands/streams
 """
 
 

@@ -12,16 +12,7 @@ ADDRESS = re.compile(r"listening for (\S+) on 127\.0\.0\.1:(\d+)")
 
 class BrokerProcess:
     def __init__(self, *flags, port=0, env=None, **popen_options):
-        command = [
-            sys.executable,
-            "-m",
-            "leveret",
-            "serve",
-            "--port",
-            str(port),
-            "--http-port",
-            "0",
-        ]
+        command = [sys.executable, "-m", "leveret", "serve", f"--port={port}", "--http-port=0"]
         self.process = subprocess.Popen(
             [*command, *map(str, flags)],
             stdout=subprocess.PIPE,
@@ -42,6 +33,7 @@ class BrokerProcess:
         self.port = self.ports.get("amqp")
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}/%2F"
         self.http_url = f"http://127.0.0.1:{self.ports.get('http')}"
+        self.redis_url = f"redis://127.0.0.1:{self.ports.get('resp')}"
         self._reader = threading.Thread(target=self._read_log, daemon=True)
         self._reader.start()
 

@@ -5,12 +5,16 @@ import os
 import struct
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from urllib.parse import quote
 
 import pika
 import pytest
+import redis
 import requests
+
+from leveret.store.database import Database
 
 ROOT = Path(__file__).parent.parent
 PERSISTENT = pika.BasicProperties(delivery_mode=2)
@@ -106,3 +110,23 @@ class Api:
         if patterns:
             permissions = dict(zip(("configure", "write", "read"), patterns, strict=True))
             self.put(f"permissions/{quote(vhost, safe='')}/{name}", **permissions)
+
+
+def connect_redis(broker, **options):
+    return redis.from_url(broker.redis_url, retry=None, **options)
+
+
+class Gate:
+    """While it is shut, a commit does not return."""
+
+    def __init__(self, monkeypatch):
+        self.open, self.reached = threading.Event(), threading.Event()
+        self.open.set()
+        commit = Database.commit
+
+        def gated(*arguments):
+            commit(*arguments)
+            self.reached.set()
+            self.open.wait(30)
+
+        monkeypatch.setattr(Database, "commit", gated)

@@ -24,13 +24,17 @@ OUTPUTS = {
     "headers": ["printer got invoice", "archive got invoice", "archive got report"],
     "rpc": ["request 1: 144"],
     "confirms": ["slot: confirmed", "slot: refused", "nowhere: returned"],
+    "pubsub": ["news.sport: goal"],
+    "reliable_queue": ["did resize", "did encode", "left over: 0"],
+    "consumer_group": ["ann took paid, and died", "bob claimed paid", "pending: 0"],
+    "bridge": ["an AMQP worker got resize", "the archive kept news.sport: goal"],
 }
-PROGRAMS = sorted(ROOT.glob("examples/with_*pika/*.py"))
+PROGRAMS = sorted([*ROOT.glob("examples/with_*pika/*.py"), *ROOT.glob("examples/with_redis/*.py")])
 
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_example_prints_what_it_should(leveret, program):
-    done = run_python(program, env={"AMQP_URL": leveret.url})
+    done = run_python(program, env={"AMQP_URL": leveret.url, "REDIS_URL": leveret.redis_url})
     assert done.stdout.splitlines() == OUTPUTS[program.stem], done.stderr
 
 

@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+import redis
 from playwright.sync_api import expect, sync_playwright
 
 from tests.helpers import TO_DEAD, bodies, need
@@ -56,10 +57,20 @@ def test_markup_in_names_and_bodies_stays_text_in_every_view(leveret, api, chann
         users=[{"name": MARKUP}],
         policies=[{"name": MARKUP, "pattern": MARKUP, "definition": {"expires": 9}}],
     )
+    redis.from_url(leveret.redis_url).xgroup_create(MARKUP, MARKUP, mkstream=True)
     log_in(page, "wrong")
     expect(page.get_by_text("Wrong user or password.")).to_be_visible()
     log_in(page)
-    for view in ("overview", "exchanges", "topology", "connections", "policies", "users", "queues"):
+    for view in (
+        "overview",
+        "exchanges",
+        "topology",
+        "redis",
+        "connections",
+        "policies",
+        "users",
+        "queues",
+    ):
         go(page, view)
         expect(page.locator("h1")).to_have_text(view, ignore_case=True)
         expect(page.locator("main")).to_contain_text(MARKUP)

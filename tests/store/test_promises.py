@@ -2,29 +2,13 @@
 
 import asyncio
 import sqlite3
-import threading
 
 import aio_pika
 import pytest
 
 from leveret.store.committer import Committer
 from leveret.store.database import Database
-
-
-class Gate:
-    """While it is shut, a commit does not return."""
-
-    def __init__(self, monkeypatch):
-        self.open, self.reached = threading.Event(), threading.Event()
-        self.open.set()
-        commit = Database.commit
-
-        def gated(*arguments):
-            commit(*arguments)
-            self.reached.set()
-            self.open.wait(30)
-
-        monkeypatch.setattr(Database, "commit", gated)
+from tests.helpers import Gate
 
 
 async def confirm(connection):

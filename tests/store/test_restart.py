@@ -3,7 +3,7 @@ import random
 import pika
 import pytest
 
-from conformance import crash
+from conformance.crash.__main__ import run as run_crashes
 from leveret import Broker
 from tests.helpers import PERSISTENT, Api, bodies, connect, count, drain, drain_bodies, refused
 
@@ -124,5 +124,6 @@ def test_space_is_given_back_though_one_old_message_stays_unacked(tmp_path, monk
 
 
 async def test_nothing_confirmed_is_lost_to_sigkill():
-    totals = await crash.run(seed=7, kills=4)
+    totals = await run_crashes(seed=7, kills=4)
     assert totals["confirmed"] > 0
+    assert totals["redis"] > 0

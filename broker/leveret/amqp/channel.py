@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Final
 from pamqp import commands
 
 from leveret.amqp import codec, frames
+from leveret.amqp.content import ContentWriter
 from leveret.amqp.deliveries import Deliveries, ReplyAddress
-from leveret.amqp.outbox import VIEW_BYTES, ContentWriter
 from leveret.amqp.publisher import Publisher
 from leveret.core.counters import Counters
 from leveret.core.errors import (
@@ -16,10 +16,11 @@ from leveret.core.errors import (
     UnexpectedFrame,
     Unsupported,
 )
-from leveret.core.message import Address, Message
+from leveret.core.message import NOWHERE, Address, Message
 from leveret.core.properties import NO_PROPERTIES, Properties
 from leveret.core.session import Session
 from leveret.core.text import read_long
+from leveret.wire.outbox import VIEW_BYTES
 
 if TYPE_CHECKING:
     from leveret.amqp.connection import Connection
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 _CLOSE: Final = 20 << 16 | 40
 _CLOSE_OK: Final = 20 << 16 | 41
 _CLOSING: Final = 0
-_NOWHERE: Final = Address(b"\x00\x00")
 
 
 class Channel:
@@ -47,7 +47,7 @@ class Channel:
         self.closed = False
         self._max_message_size = session.vhost.tuning.max_message_size
         self._expected = frames.METHOD
-        self._address = _NOWHERE
+        self._address = NOWHERE
         self._cancelled: list[str] | None = None
         self._flags = 0
         self._properties = NO_PROPERTIES

@@ -3,9 +3,9 @@
 from collections import deque
 
 from leveret.amqp import frames
-from leveret.amqp.outbox import Outbox
 from leveret.core.counters import Counters
 from leveret.core.journal import Journal
+from leveret.wire.outbox import Outbox
 
 
 class Confirms:

@@ -11,7 +11,6 @@ from leveret.amqp import codec, frames
 from leveret.amqp.channel import Channel, read_method_id
 from leveret.amqp.handshake import Handshake
 from leveret.amqp.heartbeat import Heartbeat
-from leveret.amqp.outbox import TURN_BYTES, Flusher, Outbox
 from leveret.amqp.reader import FrameReader
 from leveret.amqp.views import view_connection
 from leveret.core.clients import ConnectionView
@@ -33,10 +32,9 @@ from leveret.core.node import Node
 from leveret.core.queue import Queue
 from leveret.core.session import Session
 from leveret.core.text import SHORT_STRING_MAX, to_bytes
+from leveret.wire.outbox import TURN_BYTES, Flusher, Outbox
 
 CLOSE_SECONDS: Final = 3
-# A client that has left this much unread is not read from either, so that it cannot ask for more.
-FLOOD_BYTES: Final = 32 * 1024 * 1024
 _CLOSE: Final = 10 << 16 | 50
 _CLOSE_OK: Final = 10 << 16 | 51
 _CHANNEL_OPEN: Final = 20 << 16 | 10
@@ -74,7 +72,6 @@ class Connection(FrameReader):
         self._deaf = False
         self._publishes = False
         self._alarmed = len(node.alarms) > 0
-        self._socket_full = False
         self._last_channel: Channel | None = None
         self._confirming: list[Channel] = []
         self._deadline: TimerHandle | None = None
@@ -103,13 +100,10 @@ class Connection(FrameReader):
         return False
 
     def pause_writing(self) -> None:
-        self._socket_full = True
         self.outbox.set_socket_full(True)
 
     def resume_writing(self) -> None:
-        self._socket_full = False
         self.outbox.set_socket_full(False)
-        self.resume()
 
     def connection_lost(self, error: Exception | None) -> None:
         self._deaf = True
@@ -270,12 +264,11 @@ class Connection(FrameReader):
         return not self.is_flooded()
 
     def is_flooded(self) -> bool:
-        if self.outbox.has_room:
-            return False
-        if self.outbox.size > FLOOD_BYTES:
+        """If so, it is resumed when that changes."""
+        flooded = self.outbox.is_flooded()
+        if flooded:
             self.outbox.on_room.append(self.resume)
-            return True
-        return self._socket_full and self.transport.get_write_buffer_size() > FLOOD_BYTES
+        return flooded
 
     def alarms_changed(self) -> None:
         self._alarmed = len(self.node.alarms) > 0
@@ -299,6 +292,9 @@ class Connection(FrameReader):
                 if not channel.session.may("read", consumer.queue.name):
                     channel.deliveries.cancel(tag)
                     channel.announce_cancel(tag)
+
+    def is_reading(self) -> bool:
+        return not (self.paused or self.transport.is_closing())
 
     def name(self) -> str:
         return self.handshake.name

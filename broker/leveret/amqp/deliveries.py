@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from leveret.amqp import frames
-from leveret.amqp.outbox import ContentWriter, Outbox
+from leveret.amqp.content import ContentWriter
 from leveret.core.clock import Clock, Timer
 from leveret.core.consumer import Consumer
 from leveret.core.counters import Counters
@@ -13,6 +13,7 @@ from leveret.core.message import NEVER, Entry, Message
 from leveret.core.queue import Queue
 from leveret.core.table import Table
 from leveret.core.text import short_string
+from leveret.wire.outbox import Outbox
 
 if TYPE_CHECKING:
     from leveret.amqp.channel import Channel
@@ -98,7 +99,7 @@ class ReplyAddress(Destination):
 
     def put(self, message: Message) -> bool:
         deliveries = self._deliveries
-        if not self.deleted and not deliveries.channel.connection.is_flooded():
+        if not self.deleted and not deliveries.outbox.is_flooded():
             deliveries.last_tag += 1
             self._writer.write(deliveries.last_tag, False, message)
         return True
@@ -209,7 +210,8 @@ class Deliveries:
         for delivery in sorted(taken, key=lambda delivery: delivery.tag):
             holder = None if self.closing else delivery.consumer
             groups.setdefault((delivery.queue, holder), []).append(delivery)
-        for (queue, consumer), group in groups.items():
+        for queue, consumer in sorted(groups, key=lambda pair: pair[1].tag if pair[1] else ""):
+            group = groups[queue, consumer]
             # The consumer may get them again, but must not be handed newer messages first.
             for delivery in group:
                 self._give_credit(delivery)

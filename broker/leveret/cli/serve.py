@@ -12,6 +12,7 @@ PORT = click.IntRange(0, 65535)
 @click.option("--host", help="Address to listen on.  [default: loopback]")
 @click.option("--port", type=PORT, help="AMQP port; 0 picks a free one.  [default: 5672]")
 @click.option("--http-port", type=PORT, help="Management port.  [default: 15672]")
+@click.option("--redis-port", type=PORT, help="Serve Redis's messaging commands on this port.")
 @click.option(
     "--data-dir",
     type=click.Path(file_okay=False, path_type=Path),
@@ -36,6 +37,7 @@ def serve(
     host: str | None,
     port: int | None,
     http_port: int | None,
+    redis_port: int | None,
     data_dir: Path | None,
     in_memory: bool,
     file: Path | None,
@@ -53,7 +55,7 @@ def serve(
         raise click.UsageError("--in-memory and --data-dir exclude each other")
     try:
         config = load_config(file, os.environ)
-        config.override_listeners(host, {"amqp": port, "http": http_port})
+        config.override_listeners(host, {"amqp": port, "http": http_port, "resp": redis_port})
         folder = data_dir or config.data_dir
         config.data_dir = None if in_memory else folder
         config.control_dir = folder if in_image(os.environ) else config.data_dir

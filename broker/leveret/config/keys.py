@@ -21,11 +21,11 @@ _LEVELS = values.one_of("debug", "info", "notice", "warning", "error", "critical
 _TLS_PREFIXES = {
     "ssl_options": "amqp/ssl", "management.ssl": "https", "management.listener.ssl_opts": "https",
 }  # fmt: skip
-_HTTP_PREFIXES = {
+_LISTENER_PREFIXES = {
     "management.tcp": "http", "management.listener": "http", "management.ssl": "https",
-    "prometheus.tcp": "http/prometheus",
+    "prometheus.tcp": "http/prometheus", "redis.tcp": "resp",
 }  # fmt: skip
-_DEFAULT_PORTS = {"http": 15672, "https": 15671, "http/prometheus": 15692}
+_DEFAULT_PORTS = {"http": 15672, "https": 15671, "http/prometheus": 15692, "resp": 6379}
 _ACTIONS = ("configure", "write", "read")
 _DEFINITIONS_KEYS = ("load_definitions", "management.load_definitions", "definitions.local.path")
 
@@ -34,6 +34,7 @@ CONFIG_KEYS: dict[str, tuple[str, Reader]] = {
     "default_user": ("default_user", str),
     "default_pass": ("default_password", str),
     "default_vhost": ("default_vhost", str),
+    "redis.vhost": ("redis_vhost", str),
     "cluster_name": ("cluster_name", str),
     "tcp_listen_options.backlog": ("backlog", values.integer(1, 65535)),
     "vm_memory_high_watermark.relative": ("memory_watermark", lambda t: Amount(0, values.share(t))),
@@ -180,7 +181,7 @@ _FAMILIES = (
     "listeners.tcp.default", "listeners.ssl.default", "loopback_users", "loopback_users.guest",
     "default_user_tags.administrator", "auth_mechanisms.1", "anonymous_login_user",
     "anonymous_login_pass", *(f"default_permissions.{action}" for action in _ACTIONS),
-    *(f"{prefix}.port" for prefix in _HTTP_PREFIXES),
+    *(f"{prefix}.port" for prefix in _LISTENER_PREFIXES),
     *(f"{prefix}.{name}" for prefix in _TLS_PREFIXES for name in TLS_KEYS),
 )  # fmt: skip
 WORKING_KEYS = [*CONFIG_KEYS, *TUNING_KEYS, *_DEFINITIONS_KEYS, *_FAMILIES]
@@ -247,8 +248,8 @@ class _Settings:
                 listeners[protocol] = []
             if value.lower() != "none":
                 listeners[protocol].append(values.endpoint(value))
-        elif prefix in _HTTP_PREFIXES and last in ("port", "ip"):
-            protocol = _HTTP_PREFIXES[prefix]
+        elif prefix in _LISTENER_PREFIXES and last in ("port", "ip"):
+            protocol = _LISTENER_PREFIXES[prefix]
             # As on RabbitMQ, asking only for HTTPS turns plain HTTP off.
             if self._is_first(protocol) and protocol == "https" and "http" not in self._begun:
                 listeners["http"] = []

@@ -36,7 +36,7 @@ class Tls:
 @dataclass
 class Config:
     host: str | None = None  # None means loopback, over IPv4 and IPv6.
-    # By RabbitMQ's names: amqp, amqp/ssl, http, https and http/prometheus.
+    # By RabbitMQ's names: amqp, amqp/ssl, http, https and http/prometheus. Ours: resp.
     listeners: dict[str, list[Endpoint]] = field(default_factory=dict)
     tls: dict[str, Tls] = field(default_factory=lambda: {"amqp/ssl": Tls(), "https": Tls()})
     backlog: int = 1024
@@ -46,7 +46,8 @@ class Config:
     pid_file: Path | None = None
     files: list[Path] = field(default_factory=list)
     definitions: list[Path | dict[str, Any]] = field(default_factory=list)
-    keep_default_user: bool = False  # Even if the definitions name users.
+    embedded: bool = False  # If so, the default user is made whatever the definitions say.
+    redis_vhost: str | None = None
     test_controls: bool = False
     tuning: Tuning = field(default_factory=Tuning)
     memory_watermark: Amount = field(default=Amount(share=0.6))

@@ -1,13 +1,27 @@
-"""How much of their backlogs a broker's queues may hold in memory, between them."""
+"""How much of their backlogs a broker's queues, lists and streams may hold in memory."""
 
+from collections import OrderedDict
 from typing import Final
 
 POOL_BYTES: Final = 48 * 1024 * 1024
+CACHE_BYTES: Final = 16 * 1024 * 1024
+
+
+class Page:
+    """Part of a list or stream that the log has too."""
+
+    def evict(self) -> None:
+        raise NotImplementedError
 
 
 class Budget:
-    def __init__(self, pool: int = POOL_BYTES) -> None:
-        self.free = pool
+    """Queues borrow from a pool and repay it. Pages stay until newer ones push them out."""
+
+    def __init__(self) -> None:
+        self.free = POOL_BYTES
+        self.cache_limit = CACHE_BYTES
+        self._pages: OrderedDict[Page, int] = OrderedDict()
+        self._cached = 0
 
     def borrow(self, size: int) -> bool:
         if size > self.free:
@@ -17,3 +31,15 @@ class Budget:
 
     def repay(self, size: int) -> None:
         self.free += size
+
+    def cache(self, page: Page, weight: int) -> None:
+        self.uncache(page)
+        while self._cached and self._cached + weight > self.cache_limit:
+            oldest, freed = self._pages.popitem(last=False)
+            self._cached -= freed
+            oldest.evict()
+        self._pages[page] = weight
+        self._cached += weight
+
+    def uncache(self, page: Page) -> None:
+        self._cached -= self._pages.pop(page, 0)

@@ -4,7 +4,7 @@ import struct
 from typing import Final
 
 from leveret.core.batch import Chunk
-from leveret.core.message import Address, Entry, Message
+from leveret.core.message import NOWHERE, Address, Entry, Message
 from leveret.core.properties import NO_PROPERTIES, Properties
 from leveret.core.table import Table
 
@@ -48,7 +48,7 @@ def pack(log: int, entries: list[Entry]) -> list[Chunk]:
 
 def unpack(data: bytes) -> list[Entry]:
     entries: list[Entry] = []
-    address, properties, last_address = Address(b"\x00\x00"), NO_PROPERTIES, b""
+    address, properties, last_address = NOWHERE, NO_PROPERTIES, b""
     unpack_record = _RECORD.unpack_from
     at = 0
     while at < len(data):

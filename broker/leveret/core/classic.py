@@ -1,6 +1,5 @@
 """The ordinary queue: each message goes to one consumer, unless it expires or overflows first."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Final
 
 from leveret.core.batch import StoredLog
@@ -34,7 +33,6 @@ class ClassicQueue(Queue):
         self._rotation = Rotation()
         self._active: Consumer | None = None
         self._delivering = False
-        self._waiters: list[Callable[[], None]] = []
         self._timer = Timer(vhost.clock, self._wake)
         self._base_lane = self._add_lane(self._new_log(0))
 
@@ -80,6 +78,8 @@ class ClassicQueue(Queue):
         lane.push(entry)
         self.ready += 1
         self.ready_bytes += len(entry.message.body)
+        if self.waiters:
+            self._timer.fire_by(0)
 
     def has_room_for(self, message: Message) -> bool:
         """Whether it would be neither refused nor push another message out."""
@@ -143,9 +143,6 @@ class ClassicQueue(Queue):
         self._check_out(entry, no_ack)
         self.dispatch()  # The new head may have expired.
         return entry
-
-    def when_available(self, callback: Callable[[], None]) -> None:
-        self._waiters.append(callback)
 
     def _next_lane(self) -> Lane:
         for lane in self.lanes:
@@ -223,6 +220,8 @@ class ClassicQueue(Queue):
         self._lane_for(entry.message).put_back(entry, self._rank(entry))
         self.ready += 1
         self.ready_bytes += len(entry.message.body)
+        if self.waiters:
+            self._timer.fire_by(0)
 
     def _check_in(self, entry: Entry) -> None:
         self.unacked -= 1
@@ -262,9 +261,7 @@ class ClassicQueue(Queue):
             self._active = None
             self.cancel_consumers()
         self._tend()
-        waiters, self._waiters = self._waiters, []
-        for waiter in waiters:
-            waiter()
+        self.call_waiters()
 
     def _check_intact(self) -> None:
         lane = self._next_lane()
@@ -275,7 +272,7 @@ class ClassicQueue(Queue):
         count, self.ready, self.ready_bytes = self.ready, 0, 0
         for lane in self.lanes:
             lane.clear()
-        if self._waiters:
+        if self.waiters:
             self._timer.fire_by(0)
         return count
 

@@ -15,11 +15,12 @@ from leveret.core.matchers.topic import TopicMatcher
 from leveret.core.table import Table
 
 DELAYED: Final = "x-delayed-message"
+BRIDGE: Final = "amq.redis"
 ROUTING_TYPES: Final = ("direct", "fanout", "topic", "headers", "x-consistent-hash")
 BUILT_IN: Final = {
     "": "direct", "amq.direct": "direct", "amq.fanout": "fanout", "amq.headers": "headers",
     "amq.match": "headers", "amq.rabbitmq.log": "topic", "amq.rabbitmq.trace": "topic",
-    "amq.topic": "topic",
+    "amq.topic": "topic", BRIDGE: "topic",
 }  # fmt: skip
 
 

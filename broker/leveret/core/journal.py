@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from typing import Final
+from typing import Final, Protocol
 
 from leveret.core.batch import Batch, Chunk, Record
 
@@ -39,13 +39,20 @@ class PageRequest:
         self.fail = fail
 
 
+class Carrier(Protocol):
+    """Takes a journal's batches to the store."""
+
+    def wake(self) -> None: ...
+    def read_now(self, log: int, start: int, max_bytes: int) -> list[Chunk]: ...
+
+
 class Journal:
     """A batch is sealed only between events, so all that one event changes is stored together."""
 
-    def __init__(self, on_work: Callable[[], None] | None = None) -> None:
-        """Without `on_work` there is no store, and nothing is gathered."""
-        self.enabled = on_work is not None
-        self._on_work = on_work
+    def __init__(self, carrier: Carrier | None = None) -> None:
+        """Without a carrier there is no store, and nothing is gathered."""
+        self.enabled = carrier is not None
+        self._carrier = carrier
         self._batch = Batch()
         self._changed: list[Changed] = []
         self._waiters: list[Callable[[], None]] = []
@@ -83,6 +90,10 @@ class Journal:
         self.pages_awaited += 1
         self._announce()
 
+    def read_now(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
+        """Blocks the broker. It sees every sealed batch, stored yet or not."""
+        return [] if self._carrier is None else self._carrier.read_now(log, start, max_bytes)
+
     def hold_replies(self) -> None:
         """No client may be told that its request is done until the present batch is stored."""
         if self.enabled:
@@ -105,7 +116,7 @@ class Journal:
 
     def seal(self) -> tuple[Batch, list[Callable[[], None]]]:
         batch, waiters = self._batch, self._waiters
-        for changed in self._changed:
+        for changed in self._changed:  # One of them may add its log to this list.
             changed.add_changes_to(batch)
         self._batch, self._changed, self._waiters = Batch(), [], []
         self.has_work = False
@@ -121,6 +132,6 @@ class Journal:
         return requests
 
     def _announce(self) -> None:
-        if not self.has_work and self._on_work is not None:
+        if not self.has_work and self._carrier is not None:
             self.has_work = True
-            self._on_work()
+            self._carrier.wake()

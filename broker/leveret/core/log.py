@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from leveret.core import chunk
 from leveret.core.batch import Batch, Chunk, LogState, Returned, Settled, StoredLog
+from leveret.core.errors import InternalError
 from leveret.core.journal import Changed, Journal, PageRequest
 from leveret.core.message import NEVER, Entry
 from leveret.core.ranges import Ranges, runs
@@ -114,6 +115,23 @@ class Log(Changed):
             receive([], start)
 
         self.journal.request_page(PageRequest(self.id, start, max_bytes, deliver, fail))
+
+    def read_now(self, start: int, end: int, max_bytes: int) -> list[Entry]:
+        """Every entry in a range that has no gaps. Redis's commands cannot pause for a page."""
+        unsealed = [entry for entry in self._appended if start <= entry.seq < end]
+        found: list[Entry] = []
+        while start < end - len(unsealed):
+            chunks = self.journal.read_now(self.id, start, max_bytes)
+            if not chunks or chunks[0].start > start:
+                raise InternalError(f"entry {start} of log {self.id} is missing from the store")
+            found += [
+                entry
+                for each in chunks
+                for entry in chunk.unpack(each.data)
+                if start <= entry.seq < end
+            ]
+            start = chunks[-1].end
+        return found + unsealed
 
     def _live(self, entries: list[Entry], start: int) -> list[Entry]:
         live: list[Entry] = []

@@ -4,7 +4,7 @@ from typing import Final
 
 from mypy_extensions import mypyc_attr
 
-from leveret.core.properties import Properties
+from leveret.core.properties import NO_PROPERTIES, Properties
 from leveret.core.text import short_string, to_text
 
 # Roughly what the Python objects around a message take, in bytes.
@@ -65,6 +65,13 @@ class Message:
         headers = self.properties.headers()
         headers.set(name, value)
         return self.with_properties(self.properties.replace(headers=headers))
+
+
+NOWHERE: Final = Address(b"\x00\x00")
+
+
+def bare_message(body: bytes) -> Message:
+    return Message(NOWHERE, NO_PROPERTIES, body)
 
 
 @mypyc_attr(acyclic=True)

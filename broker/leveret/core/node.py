@@ -52,6 +52,7 @@ class Node:
         # While there is any alarm, publishers are blocked. Its value is the reason they are given.
         self.alarms: dict[str, str] = {}
         self.name = "rabbit@localhost"
+        self.default_user = "guest"
         self.observer: Observer | None = None
         self.churn: Counter[str] = Counter()
         self.message_sizes = SizeHistogram()

@@ -32,6 +32,7 @@ class Queue(Destination):
         self.owner: object = None
         self.settings = QueueSettings(arguments, Table(), NEVER)
         self.consumers: dict[Consumer, None] = {}
+        self.waiters: list[Callable[[], None]] = []
         self.single_active = arguments.get("x-single-active-consumer") is True
         self.ready = 0
         self.ready_bytes = 0
@@ -49,7 +50,14 @@ class Queue(Destination):
         raise NotImplementedError
 
     def when_available(self, callback: Callable[[], None]) -> None:
-        raise NotImplementedError
+        """Call back once, when there may be a message to get or the queue is gone."""
+        if callback not in self.waiters:
+            self.waiters.append(callback)
+
+    def call_waiters(self) -> None:
+        waiters, self.waiters = self.waiters, []
+        for waiter in waiters:
+            waiter()
 
     def ack(self, entry: Entry) -> None:
         raise NotImplementedError

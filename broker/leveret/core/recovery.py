@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from leveret.core.batch import Record, Snapshot, StoredLog
 from leveret.core.exchange import Exchange
+from leveret.core.keyspace.recovery import recover_keys
 from leveret.core.policies import Policy
 from leveret.core.stream import StreamQueue
 from leveret.core.table import Table
@@ -54,6 +55,7 @@ def recover(vhost: Vhost, snapshot: Snapshot) -> None:
     for (source, kind, name, key, arguments), _ in records["binding"]:
         destination = vhost.queue(name) if kind == "queue" else vhost.exchange(name)
         vhost.bind(vhost.exchange(source), destination, key, _table(arguments))
+    recover_keys(vhost.databases, records, logs, segments)
     vhost.journal.forget_definitions()
 
     for queue in queues:

@@ -27,6 +27,8 @@ class Session:
         self._publishable: dict[str, Exchange] = {}
         self._access_version = vhost.access.version
         self.has_topic_permissions = True
+        self._anything = False
+        self._anything_version = -1
 
     # Permissions.
 
@@ -35,6 +37,19 @@ class Session:
             return True
         permission = self.vhost.access.permissions.get(self.user)
         return permission is not None and allows(getattr(permission, action), name)
+
+    def may_do_anything(self) -> bool:
+        """Cheap enough to ask before every command."""
+        access = self.vhost.access
+        if self._anything_version != access.version:
+            permission = access.permissions.get(self.user or "")
+            self._anything = permission is not None and {
+                permission.configure,
+                permission.write,
+                permission.read,
+            } == {".*"}
+            self._anything_version = access.version
+        return self._anything
 
     def require(self, action: str, kind: str, name: str) -> None:
         if kind == "exchange":

@@ -47,7 +47,7 @@ class Cursor:
 class StreamQueue(Queue):
     def __init__(self, vhost: "Vhost", name: str, arguments: Table) -> None:
         super().__init__(vhost, name, True, False, arguments)
-        self.entries = SegmentedLog(Log(vhost.journal, self.key, 0))
+        self.entries = SegmentedLog(Log(vhost.journal, self.key, 0), vhost.budget)
         self._cursors: dict[Consumer, Cursor] = {}
         # Only what is stored is delivered, so that an offset never names two messages.
         self._visible_end = 0
@@ -57,7 +57,7 @@ class StreamQueue(Queue):
 
     def recover(self, logs: list[StoredLog]) -> None:
         for stored in logs:
-            self.entries = SegmentedLog(Log.recover(self.vhost.journal, stored))
+            self.entries = SegmentedLog(Log.recover(self.vhost.journal, stored), self.vhost.budget)
             self._visible_end = self.entries.end
 
     def recover_segments(self, records: list[Record]) -> None:
@@ -70,7 +70,11 @@ class StreamQueue(Queue):
 
     def put(self, message: Message) -> bool:
         self.counters.publish += 1
-        self.entries.append(message, self.vhost.clock.now(), self.settings.segment_bytes)
+        # Readers search by time, so it must not run backwards, even across a restart.
+        segments, now = self.entries.segments, self.vhost.clock.now()
+        self.entries.append(
+            message, max(now, segments[-1].newest) if segments else now, self.settings.segment_bytes
+        )
         self._apply_retention()
         journal = self.vhost.journal
         if self._awaited_ends and self._awaited_batch == journal.batch_number:
@@ -81,6 +85,9 @@ class StreamQueue(Queue):
             journal.after_commit(self._reveal)
         return True
 
+    def is_all_visible(self) -> bool:
+        return self._visible_end == self.entries.end
+
     def _reveal(self) -> None:
         self._visible_end = self._awaited_ends.pop(0)
         self._tend()
@@ -89,17 +96,18 @@ class StreamQueue(Queue):
         self._apply_retention()
         for cursor in list(self._cursors.values()):
             self._feed(cursor)
+        self.call_waiters()
 
     def _apply_retention(self) -> None:
         entries, settings = self.entries, self.settings
         while len(entries.segments) > 1 and entries.size > settings.max_bytes:
-            entries.drop_oldest_segment()
+            entries.drop_segment(0)
         while entries.segments:
             due = entries.segments[0].newest + settings.max_age
             if due > self.vhost.clock.now():
                 self._timer.fire_by(due)
                 break
-            entries.drop_oldest_segment()
+            entries.drop_segment(0)
         self.ready = entries.end - entries.start()
         self.ready_bytes = entries.body_bytes
 
@@ -163,8 +171,7 @@ class StreamQueue(Queue):
         raise Unsupported(f"queue.purge not supported by stream queues {self.label}")
 
     def clear(self) -> None:
-        while self.entries.segments:
-            self.entries.drop_oldest_segment()
+        self.entries.clear()
         self._apply_retention()
 
     def check_deletable(self, if_unused: bool, if_empty: bool) -> None:
@@ -175,6 +182,7 @@ class StreamQueue(Queue):
         self._cursors.clear()
         self._timer.cancel()
         self.entries.drop()
+        self.call_waiters()
 
     def check_consumer(self, consumer: Consumer, shared_prefetch: bool) -> None:
         super().check_consumer(consumer, shared_prefetch)

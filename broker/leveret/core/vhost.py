@@ -13,11 +13,13 @@ from leveret.core.counters import Counters
 from leveret.core.delayed import DelayedMessages
 from leveret.core.destination import Binding, Destination, describe
 from leveret.core.errors import NotFound
-from leveret.core.exchange import BUILT_IN, DELAYED, Exchange
+from leveret.core.exchange import BRIDGE, BUILT_IN, DELAYED, Exchange
 from leveret.core.journal import Journal, definition_key
+from leveret.core.keyspace.database import DATABASES, Database, Key
 from leveret.core.log import Log
 from leveret.core.message import Message
 from leveret.core.policies import Policies
+from leveret.core.pubsub import BridgeMatcher, PubSub
 from leveret.core.queue import Queue
 from leveret.core.quorum import QuorumQueue
 from leveret.core.router import Router, Unroutable
@@ -56,6 +58,27 @@ class Vhost:
             self.exchanges[exchange_name] = Exchange(
                 name, exchange_name, exchange_type, True, False, internal, Table()
             )
+        self.databases = [Database(number, clock, journal, budget) for number in range(DATABASES)]
+        self.pubsub = PubSub(name)
+        self.exchanges[BRIDGE].matcher = BridgeMatcher(self.pubsub)
+        self.serves_redis = False
+
+    def listed_exchanges(self) -> list[Exchange]:
+        """Tools that expect RabbitMQ's exchanges do not see the bridge until it is in use."""
+        bridge = self.exchanges[BRIDGE]
+        hidden = None if self.serves_redis or bridge.bindings or bridge.incoming else bridge
+        return [
+            self.exchanges[name]
+            for name in sorted(self.exchanges)
+            if self.exchanges[name] is not hidden
+        ]
+
+    def keys(self) -> list[Key]:
+        return [key for database in self.databases for key in database.keys.values()]
+
+    def flush_keys(self) -> None:
+        for database in self.databases:
+            database.flush()
 
     def save(self) -> None:
         """Store the description, tags, default queue type and limits."""
@@ -186,6 +209,7 @@ class Vhost:
             queue.close()
 
     def destroy(self) -> None:
+        self.flush_keys()
         for queue in list(self.queues.values()):
             self.delete_queue(queue)
         for exchange in list(self.exchanges.values()):

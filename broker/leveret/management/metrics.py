@@ -15,7 +15,8 @@ from leveret.core.queue import Queue
 from leveret.core.text import to_bytes
 from leveret.management.slices import sliced
 from leveret.management.views import erlang, totals
-from leveret.management.views.node import file_handles, uptime_seconds
+from leveret.management.views.node import add_up, file_handles, uptime_seconds
+from leveret.management.views.redis import summarise
 from leveret.operations.host import Host
 from leveret.version import RABBITMQ_VERSION, VERSION
 
@@ -68,6 +69,7 @@ async def scrape(host: Host, request: web.Request) -> web.Response:
     else:
         census = await totals.take_census(node)
         metrics += [*_resources(host), *_objects(node, census), *await _traffic(node, census)]
+        metrics += _redis(node)
         if endpoint == "per-object" or host.config.per_object_metrics:
             metrics += await _per_queue("queue", list(QUEUE_GAUGES), node.queues())
         else:
@@ -141,6 +143,16 @@ def _objects(node: Node, census: totals.Census) -> Iterator[Metric]:
     churn = totals.churn(node)
     for name, source in CHURN.items():
         yield _counter(name, churn[source])
+
+
+def _redis(node: Node) -> list[Metric]:
+    summaries = [
+        summarise(vhost) for vhost in node.vhosts.values() if vhost.serves_redis or vhost.keys()
+    ]
+    return [
+        GaugeMetricFamily(f"leveret_redis_{name}", name.replace("_", " ").capitalize(), total)
+        for name, total in add_up(summaries).items()
+    ]
 
 
 async def _traffic(node: Node, census: totals.Census) -> list[Metric]:

@@ -139,6 +139,7 @@ class Controls:
             for exchange in vhost.exchanges.values():
                 if exchange.delayed:
                     exchange.delayed.clear()
+            vhost.flush_keys()
             vhost.router.unroutable.clear()
         self.all, self.unroutable, self._nacks = Record(), Record(), 0
         self.block(None)

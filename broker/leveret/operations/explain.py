@@ -74,6 +74,8 @@ def explain(vhost: Vhost, message: Message) -> Explanation:
                     pending.append(destination)
                 elif destination.kind == "queue":
                     found.queues.append(destination.name)
+                elif destination is vhost.pubsub:
+                    found.notes.append("Redis subscribers get it")
                 else:
                     found.notes.append(f"exchange {exchange.name!r} holds it for its delay")
     return found

@@ -41,7 +41,8 @@ def publish(node: Node, session: Session, message: Message) -> bool:
             f"message size {len(message.body)} is larger than configured max size {limit}"
         )
     exchange = session.exchange_for_publish(message.address.exchange)
-    message = review(message, node.users.get(session.user or ""), None)
+    if message.properties.needs_review:
+        message = review(message, node.users.get(session.user or ""), None)
     session.require_topics(exchange, message.address)
     destinations = vhost.router.route(exchange, message)
     counters = node.past_traffic[vhost.name]

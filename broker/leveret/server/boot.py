@@ -20,7 +20,7 @@ def read_definitions(config: Config) -> list[tuple[str, Json]]:
 
 
 def populate(node: Node, config: Config, definitions: list[tuple[str, Json]]) -> None:
-    node.name = config.node_name
+    node.name, node.default_user = config.node_name, config.default_user
     if not node.seeded:
         _seed(
             node, config, {section for _, each in definitions for section in each if each[section]}
@@ -31,9 +31,15 @@ def populate(node: Node, config: Config, definitions: list[tuple[str, Json]]) ->
         except BrokerError as error:
             raise StartupError(f"{source}: {error}") from None
     if not node.seeded:
-        for vhost in node.vhosts.values() if config.keep_default_user else ():
+        for vhost in node.vhosts.values() if config.embedded else ():
             vhost.access.grant(Permission(config.default_user, *config.default_permissions))
         node.mark_seeded()
+    if (
+        "resp" in config.listeners
+        and not config.embedded
+        and (redis_vhost := node.vhosts.get(config.redis_vhost or config.default_vhost))
+    ):
+        redis_vhost.serves_redis = True
     if config.cluster_name:
         node.set_parameter("cluster_name", config.cluster_name)
 
@@ -45,7 +51,7 @@ def _seed(node: Node, config: Config, sections: set[str]) -> None:
         vhost = checked_name(config.default_vhost, "default_vhost")
     except BrokerError as error:
         raise StartupError(str(error)) from None
-    if config.keep_default_user or "users" not in sections:
+    if config.embedded or "users" not in sections:
         node.seed(
             user, config.default_password, config.default_tags, vhost, config.default_permissions
         )

@@ -10,16 +10,19 @@ from typing import cast
 
 from leveret.amqp.connection import Connection
 from leveret.amqp.methods import HANDLERS
-from leveret.amqp.outbox import Flusher
 from leveret.config.model import Config
+from leveret.core.clients import Client
 from leveret.core.node import Node
 from leveret.operations.controls import Controls
+from leveret.resp.commands import COMMANDS
+from leveret.resp.connection import RespConnection
 from leveret.server import boot, sockets
 from leveret.server.loop import ClockDriver
 from leveret.server.resources import Resources
 from leveret.server.storage import Storage
 from leveret.server.tls import build_context
 from leveret.server.web import Web
+from leveret.wire.outbox import Flusher
 
 CATCH_UP_TURNS = 200
 SHUTDOWN = "broker forced connection closure with reason 'shutdown'"
@@ -130,9 +133,7 @@ class Server:
             context = (
                 build_context(protocol, config.tls[protocol]) if protocol in config.tls else None
             )
-            accept = (
-                self._accept if protocol.startswith("amqp") else partial(self.web.accept, protocol)
-            )
+            accept = partial(self._accept, protocol)
             for listening in group:
                 listener = await self._loop.create_server(
                     accept,
@@ -146,13 +147,22 @@ class Server:
                 self._listeners.append(listener)
                 log.info("listening for %s on %s", protocol, sockets.describe(listening))
         if config.control_dir and (control := sockets.bind_control(config.control_dir)):
-            accept = partial(self.web.accept, "control")
+            accept = partial(self._accept, "control")
             self._listeners.append(await self._loop.create_unix_server(accept, sock=control))
 
-    def _accept(self) -> asyncio.BaseProtocol:
+    def _accept(self, protocol: str) -> asyncio.BaseProtocol:
+        if not protocol.startswith(("amqp", "resp")):
+            return self.web.accept(protocol)
         if not self._serving:
             return _Refusal()
-        connection = Connection(self.node, self._loop, self._flusher, HANDLERS, self.watchers)
+        connection: object
+        if protocol == "resp":
+            vhost = self.config.redis_vhost or self.config.default_vhost
+            connection = RespConnection(
+                self.node, self._loop, self._flusher, COMMANDS, self.watchers, vhost
+            )
+        else:
+            connection = Connection(self.node, self._loop, self._flusher, HANDLERS, self.watchers)
         return cast("asyncio.Protocol", connection)
 
     async def _see_clients_off(self) -> None:
@@ -176,8 +186,8 @@ class _Refusal(asyncio.Protocol):
         transport.close()
 
 
-def _has_input(client: object) -> bool:
-    if not isinstance(client, Connection) or client.paused or client.transport.is_closing():
+def _has_input(client: Client) -> bool:
+    if not client.is_reading():
         return False
     with selectors.DefaultSelector() as selector:
         selector.register(client.transport.get_extra_info("socket").fileno(), selectors.EVENT_READ)

@@ -23,4 +23,7 @@ class Store(Protocol):
     async def read(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
         """Chunks from the one that reaches `start`, until they add up to `max_bytes`."""
 
+    def read_now(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
+        """The same, blocking the event loop."""
+
     async def close(self) -> None: ...

@@ -4,7 +4,8 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from leveret.core.batch import Batch
+from leveret.core.batch import Batch, Chunk
+from leveret.core.errors import InternalError
 from leveret.core.journal import Journal, PageRequest
 from leveret.store.base import Damaged, Store, Unavailable
 
@@ -27,9 +28,22 @@ class Committer:
         self._on_activity = on_activity
         self._work = asyncio.Event()
         self._stopping = False
+        self._in_flight: list[Chunk] = []
         self.busy = False
-        self.journal = Journal(self._work.set)
+        self.journal = Journal(self)
         self._task = asyncio.create_task(self._commit_forever())
+
+    def wake(self) -> None:
+        self._work.set()
+
+    def read_now(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
+        for chunk in self._in_flight:
+            if chunk.log == log and chunk.start <= start < chunk.end:
+                return [chunk]
+        try:
+            return self._store.read_now(log, start, max_bytes)
+        except (Unavailable, Damaged) as error:
+            raise InternalError(f"cannot read from the store: {error}") from None
 
     def is_reading(self) -> bool:
         return self.journal.pages_awaited > 0
@@ -50,10 +64,10 @@ class Committer:
             self._work.clear()
             self.busy = True
             batch, waiters = journal.seal()
-            requests = journal.take_page_requests()
+            requests, self._in_flight = journal.take_page_requests(), batch.chunks
             if not await self._commit(batch, requests):
                 return
-            del batch  # Its chunks should not stay in memory while the broker is idle.
+            self._in_flight.clear()
             journal.mark_committed()
             for waiter in waiters:
                 _call(waiter)

@@ -54,6 +54,11 @@ class SqliteStore:
     async def read(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
         return await self._run(self._database.read, log, start, max_bytes)
 
+    def read_now(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
+        return self._thread.submit(
+            _translating_errors, self._database.read, log, start, max_bytes
+        ).result()
+
     async def close(self) -> None:
         if self._tidier:
             self._tidier.cancel()
@@ -79,16 +84,19 @@ class SqliteStore:
                 log.debug("cannot give space back yet: %s", error)
 
     async def _run(self, function: Callable[..., T], *arguments: object) -> T:
-        try:
-            return await asyncio.get_running_loop().run_in_executor(
-                self._thread, function, *arguments
-            )
-        except sqlite3.Error as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code == sqlite3.SQLITE_BUSY:
-                raise Unavailable("another broker is using this data folder") from None
-            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-                raise Damaged(str(error)) from None
-            raise Unavailable(
-                f"{error} ({getattr(error, 'sqlite_errorname', 'no code')})"
-            ) from None
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(
+            self._thread, lambda: _translating_errors(function, *arguments)
+        )
+
+
+def _translating_errors(function: Callable[..., T], *arguments: object) -> T:
+    try:
+        return function(*arguments)
+    except sqlite3.Error as error:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_BUSY:
+            raise Unavailable("another broker is using this data folder") from None
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise Damaged(str(error)) from None
+        raise Unavailable(f"{error} ({getattr(error, 'sqlite_errorname', 'no code')})") from None

@@ -41,8 +41,8 @@ class Broker:
         definitions: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     ) -> None:
         """`definitions` is in RabbitMQ's format: a JSON file, a folder of them, or a dict."""
-        listeners = {protocol: [Endpoint(0)] for protocol in ("amqp", "http")}
-        self._config = Config(HOST, listeners, farewell_seconds=0.005, keep_default_user=True)
+        listeners = {protocol: [Endpoint(0)] for protocol in ("amqp", "http", "resp")}
+        self._config = Config(HOST, listeners, farewell_seconds=0.005, embedded=True)
         self._config.data_dir = None if data_dir is None else Path(data_dir)
         if definitions is not None:
             self._config.definitions = [
@@ -98,6 +98,10 @@ class Broker:
     def http_url(self) -> str:
         """The management API and page. Log in as guest, with the password guest."""
         return f"http://{HOST}:{self._port('http')}"
+
+    @property
+    def redis_url(self) -> str:
+        return f"redis://{HOST}:{self._port('resp')}"
 
     # Messages.
 

@@ -8,6 +8,7 @@ import { exchangeList, exchangePage } from "./exchanges.js";
 import { forgetUpdates } from "./live.js";
 import { overview } from "./overview.js";
 import { queueList, queuePage } from "./queues.js";
+import { redis } from "./redis.js";
 import { topology } from "./topology.js";
 import { address, card, field, form } from "./widgets.js";
 
@@ -16,6 +17,7 @@ const VIEWS = {
   queues: { list: queueList, one: queuePage },
   exchanges: { list: exchangeList, one: exchangePage },
   topology: { list: topology },
+  redis: { list: redis },
   connections: { list: connections },
   policies: { list: policies },
   users: { list: users, administrators: true },

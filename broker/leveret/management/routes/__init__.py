@@ -10,6 +10,7 @@ from leveret.management.routes import (
     overview,
     policies,
     queues,
+    redis,
     users,
     vhosts,
 )
@@ -18,7 +19,7 @@ ROUTES = [
     route
     for module in (
         bindings, clients, definitions, exchanges, health, messages, overview, policies, queues,
-        users, vhosts,
+        redis, users, vhosts,
     )
     for route in module.routes
 ]  # fmt: skip

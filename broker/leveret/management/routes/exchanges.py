@@ -9,11 +9,7 @@ routes = Routes()
 
 @routes.on("GET", "/exchanges", "/exchanges/{vhost}")
 async def list_exchanges(call: Call) -> object:
-    pairs = [
-        (vhost, vhost.exchanges[name])
-        for vhost in call.vhosts()
-        for name in sorted(vhost.exchanges)
-    ]
+    pairs = [(vhost, exchange) for vhost in call.vhosts() for exchange in vhost.listed_exchanges()]
     return await list_objects(
         call, pairs, lambda pair: show_exchange(call, *pair), {"name": lambda pair: pair[1].name}
     )

@@ -34,7 +34,7 @@ async def overview(call: Call) -> object:
             "connections": len(connections),
             "channels": sum(len(each.channels) for each in connections),
             "consumers": sum(len(queue.consumers) for queue in queues),
-            "exchanges": sum(len(vhost.exchanges) for vhost in vhosts),
+            "exchanges": sum(len(vhost.listed_exchanges()) for vhost in vhosts),
             "queues": len(queues),
         },
     }

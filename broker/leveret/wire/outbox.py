@@ -5,14 +5,14 @@ from collections import deque
 from collections.abc import Callable
 from typing import Final
 
-from leveret.amqp import frames
 from leveret.core.journal import Journal
-from leveret.core.message import Message
 
 # Deliveries stop at this much in one turn, so a deep backlog goes out in slices.
 TURN_BYTES: Final = 512 * 1024
 # A body of this size is written from where it lies, not copied into a larger buffer.
 VIEW_BYTES: Final = 32 * 1024
+# A client that has left this much unread may not ask for more.
+FLOOD_BYTES: Final = 32 * 1024 * 1024
 
 
 class Flusher:
@@ -76,6 +76,13 @@ class Outbox:
         if not self._scheduled:
             self._schedule()
 
+    def is_flooded(self) -> bool:
+        if self.has_room:
+            return False
+        return self.size > FLOOD_BYTES or (
+            self._socket_full and self.transport.get_write_buffer_size() > FLOOD_BYTES
+        )
+
     def set_socket_full(self, full: bool) -> None:
         self._socket_full = full
         if full:
@@ -126,52 +133,3 @@ class Outbox:
             self.transport.writelines(parts)
         else:
             self._write(b"".join(parts))
-
-
-class ContentWriter:
-    """Writes one channel's header and body frames, reusing their heads while sizes repeat."""
-
-    def __init__(self, outbox: Outbox, channel: int, frame_max: int) -> None:
-        self._outbox = outbox
-        self._channel = channel
-        self._room = frame_max - frames.OVERHEAD
-        self._properties_size = -1
-        self._body_size = -1
-        self._header_head = b""
-        self._body_head = b""
-
-    def write(self, message: Message, method_size: int) -> None:
-        """Follows a method frame that is in the outbox already, all but its last byte."""
-        outbox, properties, body = self._outbox, message.properties.raw, message.body
-        size = len(body)
-        if size != self._body_size or len(properties) != self._properties_size:
-            self._prepare(len(properties), size)
-        parts = outbox.parts
-        parts.append(self._header_head)
-        parts.append(properties)
-        if size >= VIEW_BYTES or size > self._room:
-            self._write_large(body)
-        elif size:
-            parts.append(self._body_head)
-            parts.append(body)
-        parts.append(frames.END)
-        outbox.added(method_size + len(properties) + size + 29)
-
-    def _prepare(self, properties_size: int, body_size: int) -> None:
-        self._header_head = frames.pack_header_head(
-            frames.FRAME_END, frames.HEADER, self._channel, 12 + properties_size,
-            frames.BASIC_CLASS, 0, body_size,
-        )  # fmt: skip
-        if body_size != self._body_size:
-            self._body_head = self._head_for(body_size)
-        self._properties_size, self._body_size = properties_size, body_size
-
-    def _head_for(self, size: int) -> bytes:
-        return frames.pack_body_head(frames.FRAME_END, frames.BODY, self._channel, size)
-
-    def _write_large(self, body: bytes) -> None:
-        view = memoryview(body)
-        for start in range(0, len(body), self._room):
-            piece = view[start : start + self._room]
-            self._outbox.parts.append(self._head_for(len(piece)))
-            self._outbox.add_view(piece)

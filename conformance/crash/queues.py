@@ -1,22 +1,12 @@
-"""Kills the broker with SIGKILL at random moments under load, and audits what it kept.
+"""Load on AMQP queues, and their audit."""
 
-After every kill: nothing confirmed is lost, nothing is invented or damaged, order is kept, what was
-delivered is marked redelivered, and no transaction or dead-letter move is half done.
-"""
-
-import argparse
 import asyncio
 import itertools
-import logging
-import random
-import sys
-import tempfile
 from collections import Counter
-from dataclasses import dataclass, field
 
 import aio_pika
 
-from conformance.process import BrokerProcess
+from conformance.crash.ledger import AUDIT_LIMIT, Ledger, body_for, require
 
 QUEUES = {
     "classic": {},
@@ -31,59 +21,18 @@ QUEUES = {
 PUBLISHED = ("classic", "quorum", "backlog", "rejected", "inbox")
 # Where a message that has left one of these queues must be found: how many copies in each.
 MOVES = {"rejected": {"dead": 1}, "inbox": {"left": 2, "right": 1}}
-AUDIT_LIMIT = 3000
 
 
-def body_for(number):
-    size = random.Random(number).choice([10, 10, 10, 200, 1000, 5000, 5000, 20_000, 150_000])
-    return (b"%d," % number * size)[:size]
-
-
-@dataclass
-class Ledger:
-    """What the clients know about the messages of one queue."""
-
-    sent: set = field(default_factory=set)
-    confirmed: set = field(default_factory=set)
-    delivered: set = field(default_factory=set)
-    released: set = field(default_factory=set)  # Acked or rejected: it may be gone.
-    committed: set = field(default_factory=set)  # Moved by a transaction: it must be gone.
-
-
-class Violation(AssertionError):
-    pass
-
-
-def require(wrong, complaint):
-    if wrong:
-        raise Violation(f"{complaint}: {sorted(wrong)[:10]}")
-
-
-class Harness:
-    def __init__(self, seed, folder):
-        self.random = random.Random(seed)
-        self.folder = folder
+class Queues:
+    def __init__(self, luck, totals):
+        self.random, self.totals = luck, totals
         self.ledgers = {name: Ledger() for name in PUBLISHED}
         self.numbers = itertools.count()
-        self.totals = Counter()
 
-    async def round(self):
-        broker = BrokerProcess("--data-dir", self.folder)
-        try:
-            await self.audit(broker.url)
-            work = [self.publish(broker.url, name) for name in PUBLISHED]
-            work += [self.consume(broker.url, name) for name in ("classic", "quorum", "rejected")]
-            tasks = [asyncio.create_task(each) for each in [*work, self.transact(broker.url)]]
-            done, _ = await asyncio.wait(tasks, timeout=self.random.uniform(0.1, 0.8))
-            for task in done:
-                task.result()
-        finally:
-            broker.kill()
-        await asyncio.wait(tasks, timeout=0.1)  # Replies that were on their way still count.
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        require([line for line in broker.lines if "[ERROR]" in line], "the broker logged errors")
+    def work(self, url):
+        work = [self.publish(url, name) for name in PUBLISHED]
+        work += [self.consume(url, name) for name in ("classic", "quorum", "rejected")]
+        return [*work, self.transact(url)]
 
     async def send(self, channel, queue, number, mode=2):
         message = aio_pika.Message(body_for(number), message_id=str(number), delivery_mode=mode)
@@ -190,30 +139,3 @@ class Harness:
             gone = (ledger.confirmed | ledger.committed) - present
             others = {number for other in MOVES[name] for number in numbers[other]}
             require([n for n in gone | others if counts[n] != copies], f"{target}: half a move")
-
-
-async def run(seed, kills):
-    with tempfile.TemporaryDirectory() as folder:
-        harness = Harness(seed, folder)
-        for _ in range(kills):
-            await harness.round()
-        with BrokerProcess("--data-dir", folder) as broker:
-            await harness.audit(broker.url)
-    return harness.totals
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
-    logging.disable()  # The clients complain of every kill.
-    totals = asyncio.run(run(options.seed, options.kills))
-    print(
-        f"{options.kills} kills, {totals['confirmed']} confirmed messages, "
-        f"{totals['transactions']} transactions: no violation"
-    )
-
-
-if __name__ == "__main__":
-    sys.exit(main())

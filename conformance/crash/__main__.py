@@ -1,0 +1,62 @@
+"""Kills the broker with SIGKILL at random moments under load, and audits what it kept.
+
+After every kill: nothing confirmed is lost, nothing is invented or damaged, order is kept, what was
+delivered is marked redelivered, and no transaction or dead-letter move is half done.
+"""
+
+import argparse
+import asyncio
+import logging
+import random
+import sys
+import tempfile
+from collections import Counter
+
+from conformance.crash.keys import Keys
+from conformance.crash.ledger import require
+from conformance.crash.queues import Queues
+from conformance.process import BrokerProcess
+
+
+async def load_until_killed(broker, work, seconds):
+    tasks = [asyncio.create_task(each) for each in work]
+    done, _ = await asyncio.wait(tasks, timeout=seconds)
+    for task in done:
+        task.result()
+    broker.kill()
+    await asyncio.wait(tasks, timeout=0.1)  # Replies that were on their way still count.
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def run(seed, kills):
+    luck, totals = random.Random(seed), Counter()
+    queues, keys = Queues(luck, totals), Keys(luck, totals)
+    with tempfile.TemporaryDirectory() as folder:
+        for kills_left in range(kills, -1, -1):
+            with BrokerProcess("--data-dir", folder, "--redis-port", 0) as broker:
+                await queues.audit(broker.url)
+                await keys.audit(broker.redis_url)
+                if kills_left:
+                    work = queues.work(broker.url) + keys.work(broker.redis_url)
+                    await load_until_killed(broker, work, luck.uniform(0.1, 0.8))
+            require([line for line in broker.lines if "[ERROR]" in line], "errors were logged")
+    return totals
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    logging.disable()  # The clients complain of every kill.
+    totals = asyncio.run(run(options.seed, options.kills))
+    print(
+        f"{options.kills} kills, {totals['confirmed']} confirmed messages, "
+        f"{totals['transactions']} transactions, {totals['redis']} Redis writes: no violation"
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,150 @@
+import random
+import select
+
+import pytest
+import redis
+
+from leveret import Broker
+from leveret.core.budget import Budget
+from tests.helpers import Api, Gate, connect_redis
+
+
+@pytest.fixture
+def paging(tmp_path, monkeypatch):
+    """A broker that keeps one page in memory."""
+
+    def small_budget():
+        budget = Budget()
+        budget.cache_limit = 1
+        return budget
+
+    monkeypatch.setattr("leveret.core.node.Budget", small_budget)
+    with Broker(data_dir=tmp_path) as broker:
+        yield broker
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_paged_list_agrees_with_a_list_through_random_work(paging, seed):
+    luck, client, model = random.Random(seed), connect_redis(paging), []
+
+    def item():
+        return b"%d" % luck.randrange(40) * luck.choice([1, 1, 9000])
+
+    for _ in range(150):
+        action = luck.choice(
+            ["lpush", "rpush", "lpop", "rpop", "lrem", "lset", "linsert", "ltrim", "restart"]
+            if model
+            else ["rpush"]
+        )
+        count, index = luck.randint(1, 60), luck.randrange(len(model) or 1)
+        if action in ("lpush", "rpush"):
+            items = [item() for _ in range(count * 2)]
+            getattr(client, action)("q", *items)
+            model = items[::-1] + model if action == "lpush" else model + items
+        elif action == "lpop":
+            assert client.lpop("q", count) == model[:count]
+            model = model[count:]
+        elif action == "rpop":
+            assert client.rpop("q", count) == model[: -count - 1 : -1]
+            model = model[:-count]
+        elif action == "lrem":
+            client.lrem("q", 0, doomed := model[index])
+            model = [each for each in model if each != doomed]
+        elif action == "lset":
+            model[index] = item()
+            client.lset("q", index, model[index])
+        elif action == "linsert":
+            pivot, transaction = model[index], client.pipeline()
+            for new in (item() for _ in range(count)):
+                transaction.linsert("q", "BEFORE", pivot, new)
+                model.insert(model.index(pivot), new)
+            transaction.execute()
+        elif action == "ltrim":
+            client.ltrim("q", count, -count)
+            model = model[count : max(0, len(model) - count + 1)]
+        else:
+            paging.restart()
+            client = connect_redis(paging)
+        assert client.lrange("q", index, index + 5) == model[index : index + 6]
+    assert client.lrange("q", 0, -1) == model
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_paged_stream_agrees_with_a_dict_through_random_work(paging, seed):
+    luck, client, model = random.Random(seed), connect_redis(paging), {}
+    for _ in range(80):
+        action = luck.choice(["add", "add", "delete", "trim", "restart"] if model else ["add"])
+        if action == "add":
+            entries, transaction = (
+                [{b"f": luck.randbytes(luck.choice([5, 5000]))} for _ in range(30)],
+                client.pipeline(),
+            )
+            for fields in entries:
+                transaction.xadd("s", fields)
+            *ids, newest = transaction.xrevrange("s", count=30).execute()
+            model |= zip(ids, entries, strict=True)
+            assert newest == list(model.items())[:-31:-1]
+        elif action == "delete":
+            doomed = list(model)[luck.randrange(len(model)) :][: luck.randint(1, 25)]
+            assert client.xdel("s", *doomed) == len(doomed)
+            model = {key: fields for key, fields in model.items() if key not in doomed}
+        elif action == "trim":
+            client.xtrim("s", maxlen=max(0, len(model) - 20), approximate=False)
+            model = dict(list(model.items())[20:])
+        else:
+            paging.restart()
+            client = connect_redis(paging)
+        assert client.xlen("s") == len(model)
+    assert client.xrange("s") == list(model.items())
+
+
+def test_groups_renames_and_expiry_survive_a_restart_and_follow_the_clock(either):
+    client = connect_redis(either, db=3)
+    client.xgroup_create("old", "g", mkstream=True)
+    entry_id = client.xadd("old", {"f": "v"})
+    client.xreadgroup("g", "ann", {"old": ">"})
+    client.rename("old", "s")
+    client.expire("s", 7200)
+    before = client.xinfo_groups("s")
+    either.restart()
+    client = connect_redis(either, db=3)
+    assert client.xinfo_groups("s") == before
+    assert client.xautoclaim("s", "g", "bob", 3_600_000, justid=True) == []
+    either.advance(3600)
+    assert client.xautoclaim("s", "g", "bob", 3_600_000, justid=True) == [entry_id]
+    either.advance(3600)
+    either.restart()
+    assert connect_redis(either, db=3).keys() == []
+
+
+@pytest.mark.parametrize(
+    "command", ["RPUSH q x", "LPOP q", "XADD s * f v", "RPUSH amqp:q x", "PUBLISH key x"]
+)
+def test_write_is_not_answered_before_its_commit_returns(disk, monkeypatch, command):
+    Api(disk).post(
+        "definitions",
+        queues=[{"name": "q"}],
+        bindings=[{"source": "amq.redis", "destination": "q", "routing_key": "key"}],
+    )
+    gate, witness = Gate(monkeypatch), connect_redis(disk)
+    witness.rpush("q", "first")
+    writer = connect_redis(disk).connection_pool.get_connection()
+    gate.open.clear()
+    gate.reached.clear()
+    writer.send_command(*command.split())
+    assert gate.reached.wait(30)
+    for _ in range(20):
+        witness.ping()
+    early = select.select([writer._sock], [], [], 0)[0]
+    gate.open.set()
+    assert not early
+    assert writer.read_response() is not None
+
+
+def test_alarm_refuses_growth_and_still_serves_pops(leveret):
+    client = connect_redis(leveret)
+    client.rpush("q", "x")
+    leveret.block()
+    with pytest.raises(redis.exceptions.OutOfMemoryError, match="blocked by a test"):
+        client.rpush("q", "y")
+    assert client.lpop("q") == b"x"

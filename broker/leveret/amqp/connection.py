@@ -53,9 +53,7 @@ class Connection(FrameReader):
         loop: AbstractEventLoop,
         flusher: Flusher,
         handlers: Handlers,
-        watchers: list[Callable[[], None]],
     ) -> None:
-        """`watchers` are called whenever the client may have changed something."""
         super().__init__(node.tuning.frame_max)
         self.node = node
         self.loop = loop
@@ -65,7 +63,6 @@ class Connection(FrameReader):
         self.bytes_received = 0
         self.closing = False
         self.told_blocked = False
-        self._watchers = watchers
         self._flusher = flusher
         self._handlers = handlers
         self._greeting: bytes | None = b""
@@ -125,6 +122,7 @@ class Connection(FrameReader):
         """With None, go on from a pause."""
         if self._deaf:
             return
+        self._flusher.begin_read()
         try:
             if data is None:
                 self.unpause()
@@ -139,8 +137,7 @@ class Connection(FrameReader):
             self._confirming = []
         if self.paused and not self.transport.is_closing():
             self.transport.pause_reading()
-        for watcher in self._watchers:
-            watcher()
+        self._flusher.end_read()
 
     def resume(self) -> None:
         """Offer the waiting frame again, outside whatever call has made way for it."""
@@ -380,8 +377,7 @@ class Connection(FrameReader):
             self.session = None
             self.node.churn["connection_closed"] += 1
             log.debug("%s: closed", self.handshake.name)
-        for watcher in self._watchers:
-            watcher()
+        self._flusher.notify()
 
 
 def _method(method_id: int) -> codec.Method:

@@ -103,6 +103,9 @@ class Journal:
     def holds_replies(self) -> bool:
         return self._awaited > self._committed
 
+    def waiting(self) -> int:
+        return len(self._waiters)
+
     def is_behind(self) -> bool:
         return self.unwritten > MAX_UNWRITTEN
 

@@ -2,7 +2,6 @@
 
 import logging
 from asyncio import AbstractEventLoop, BaseTransport, TimerHandle, Transport
-from collections.abc import Callable
 from typing import Any, Final, cast
 
 from leveret.core.clients import ConnectionView
@@ -36,13 +35,11 @@ class RespConnection(Client):
         loop: AbstractEventLoop,
         flusher: Flusher,
         commands: Table,
-        watchers: list[Callable[[], None]],
         vhost_name: str,
     ) -> None:
         super().__init__(node, commands, vhost_name)
         self._loop = loop
         self._flusher = flusher
-        self._watchers = watchers
         self._parser = Parser(BEFORE_LOGIN_BYTES, BEFORE_LOGIN_BYTES)
         self._connected_at = node.clock.now()
         self._received = 0
@@ -94,6 +91,7 @@ class RespConnection(Client):
 
     def _serve(self) -> None:
         parser, tuning = self._parser, self.node.tuning
+        self._flusher.begin_read()
         try:
             while self.blocked is None and not self._closing and not self._must_wait():
                 if self.session is not None:
@@ -117,8 +115,7 @@ class RespConnection(Client):
         if pause != self._paused and not self.transport.is_closing():
             self._paused = pause
             (self.transport.pause_reading if pause else self.transport.resume_reading)()
-        for watcher in self._watchers:
-            watcher()
+        self._flusher.end_read()
 
     def _must_wait(self) -> bool:
         """For the client to read its replies, or for the store to catch up."""

@@ -11,7 +11,9 @@ from pathlib import Path
 from leveret.amqp import channel
 from leveret.config.model import Config
 from leveret.core.errors import StartupError
+from leveret.server.allocator import reuse_large_blocks
 from leveret.server.loop import new_loop
+from leveret.server.polling import Poller
 from leveret.server.server import Server
 from leveret.version import VERSION
 
@@ -30,6 +32,7 @@ def run(config: Config) -> None:
     sys.setswitchinterval(0.0005)
     # Messages form no cycles, so the collector need not walk through them so often.
     gc.set_threshold(100_000, 20, 100)
+    reuse_large_blocks()
     with asyncio.Runner(loop_factory=new_loop) as runner:
         runner.run(_serve(config))
 
@@ -43,6 +46,8 @@ async def _serve(config: Config) -> None:
     _allow_many_sockets()
     server = Server(config)
     await server.start()
+    if _usable_cores() > 1:  # With one, polling would only keep the client from running.
+        server.watchers.append(Poller(server.storage.is_busy).note_activity)
     build = "plain Python" if str(channel.__file__).endswith(".py") else "compiled"
     log.info("Leveret %s (%s) on Python %s", VERSION, build, sys.version.split()[0])
     if config.data_dir:
@@ -60,6 +65,10 @@ async def _serve(config: Config) -> None:
     await stopping.wait()
     await server.stop()
     log.info("stopped")
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _write_pid(path: Path) -> None:

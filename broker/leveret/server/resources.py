@@ -1,15 +1,14 @@
 """Watches memory and disk, and raises the alarms that block publishers."""
 
 import asyncio
-import ctypes
 import shutil
-import sys
 from pathlib import Path
 
 import psutil
 
 from leveret.config.model import Config
 from leveret.operations.host import Host
+from leveret.server.allocator import return_freed_memory
 
 CHECK_SECONDS = 0.1
 CGROUP_LIMITS = (
@@ -46,7 +45,7 @@ class Resources:
         self.stop()
         self._handle = asyncio.get_running_loop().call_later(CHECK_SECONDS, self.check)
         if "memory" in self._host.node.alarms:
-            _return_freed_memory()
+            return_freed_memory()  # Or the alarm would stay on after a drain.
         low_memory = self.memory_used() > self.memory_limit
         self._host.node.set_alarm("memory", "low on memory" if low_memory else None)
         if self._folder and self._folder.exists():
@@ -56,9 +55,3 @@ class Resources:
     def stop(self) -> None:
         if self._handle:
             self._handle.cancel()
-
-
-def _return_freed_memory() -> None:
-    """glibc keeps freed memory for itself, which would leave the alarm on after a drain."""
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
-        libc.malloc_trim(0)

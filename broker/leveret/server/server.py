@@ -43,9 +43,9 @@ class Server:
         self.resources = Resources(self, config)
         self._loop = asyncio.get_running_loop()
         self.started_at = self._loop.time()
-        self._flusher = Flusher(self._loop)
+        self._flusher = Flusher(self._loop, self.watchers)
         self._listeners: list[asyncio.AbstractServer] = []
-        self._storage = Storage(config.data_dir, self.notify)
+        self.storage = Storage(config.data_dir, self.notify)
         self._driver = ClockDriver(self.notify)
         self._serving = False
 
@@ -57,7 +57,7 @@ class Server:
             await self._boot()
             await self._listen()
         except BaseException:
-            await self._storage.close(keep_changes=False)
+            await self.storage.close(keep_changes=False)
             await self.stop()
             raise
 
@@ -69,14 +69,14 @@ class Server:
         await self.web.stop()
         await self._see_clients_off()
         self._driver.stop()
-        await self._storage.close()
+        await self.storage.close()
 
     async def restart(self) -> None:
         """Keep the ports, and what a broker with a store would keep."""
         await self.catch_up()
         await self._see_clients_off()
         if self.config.data_dir:
-            await self._storage.close()
+            await self.storage.close()
             self._driver.clock.cancel_all()
             await self._boot()
         else:
@@ -89,14 +89,13 @@ class Server:
         return int(self.sockets[protocol][0].getsockname()[1])
 
     def notify(self) -> None:
-        for watcher in self.watchers:
-            watcher()
+        self._flusher.notify()
 
     async def stored(self) -> None:
-        await self._storage.stored()
+        await self.storage.stored()
 
     async def paged_in(self) -> None:
-        await self._storage.paged_in()
+        await self.storage.paged_in()
 
     async def catch_up(self) -> None:
         """What has left a client is then in its queue. A busy client cannot stall this."""
@@ -113,10 +112,10 @@ class Server:
                 self.sockets.setdefault(protocol, []).extend(bound)
 
     async def _boot(self) -> None:
-        snapshots = await self._storage.open()
-        self.node = node = Node(self._driver.clock, self.config.tuning, self._storage.journal)
+        snapshots = await self.storage.open()
+        self.node = node = Node(self._driver.clock, self.config.tuning, self.storage.journal)
         node.observer = self.controls
-        self._storage.on_health = lambda failing: node.set_alarm(
+        self.storage.on_health = lambda failing: node.set_alarm(
             "store", "cannot write to disk" if failing else None
         )
         node.recover(snapshots)
@@ -158,11 +157,9 @@ class Server:
         connection: object
         if protocol == "resp":
             vhost = self.config.redis_vhost or self.config.default_vhost
-            connection = RespConnection(
-                self.node, self._loop, self._flusher, COMMANDS, self.watchers, vhost
-            )
+            connection = RespConnection(self.node, self._loop, self._flusher, COMMANDS, vhost)
         else:
-            connection = Connection(self.node, self._loop, self._flusher, HANDLERS, self.watchers)
+            connection = Connection(self.node, self._loop, self._flusher, HANDLERS)
         return cast("asyncio.Protocol", connection)
 
     async def _see_clients_off(self) -> None:

@@ -37,6 +37,9 @@ class Storage:
             self._committers[scope] = Committer(self._store, scope, self._report, self._on_activity)
         return self._committers[scope].journal
 
+    def is_busy(self) -> bool:
+        return any(each.busy or each.journal.has_work for each in self._committers.values())
+
     async def stored(self) -> None:
         for committer in list(self._committers.values()):
             if committer.busy or committer.journal.has_work:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from time import perf_counter
 
 from leveret.core.batch import Batch, Chunk
 from leveret.core.errors import InternalError
@@ -10,6 +11,9 @@ from leveret.core.journal import Journal, PageRequest
 from leveret.store.base import Damaged, Store, Unavailable
 
 RETRY_SECONDS = 0.5
+CROWD = 4
+QUIET_SECONDS = 0.00005
+GATHER_SECONDS = 0.001
 
 log = logging.getLogger("leveret")
 
@@ -32,6 +36,7 @@ class Committer:
         self.busy = False
         self.journal = Journal(self)
         self._task = asyncio.create_task(self._commit_forever())
+        self._task.add_done_callback(self._report_crash)
 
     def wake(self) -> None:
         self._work.set()
@@ -58,22 +63,41 @@ class Committer:
 
     async def _commit_forever(self) -> None:
         """Confirm only what is stored. Arrivals during one commit share the next."""
-        journal = self.journal
+        journal, crowded = self.journal, False
         while journal.has_work or not self._stopping:
             await self._work.wait()
             self._work.clear()
             self.busy = True
+            if crowded:
+                await self._gather()
             batch, waiters = journal.seal()
             requests, self._in_flight = journal.take_page_requests(), batch.chunks
             if not await self._commit(batch, requests):
                 return
             self._in_flight.clear()
             journal.mark_committed()
+            crowded = len(waiters) >= CROWD
             for waiter in waiters:
                 _call(waiter)
             await self._serve(requests)
             self.busy = False
             self._on_activity()
+
+    def _report_crash(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and task.exception():
+            log.critical("nothing more can be stored or confirmed", exc_info=task.exception())
+            self._set_failing(True)
+
+    async def _gather(self) -> None:
+        """Those whom the last commit answered are about to write again: let them share this one."""
+        started = last_arrival = perf_counter()
+        waiting = 0
+        while (
+            now := perf_counter()
+        ) - last_arrival < QUIET_SECONDS and now - started < GATHER_SECONDS:
+            await asyncio.sleep(0)
+            if waiting != (waiting := self.journal.waiting()):
+                last_arrival = perf_counter()
 
     async def _commit(self, batch: Batch, requests: list[PageRequest]) -> bool:
         """Try until it is stored. Meanwhile publishers are blocked, and consumers are served."""

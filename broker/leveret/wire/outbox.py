@@ -16,22 +16,41 @@ FLOOD_BYTES: Final = 32 * 1024 * 1024
 
 
 class Flusher:
-    """One write for each connection and loop turn: a system call costs more than routing does."""
+    """Writes what has gathered after each read, or else at the end of the loop's turn.
 
-    def __init__(self, loop: AbstractEventLoop) -> None:
+    A system call costs more than routing does. uvloop in turn joins a turn's writes into one.
+    """
+
+    def __init__(self, loop: AbstractEventLoop, watchers: list[Callable[[], None]]) -> None:
+        """`watchers` are called whenever a client may have changed something."""
         self._call_soon = loop.call_soon
+        self._watchers = watchers
         self._pending: list[Outbox] = []
         self._flush = self.flush
+        self._reading = False
 
     def add(self, outbox: "Outbox") -> None:
-        if not self._pending:
+        if not self._pending and not self._reading:
             self._call_soon(self._flush)
         self._pending.append(outbox)
 
+    def begin_read(self) -> None:
+        self._reading = True
+
+    def end_read(self) -> None:
+        self._reading = False
+        self.flush()
+        self.notify()
+
+    def notify(self) -> None:
+        for watcher in self._watchers:
+            watcher()
+
     def flush(self) -> None:
-        pending, self._pending = self._pending, []
-        for outbox in pending:
-            outbox.flush()
+        if self._pending:
+            pending, self._pending = self._pending, []
+            for outbox in pending:
+                outbox.flush()
 
 
 class Outbox:

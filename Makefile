@@ -1,7 +1,7 @@
 PYTHON ?= python3
 SOURCE := pyproject.toml setup.py $(shell find broker/leveret -type f -not -path '*/__pycache__/*')
 
-.PHONY: run test lint clients crash differential bench
+.PHONY: run test lint clients crash faults differential bench
 
 run: .venv/installed
 	.venv/bin/leveret serve $(FLAGS)
@@ -21,6 +21,9 @@ clients: .venv-test/installed
 
 crash: .venv-test/installed
 	.venv-test/bin/python -m conformance.crash $(FLAGS)
+
+faults: .venv-test/installed
+	.venv-test/bin/python -m conformance.cluster $(FLAGS)
 
 differential: .venv-test/installed
 	.venv-test/bin/python -m conformance.amqp.differential $(FLAGS)

@@ -43,8 +43,12 @@ def extensions():
     from mypyc.build import mypycify
 
     paths = [f"broker/leveret/{name}.py" for name in HOT_MODULES.split()]
+    # The other modules import packages that a build does not install.
+    flags = ["--follow-imports=silent", "--ignore-missing-imports"]
     try:
-        return mypycify(paths, opt_level="2", debug_level="0", group_name="leveret._compiled")
+        return mypycify(
+            [*flags, *paths], opt_level="2", debug_level="0", group_name="leveret._compiled"
+        )
     except SystemExit:
         print("Leveret will run as plain Python: mypyc refused the source", file=sys.stderr)
         return []

@@ -5,8 +5,9 @@ import hypothesis
 import pika
 import pytest
 
+from conformance.cluster.postgres import Postgres, find_programs
 from leveret import Broker
-from tests.helpers import Api, connect
+from tests.helpers import Api, connect, need
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -46,3 +47,15 @@ def disk(tmp_path):
 @pytest.fixture(params=["in memory", "on disk"])
 def either(request):
     return request.getfixturevalue("leveret" if request.param == "in memory" else "disk")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    need(find_programs(), "PostgreSQL")
+    with contextlib.closing(Postgres()) as server:
+        yield server
+
+
+@pytest.fixture
+def store_url(postgres):
+    return postgres.url(postgres.new_database())

@@ -14,7 +14,7 @@ import pytest
 import redis
 import requests
 
-from leveret.store.database import Database
+from leveret.store.tables import Tables
 
 ROOT = Path(__file__).parent.parent
 PERSISTENT = pika.BasicProperties(delivery_mode=2)
@@ -122,11 +122,11 @@ class Gate:
     def __init__(self, monkeypatch):
         self.open, self.reached = threading.Event(), threading.Event()
         self.open.set()
-        commit = Database.commit
+        commit = Tables.commit
 
         def gated(*arguments):
             commit(*arguments)
             self.reached.set()
             self.open.wait(30)
 
-        monkeypatch.setattr(Database, "commit", gated)
+        monkeypatch.setattr(Tables, "commit", gated)

@@ -7,7 +7,7 @@ import aio_pika
 import pytest
 
 from leveret.store.committer import Committer
-from leveret.store.database import Database
+from leveret.store.sqlite import SqliteTables
 from tests.helpers import Gate
 
 
@@ -74,7 +74,7 @@ async def test_that_check_fails_when_the_order_is_broken(disk, monkeypatch, prep
 
 
 def test_a_commit_that_returns_has_been_synced(tmp_path):
-    database = Database(tmp_path / "leveret.db")
+    database = SqliteTables(tmp_path)
     database.open()
     connection: sqlite3.Connection = database._db
     settings = [

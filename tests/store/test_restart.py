@@ -103,7 +103,7 @@ def test_paged_queue_agrees_with_a_list_through_random_work(disk, seed):
 
 
 def test_space_is_given_back_though_one_old_message_stays_unacked(tmp_path, monkeypatch):
-    monkeypatch.setattr("leveret.store.sqlite.IDLE_SECONDS", 0.01)
+    monkeypatch.setattr("leveret.store.store.IDLE_SECONDS", 0.01)
 
     def size():
         return sum(file.stat().st_size for file in tmp_path.iterdir())

@@ -63,6 +63,9 @@ class Connection(FrameReader):
         self.bytes_received = 0
         self.closing = False
         self.told_blocked = False
+        # In a cluster: who decides where a vhost is served, and whether another node began this.
+        self.is_served_here: Callable[[str], bool] | None = None
+        self.is_greeted = False
         self._flusher = flusher
         self._handlers = handlers
         self._greeting: bytes | None = b""
@@ -344,6 +347,13 @@ class Connection(FrameReader):
         self._release()
         self.outbox.close()
         self.set_deadline(10 * CLOSE_SECONDS)
+
+    def drop_held_replies(self) -> None:
+        self.outbox.drop_held()
+
+    def step_aside(self) -> None:
+        """Leave the socket, as it is, to whoever relays the client."""
+        self.connection_lost(None)
 
     def abort(self) -> None:
         self._deaf = True

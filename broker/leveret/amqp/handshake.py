@@ -63,7 +63,11 @@ class Handshake:
             }
         )
         mechanisms = " ".join(login.offered(self._tuning, connection.transport)).encode()
-        connection.send(Methods.Start, 0, 9, properties, mechanisms, b"en_US")
+        self._offer(Methods.Start, 0, 9, properties, mechanisms, b"en_US")
+
+    def _offer(self, method: codec.Method, *values: Any) -> None:
+        if not self._connection.is_greeted:
+            self._connection.send(method, *values)
 
     def on_method(self, method: codec.Method, values: list[Any]) -> None:
         steps: dict[codec.Method, Callable[..., None]] = {
@@ -89,7 +93,7 @@ class Handshake:
                 *credentials, loopback=is_loopback(self.peer[0])
             )
         if self._user:
-            connection.send(
+            self._offer(
                 Methods.Tune, tuning.channel_max, tuning.frame_max, tuning.heartbeat_seconds
             )
             self._expected = Methods.TuneOk
@@ -122,6 +126,9 @@ class Handshake:
     def _open(self, vhost: str, capabilities: str, insist: bool) -> None:
         connection, node = self._connection, self._connection.node
         assert self._user
+        if connection.is_served_here and not connection.is_served_here(vhost):
+            connection.step_aside()
+            return
         connection.session = node.open_session(self._user, vhost)
         node.churn["connection_created"] += 1
         connection.set_deadline(None)

@@ -3,12 +3,13 @@
 import click
 
 from leveret.cli import commands
+from leveret.cli.migrate import migrate
 from leveret.cli.output import run
 from leveret.cli.serve import serve
 from leveret.version import VERSION
 
 
-@click.group(commands=[serve, *commands.COMMANDS])
+@click.group(commands=[serve, migrate, *commands.COMMANDS])
 @click.version_option(VERSION, prog_name="leveret")
 def leveret() -> None:
     """An AMQP 0-9-1 message broker that stands in for RabbitMQ."""

@@ -20,6 +20,12 @@ PORT = click.IntRange(0, 65535)
 )
 @click.option("--in-memory", is_flag=True, help="Keep nothing on disk.")
 @click.option(
+    "--store",
+    metavar="postgresql://...",
+    help="Join the cluster on this database.  [env: LEVERET_STORE]",
+)
+@click.option("--peer-address", metavar="HOST[:PORT]", help="Where other nodes reach this one.")
+@click.option(
     "--config",
     "file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -40,6 +46,8 @@ def serve(
     redis_port: int | None,
     data_dir: Path | None,
     in_memory: bool,
+    store: str | None,
+    peer_address: str | None,
     file: Path | None,
     definitions: Path | None,
     test_controls: bool,
@@ -51,13 +59,21 @@ def serve(
     from leveret.core.errors import StartupError
     from leveret.server.process import run
 
-    if in_memory and data_dir:
-        raise click.UsageError("--in-memory and --data-dir exclude each other")
+    if sum(map(bool, (data_dir, in_memory, store))) > 1:
+        raise click.UsageError("--data-dir, --in-memory and --store exclude each other")
+    if not (data_dir or in_memory):
+        store = store or os.environ.get("LEVERET_STORE")
+    if store and test_controls:
+        raise click.UsageError("--test-controls needs a single node, and cannot go with --store")
+    if peer_address and not store:
+        raise click.UsageError("--peer-address needs --store")
     try:
         config = load_config(file, os.environ)
         config.override_listeners(host, {"amqp": port, "http": http_port, "resp": redis_port})
         folder = data_dir or config.data_dir
-        config.data_dir = None if in_memory else folder
+        config.data_dir = None if in_memory or store else folder
+        if store:
+            config.join_cluster(store, peer_address)
         config.control_dir = folder if in_image(os.environ) else config.data_dir
         config.definitions = [definitions] if definitions else config.definitions
         config.test_controls = test_controls

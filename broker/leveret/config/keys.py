@@ -34,6 +34,7 @@ CONFIG_KEYS: dict[str, tuple[str, Reader]] = {
     "default_user": ("default_user", str),
     "default_pass": ("default_password", str),
     "default_vhost": ("default_vhost", str),
+    "cluster.tls": ("peer_tls", values.boolean),
     "redis.vhost": ("redis_vhost", str),
     "cluster_name": ("cluster_name", str),
     "tcp_listen_options.backlog": ("backlog", values.integer(1, 65535)),

@@ -40,6 +40,7 @@ def load_config(file: Path | None, environment: Environment) -> Config:
         listeners={"amqp": [Endpoint(5672)], "http": [Endpoint(15672)]},
         data_dir=data_dir(environment),
         node_name=node_name(environment),
+        names_node="RABBITMQ_NODENAME" in environment,
     )
     if in_image(environment):
         config.host = "0.0.0.0"

@@ -1,9 +1,12 @@
 """Everything that a broker is started with."""
 
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
+from leveret.core.errors import StartupError
 from leveret.core.tuning import Tuning
 
 
@@ -42,6 +45,9 @@ class Config:
     backlog: int = 1024
     farewell_seconds: float = 0.5  # For clients to answer connection.close at a stop.
     data_dir: Path | None = None
+    store_url: str | None = field(default=None, repr=False)
+    peer_address: Endpoint = field(default=Endpoint(0))
+    peer_tls: bool = False
     control_dir: Path | None = None
     pid_file: Path | None = None
     files: list[Path] = field(default_factory=list)
@@ -59,11 +65,25 @@ class Config:
     default_tags: list[str] = field(default_factory=lambda: ["administrator"])
     default_permissions: list[str] = field(default_factory=lambda: [".*", ".*", ".*"])
     node_name: str = "rabbit@localhost"
+    names_node: bool = False  # Otherwise a node in a cluster adds its port to the name.
     cluster_name: str | None = None
     path_prefix: str = ""
     per_object_metrics: bool = False
     log_level: str = "info"
     warnings: list[str] = field(default_factory=list)
+
+    def join_cluster(self, url: str, peer_address: str | None) -> None:
+        require_postgres()
+        self.store_url = url
+        if self.peer_tls:
+            self.tls["clustering"] = self.tls["amqp/ssl"]
+        try:
+            parts = urlsplit(f"//{peer_address or ''}")
+            self.peer_address = Endpoint(parts.port or 0, parts.hostname)
+        except ValueError:
+            raise StartupError(
+                f"--peer-address must be HOST or HOST:PORT, not {peer_address!r}"
+            ) from None
 
     def override_listeners(self, host: str | None, ports: dict[str, int | None]) -> None:
         """Apply flags, which beat whatever files and variables have set."""
@@ -75,3 +95,8 @@ class Config:
             self.host = host
             for endpoints in self.listeners.values():
                 endpoints[:] = dict.fromkeys(Endpoint(each.port) for each in endpoints)
+
+
+def require_postgres() -> None:
+    if find_spec("psycopg") is None:
+        raise StartupError("PostgreSQL needs psycopg: install Leveret with the extra [postgres]")

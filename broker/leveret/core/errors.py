@@ -66,5 +66,9 @@ class InternalError(ConnectionFailure):
     code, title = 541, "INTERNAL_ERROR"
 
 
+class Unreachable(ConnectionForced):
+    """In a cluster: the database, or the node that has a vhost, does not answer."""
+
+
 class StartupError(BrokerError):
     """The broker cannot start. The text is one line that tells the operator why."""

@@ -60,17 +60,38 @@ class Node:
         self.past_traffic: dict[str, Counters] = {}
 
     def recover(self, snapshots: dict[str, Snapshot]) -> None:
-        records = by_kind(snapshots.get(NODE_SCOPE, Snapshot()))
+        self.adopt_shared(snapshots.get(NODE_SCOPE, Snapshot()))
+        for name, snapshot in snapshots.items():
+            if VHOST_KEY in snapshot.definitions:
+                self.adopt(name, snapshot)
+
+    def adopt_shared(self, snapshot: Snapshot) -> None:
+        """Take users and parameters as they are stored. Another node may have changed them."""
+        records, before = by_kind(snapshot), self.users
         self.seeded = bool(records["seeded"])
         self.users = {name: User(**record) for (name,), record in records["user"]}
         self.parameters = {name: record["value"] for (name,), record in records["parameter"]}
-        for name, snapshot in snapshots.items():
-            if VHOST_KEY in snapshot.definitions:
-                vhost = self._create_vhost(name)
-                recover(vhost, snapshot)
-                # A crash can fall between removing a user and removing their permissions.
-                for user in vhost.access.users() - self.users.keys():
-                    vhost.access.forget(user)
+        for name in before.keys() - self.users.keys():
+            self._forget_user(name)
+
+    def adopt(self, name: str, snapshot: Snapshot) -> None:
+        vhost = self._create_vhost(name)
+        recover(vhost, snapshot)
+        # A crash can fall between removing a user and removing their permissions.
+        for user in vhost.access.users() - self.users.keys():
+            vhost.access.forget(user)
+
+    def withdraw(self, name: str, reason: ConnectionForced, *, stored: bool = True) -> Vhost | None:
+        """Stop serving a vhost. If no more is stored, replies that wait for that are dropped."""
+        vhost = self.vhosts.pop(name, None)
+        if vhost is not None:
+            vhost.closing = True
+            for client, session in self.sessions():
+                if session.vhost is vhost:
+                    if not stored:
+                        client.drop_held_replies()
+                    client.disconnect(reason)
+        return vhost
 
     def seed(
         self, user: str, password: str, tags: list[str], vhost: str, patterns: list[str]
@@ -101,10 +122,7 @@ class Node:
         return vhost
 
     def delete_vhost(self, vhost: Vhost) -> None:
-        for client, session in self.sessions():
-            if session.vhost is vhost:
-                client.disconnect(ConnectionForced(f"vhost '{vhost.name}' is deleted"))
-        del self.vhosts[vhost.name]
+        self.withdraw(vhost.name, ConnectionForced(f"vhost '{vhost.name}' is deleted"))
         vhost.destroy()
 
     def put_user(self, user: User) -> None:
@@ -114,6 +132,9 @@ class Node:
     def delete_user(self, name: str) -> None:
         del self.users[name]
         self.journal.define(definition_key("user", name), None)
+        self._forget_user(name)
+
+    def _forget_user(self, name: str) -> None:
         for vhost in self.vhosts.values():
             vhost.access.forget(name)
         for client, session in self.sessions():

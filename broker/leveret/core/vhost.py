@@ -204,6 +204,17 @@ class Vhost:
             if not exchange.durable:
                 self.delete_exchange(exchange)
 
+    def is_all_durable(self) -> bool:
+        """Whether a restart would lose nothing."""
+        queues = self.queues.values()
+        lanes = [
+            lane for queue in queues if isinstance(queue, ClassicQueue) for lane in queue.lanes
+        ]
+        return all(
+            [each.durable for each in [*queues, *self.exchanges.values()]]
+            + [lane.count == lane.log.durable_count for lane in lanes]
+        )
+
     def close(self) -> None:
         for queue in self.queues.values():
             queue.close()

@@ -2,31 +2,37 @@
 
 import asyncio
 import inspect
-import logging
+import json
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from aiohttp import hdrs, web
 
 from leveret.core.errors import BrokerError
-from leveret.management import guard, metrics
-from leveret.management.call import Call, Route
+from leveret.management import guard, metrics, spread
+from leveret.management.call import Ask, Call, Route
 from leveret.management.rates import SAMPLE_SECONDS, Rates
-from leveret.management.replies import Refusal, no_object, refusal_for, reply
+from leveret.management.replies import Refusal, bad_request, no_object, refusal_for, reply
 from leveret.management.routes import ROUTES, controls, local
 from leveret.management.views import totals
+from leveret.operations.fields import Fields
 from leveret.operations.host import Host
 
 PAGE = Path(__file__).with_name("page")
 MAX_REQUEST_BYTES = 64 * 1024 * 1024
 REQUEST_SECONDS = 60
 STORE_SECONDS = 30
+HANDLERS = {
+    (each.method, each.path): each.handler for each in ROUTES + controls.routes + local.routes
+}
+# Writes here change what every node of a cluster keeps a copy of.
+SHARED = re.compile(r"/(user|vhosts|definitions|all-configuration|global-parameters|cluster-name)")
 
 WebHandler = Callable[[web.Request], Awaitable[web.StreamResponse]]
-
-log = logging.getLogger("leveret")
 
 
 class Management:
@@ -98,36 +104,57 @@ class Management:
         host, writes = self._host, route.method != "GET"
         if writes:
             guard.refuse_cross_site(request)
-        user = None if trusted else guard.authenticate(request, host.node)
-        call = Call(request, host, self._rates, user)
+        user = None if trusted else guard.authenticate(request, host.node).name
+        ask = Ask(route.method, route.path, dict(request.match_info), dict(request.query), user)
+        ask.reason = request.headers.get("X-Reason", "")
+        call = Call(ask, host, self._rates)
         call.require("management")
         call.require(route.level)
         if writes:
-            await _within(
-                REQUEST_SECONDS, call.read_body(), 408, "the body took too long to arrive"
-            )
-        if route in controls.routes:
-            await host.catch_up()
-        answer = route.handler(call)
-        if inspect.isawaitable(answer):
-            answer = await answer
-        if writes:
-            host.notify()
-            await _within(
-                STORE_SECONDS, host.stored(), 503, "the change has been made, but is not stored yet"
-            )
-        if isinstance(answer, web.StreamResponse):
+            async with _within(REQUEST_SECONDS, 408, "the body took too long to arrive"):
+                ask.body = await _read_body(request)
+        if host.cluster is None:
+            return await self._answer(ask)
+        response = await spread.answer(host.cluster, call, self._answer)
+        if writes and SHARED.match(route.path):
+            await host.cluster.announce()
+        return response
+
+    async def _answer(self, ask: Ask) -> web.Response:
+        host = self._host
+        try:
+            if ask.route.startswith("/test/"):
+                await host.catch_up()
+            answer = HANDLERS[ask.method, ask.route](Call(ask, host, self._rates))
+            if inspect.isawaitable(answer):
+                answer = await answer
+            if ask.method != "GET":
+                host.notify()
+                async with _within(STORE_SECONDS, 503, "the change may not have been stored"):
+                    await host.stored()
+        except Refusal as refusal:
+            return refusal.response
+        except BrokerError as error:
+            return refusal_for(error).response
+        if isinstance(answer, web.Response):
             return answer
         return web.Response(status=204) if answer is None else reply(answer)
+
+    async def answer_peer(self, note: dict[str, Any]) -> dict[str, Any]:
+        """The node that was asked has checked the user's password and tags."""
+        ask = Ask(**note["ask"])
+        is_here = "vhost" not in ask.path or ask.path["vhost"] in self._host.node.vhosts
+        return spread.to_note(
+            await self._answer(ask) if is_here else web.Response(status=spread.MOVED)
+        )
 
     async def _scrape(self, open_to_all: bool, request: web.Request) -> web.StreamResponse:
         """The management port is often public, so there the names of queues need a login."""
         host = self._host
         names_queues = "endpoint" in request.match_info or host.config.per_object_metrics
         if names_queues and not (open_to_all or guard.is_local(request)):
-            Call(request, host, self._rates, guard.authenticate(request, host.node)).require(
-                "monitor"
-            )
+            user = guard.authenticate(request, host.node).name
+            Call(Ask("GET", "", {}, {}, user), host, self._rates).require("monitor")
         return await metrics.scrape(host, request)
 
     async def _sample_forever(self) -> None:
@@ -139,11 +166,25 @@ class Management:
             await asyncio.sleep(SAMPLE_SECONDS)
 
 
-async def _within(seconds: float, work: Awaitable[None], status: int, reason: str) -> None:
+@asynccontextmanager
+async def _within(seconds: float, status: int, reason: str) -> AsyncIterator[None]:
     try:
-        await asyncio.wait_for(work, seconds)
+        async with asyncio.timeout(seconds):
+            yield
     except TimeoutError:
         raise Refusal(status, "timeout", reason) from None
+
+
+async def _read_body(request: web.Request) -> dict[str, Any]:
+    if request.content_type == "multipart/form-data":  # Definitions, as `curl -F` sends them.
+        upload = (await request.post()).get("file")
+        data = upload.file.read() if isinstance(upload, web.FileField) else b""
+    else:
+        data = await request.read() or b"{}"
+    try:
+        return Fields(json.loads(data)).values
+    except (ValueError, RecursionError):
+        raise bad_request("not_json") from None
 
 
 def _answering_errors(handler: WebHandler) -> WebHandler:

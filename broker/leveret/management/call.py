@@ -1,10 +1,8 @@
 """One request, who made it, and what they may reach."""
 
-import json
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple, TypeVar
-
-from aiohttp import web
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
 from leveret.core.exchange import Exchange
 from leveret.core.queue import Queue
@@ -27,26 +25,29 @@ LEVELS = {
 }
 
 
+@dataclass
+class Ask:
+    """A request as plain data, which can be passed to another node."""
+
+    method: str
+    route: str
+    path: dict[str, str]
+    query: dict[str, str]
+    user: str | None  # None on the control socket, where everything is permitted.
+    body: dict[str, Any] = field(default_factory=dict)
+    reason: str = ""
+
+
 class Call:
-    def __init__(self, request: web.Request, host: Host, rates: Rates, user: User | None) -> None:
-        """There is no user on the control socket, where everything is permitted."""
-        self.request = request
+    def __init__(self, ask: Ask, host: Host, rates: Rates) -> None:
+        self.ask = ask
         self.host = host
         self.node = host.node
         self.rates = rates
-        self.user = user
-        self.path = request.match_info
-        self.query = Fields({key: value for key, value in request.query.items() if value})
-        self.body = Fields({})
-
-    async def read_body(self) -> None:
-        if (
-            self.request.content_type == "multipart/form-data"
-        ):  # Definitions, as `curl -F` sends them.
-            upload = (await self.request.post()).get("file")
-            self.body = parse_json(upload.file.read() if isinstance(upload, web.FileField) else b"")
-        elif data := await self.request.read():
-            self.body = parse_json(data)
+        self.user = None if ask.user is None else self.node.users.get(ask.user, User(ask.user, ""))
+        self.path = ask.path
+        self.query = Fields({key: value for key, value in ask.query.items() if value})
+        self.body = Fields(ask.body)
 
     def has_level(self, level: str) -> bool:
         return self.user is None or not LEVELS[level].isdisjoint(self.user.tags)
@@ -65,7 +66,7 @@ class Call:
         """The one in the path. Below the level `open_to`, a user needs permissions in it."""
         vhost = self.node.vhosts.get(self.path["vhost"])
         if vhost is None:
-            writes = self.request.method in ("PUT", "POST")
+            writes = self.ask.method in ("PUT", "POST")
             raise not_found("vhost_not_found") if writes else no_object()
         if not (self.may_enter(vhost) or self.has_level(open_to)):
             raise not_authorised("User not authorised to access virtual host")
@@ -93,19 +94,12 @@ class Call:
 
     def _found(self, named: dict[str, T], name: str, kind: str) -> T:
         if name not in named:
-            raise not_found(f"{kind}_not_found") if self.request.method == "POST" else no_object()
+            raise not_found(f"{kind}_not_found") if self.ask.method == "POST" else no_object()
         return named[name]
 
     def require_keys(self, *keys: str) -> None:
         if missing := [f"{{key_missing,{key}}}" for key in keys if key not in self.body]:
             raise bad_request(f"[{','.join(missing)}]")
-
-
-def parse_json(data: bytes) -> Fields:
-    try:
-        return Fields(json.loads(data))
-    except (ValueError, RecursionError):
-        raise bad_request("not_json") from None
 
 
 def present(value: T | None) -> T:

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from aiohttp import web
 
-from leveret.core.errors import AccessRefused, BrokerError, InternalError, NotFound
+from leveret.core.errors import AccessRefused, BrokerError, InternalError, NotFound, Unreachable
 from leveret.core.table import Table
 
 
@@ -37,6 +37,8 @@ def not_authorised(reason: str) -> Refusal:
 def refusal_for(error: BrokerError) -> Refusal:
     if isinstance(error, AccessRefused):
         return not_authorised(error.reply_text)
+    if isinstance(error, Unreachable):
+        return Refusal(503, "unavailable", str(error))
     if isinstance(error, InternalError):
         return Refusal(500, "internal_error", str(error))
     return not_found(str(error)) if isinstance(error, NotFound) else bad_request(str(error))

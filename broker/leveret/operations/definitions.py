@@ -108,10 +108,14 @@ def import_definitions(
 
     With `into`, everything goes into that vhost, and users and permissions are not read.
     """
-    _Import(_stand_in(node), into, default_vhost).run(definitions)
+    rehearse_import(node, definitions, into, default_vhost)
     for warning in _Import(node, into, default_vhost).run(definitions):
         log.warning("definitions: %s", warning)
     node.enforce_access()
+
+
+def rehearse_import(node: Node, definitions: Json, into: str | None, default_vhost: str) -> None:
+    _Import(_stand_in(node), into, default_vhost).run(definitions)
 
 
 def _stand_in(node: Node) -> Node:

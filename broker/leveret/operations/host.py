@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from leveret.config.model import Config
 from leveret.core.node import Node
@@ -21,10 +21,23 @@ class Gauges(Protocol):
     def check(self) -> None: ...
 
 
+class Cluster(Protocol):
+    """Nodes go by ids. Whatever waits for one may raise Unreachable."""
+
+    def others(self) -> list[str]: ...
+    def vhosts(self) -> list[str]: ...
+    async def locate(self, vhost: str, *, take: bool = True) -> str | None: ...
+    async def look_again(self) -> None: ...
+    async def ask(self, node_id: str, kind: str, note: dict[str, Any]) -> dict[str, Any]: ...
+    async def announce(self) -> None: ...
+    async def stop(self) -> None: ...
+
+
 class Host(Protocol):
     config: Config
     node: Node
     controls: "Controls | None"
+    cluster: Cluster | None
     sockets: dict[str, list[socket.socket]]
     watchers: list[Callable[[], None]]
     started_at: float

@@ -159,6 +159,9 @@ class RespConnection(Client):
             self._outbox.close()
             self._deadline = self._loop.call_later(CLOSE_SECONDS, self.transport.abort)
 
+    def drop_held_replies(self) -> None:
+        self._outbox.drop_held()
+
     def abort(self) -> None:
         self._release()
         self.transport.abort()

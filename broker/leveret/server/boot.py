@@ -34,6 +34,8 @@ def populate(node: Node, config: Config, definitions: list[tuple[str, Json]]) ->
         for vhost in node.vhosts.values() if config.embedded else ():
             vhost.access.grant(Permission(config.default_user, *config.default_permissions))
         node.mark_seeded()
+        if config.store_url and "cluster_name" not in node.parameters:
+            node.set_parameter("cluster_name", node.name)
     if (
         "resp" in config.listeners
         and not config.embedded

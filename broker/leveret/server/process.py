@@ -52,6 +52,8 @@ async def _serve(config: Config) -> None:
     log.info("Leveret %s (%s) on Python %s", VERSION, build, sys.version.split()[0])
     if config.data_dir:
         log.info("data is kept in %s", config.data_dir.resolve())
+    elif config.store_url:
+        log.info("data is kept in PostgreSQL; this node is %s", server.node.name)
     else:
         log.warning("everything is kept in memory, and is lost when the broker stops")
     log.info("config file(s) : %s", ", ".join(map(str, config.files)) or "(none)")

@@ -6,7 +6,7 @@ import selectors
 import socket
 from collections.abc import Callable
 from functools import partial
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from leveret.amqp.connection import Connection
 from leveret.amqp.methods import HANDLERS
@@ -14,15 +14,21 @@ from leveret.config.model import Config
 from leveret.core.clients import Client
 from leveret.core.node import Node
 from leveret.operations.controls import Controls
+from leveret.operations.entities import Json
+from leveret.operations.host import Cluster
 from leveret.resp.commands import COMMANDS
 from leveret.resp.connection import RespConnection
 from leveret.server import boot, sockets
 from leveret.server.loop import ClockDriver
 from leveret.server.resources import Resources
-from leveret.server.storage import Storage
 from leveret.server.tls import build_context
 from leveret.server.web import Web
+from leveret.store.sqlite import SqliteTables
+from leveret.store.storage import Storage
 from leveret.wire.outbox import Flusher
+
+if TYPE_CHECKING:
+    from leveret.server.joining import Joining
 
 CATCH_UP_TURNS = 200
 SHUTDOWN = "broker forced connection closure with reason 'shutdown'"
@@ -45,7 +51,9 @@ class Server:
         self.started_at = self._loop.time()
         self._flusher = Flusher(self._loop, self.watchers)
         self._listeners: list[asyncio.AbstractServer] = []
-        self.storage = Storage(config.data_dir, self.notify)
+        self.storage = Storage(self.notify)
+        self.cluster: Cluster | None = None
+        self._joining: Joining | None = None
         self._driver = ClockDriver(self.notify)
         self._serving = False
 
@@ -57,17 +65,21 @@ class Server:
             await self._boot()
             await self._listen()
         except BaseException:
-            await self.storage.close(keep_changes=False)
-            await self.stop()
+            await self.stop(keep_changes=False)
             raise
 
-    async def stop(self) -> None:
+    async def stop(self, *, keep_changes: bool = True) -> None:
         for listener in self._listeners:
             listener.close()
         for listening in (each for group in self.sockets.values() for each in group):
             listening.close()
+        if not keep_changes:
+            self.storage.abandon_all()
         await self.web.stop()
         await self._see_clients_off()
+        if self.cluster:
+            await self.cluster.stop()
+            self.storage.abandon_all()
         self._driver.stop()
         await self.storage.close()
 
@@ -83,7 +95,7 @@ class Server:
             for vhost in self.node.vhosts.values():
                 vhost.forget_transient()
             self.node.alarms.clear()
-            self._populate()
+            self._populate(self._definitions)
 
     def port(self, protocol: str) -> int:
         return int(self.sockets[protocol][0].getsockname()[1])
@@ -112,17 +124,28 @@ class Server:
                 self.sockets.setdefault(protocol, []).extend(bound)
 
     async def _boot(self) -> None:
-        snapshots = await self.storage.open()
+        config, snapshots = self.config, {}
+        if config.store_url:
+            from leveret.server.joining import Joining
+
+            self._joining = Joining(self, config.store_url)
+            snapshots = await self.storage.open(self._joining.tables)
+        elif config.data_dir:
+            snapshots = await self.storage.open(SqliteTables(config.data_dir))
         self.node = node = Node(self._driver.clock, self.config.tuning, self.storage.journal)
         node.observer = self.controls
         self.storage.on_health = lambda failing: node.set_alarm(
             "store", "cannot write to disk" if failing else None
         )
         node.recover(snapshots)
-        self._populate()
+        # Once a cluster exists, its vhosts may be anywhere, so definitions wait for the joining.
+        postponed = self._joining is not None and node.seeded
+        self._populate([] if postponed else self._definitions)
+        if self._joining:
+            await self._joining.join(self._definitions if postponed else [])
 
-    def _populate(self) -> None:
-        boot.populate(self.node, self.config, self._definitions)
+    def _populate(self, definitions: list[tuple[str, Json]]) -> None:
+        boot.populate(self.node, self.config, definitions)
         self.resources.check()
         self._serving = True
 
@@ -150,10 +173,13 @@ class Server:
             self._listeners.append(await self._loop.create_unix_server(accept, sock=control))
 
     def _accept(self, protocol: str) -> asyncio.BaseProtocol:
-        if not protocol.startswith(("amqp", "resp")):
+        if protocol.startswith(("http", "control")):
             return self.web.accept(protocol)
         if not self._serving:
             return _Refusal()
+        return self._joining.accept(protocol) if self._joining else self.new_connection(protocol)
+
+    def new_connection(self, protocol: str) -> asyncio.Protocol:
         connection: object
         if protocol == "resp":
             vhost = self.config.redis_vhost or self.config.default_vhost

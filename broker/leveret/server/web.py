@@ -3,7 +3,7 @@ of the broker takes to start."""
 
 import asyncio
 import importlib
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from leveret.operations.host import Host
 
@@ -30,6 +30,9 @@ class Web:
     def accept(self, protocol: str) -> asyncio.BaseProtocol:
         loading = self.load()
         return loading.result().accept(protocol) if loading.done() else _Waiting(self, protocol)
+
+    async def answer_peer(self, note: dict[str, Any]) -> dict[str, Any]:
+        return await (await self.load()).answer_peer(note)
 
     async def stop(self) -> None:
         if self._loading:

@@ -8,7 +8,8 @@ from time import perf_counter
 from leveret.core.batch import Batch, Chunk
 from leveret.core.errors import InternalError
 from leveret.core.journal import Journal, PageRequest
-from leveret.store.base import Damaged, Store, Unavailable
+from leveret.store.errors import Damaged, Fenced, Unavailable
+from leveret.store.store import Store
 
 RETRY_SECONDS = 0.5
 CROWD = 4
@@ -25,11 +26,13 @@ class Committer:
         scope: str,
         on_health: Callable[[], None],
         on_activity: Callable[[], None],
+        on_fenced: Callable[[str], None],
     ) -> None:
         self._store = store
         self._scope = scope
         self._on_health = on_health
         self._on_activity = on_activity
+        self._on_fenced = on_fenced
         self._work = asyncio.Event()
         self._stopping = False
         self._in_flight: list[Chunk] = []
@@ -53,13 +56,15 @@ class Committer:
     def is_reading(self) -> bool:
         return self.journal.pages_awaited > 0
 
-    async def stop(self, *, keep_changes: bool) -> None:
+    async def stop(self) -> None:
         """Store what is left, if the store will take it."""
         self._stopping = True
         self._work.set()
-        if not keep_changes:
-            self._task.cancel()
         await asyncio.wait([self._task])
+
+    def abandon(self) -> None:
+        """Whoever waits for a commit is never told that it happened."""
+        self._task.cancel()
 
     async def _commit_forever(self) -> None:
         """Confirm only what is stored. Arrivals during one commit share the next."""
@@ -105,6 +110,9 @@ class Committer:
             try:
                 await self._store.commit(self._scope, batch)
                 break
+            except Fenced:
+                self._on_fenced(self._scope)
+                return False
             except (Unavailable, Damaged) as error:
                 if not self.journal.failing or self._stopping:
                     log.error("cannot write to the store, so nothing more is confirmed: %s", error)

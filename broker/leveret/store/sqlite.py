@@ -1,102 +1,147 @@
-"""The store in a folder: one SQLite connection, on a thread of its own."""
+"""The store in a folder: one SQLite file, through one connection."""
 
-import asyncio
-import logging
 import sqlite3
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TypeVar
 
-from leveret.core.batch import Batch, Chunk, Snapshot
+from leveret.core.batch import Snapshot
 from leveret.core.errors import StartupError
-from leveret.store.base import Damaged, Unavailable
-from leveret.store.database import Database
+from leveret.store.errors import Damaged, Unavailable
+from leveret.store.tables import FORMAT_VERSION, Row, Tables, check_version, checked_chunk
 
 FILE_NAME = "leveret.db"
-# Space is given back once commits have paused for this long.
-IDLE_SECONDS = 1.0
+APPLICATION_ID = int.from_bytes(b"LVRT", "big")
+PAGE_BYTES = 16 * 1024
+# A file up to this size is checked whole at start-up. In a larger one, chunks are checked as read.
+VERIFY_BYTES = 32 * 1024 * 1024
+# Free pages that are kept for reuse while commits keep coming.
+SPARE_PAGES = 256 * 1024 * 1024 // PAGE_BYTES
+PAGES_PER_VACUUM = 1024
 
-T = TypeVar("T")
-log = logging.getLogger("leveret")
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE definitions (
+    scope TEXT, key TEXT, record TEXT, checksum INTEGER, PRIMARY KEY (scope, key)
+) WITHOUT ROWID;
+CREATE TABLE logs (
+    id INTEGER PRIMARY KEY, owner TEXT, lane INTEGER, end_seq INTEGER, messages INTEGER,
+    body_bytes INTEGER, delivered_end INTEGER, expiring INTEGER, scope TEXT
+);
+CREATE TABLE chunks (
+    log INTEGER, start_seq INTEGER, end_seq INTEGER, checksum INTEGER, data BLOB,
+    UNIQUE (log, end_seq)
+);
+CREATE TABLE settled (
+    log INTEGER, start_seq INTEGER, end_seq INTEGER, PRIMARY KEY (log, start_seq)
+) WITHOUT ROWID;
+CREATE TABLE returned (
+    log INTEGER, seq INTEGER, times INTEGER, PRIMARY KEY (log, seq)
+) WITHOUT ROWID;
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
 
 
-class SqliteStore:
+class SqliteTables(Tables):
     def __init__(self, folder: Path) -> None:
+        super().__init__()
         self._path = folder / FILE_NAME
-        self._thread = ThreadPoolExecutor(1, "leveret-store")
-        self._database = Database(self._path)
-        self._commits = 0
-        self._tidier: asyncio.Task[None] | None = None
+        self.name = str(self._path)
+        self._connection: sqlite3.Connection | None = None
 
-    async def open(self) -> dict[str, Snapshot]:
-        try:
-            snapshots = await self._run(self._database.open)
-        except (Unavailable, Damaged, OSError) as error:
-            await self.close()
-            state = (
-                "is damaged, and has not been changed"
-                if isinstance(error, Damaged)
-                else "cannot be opened"
-            )
-            raise StartupError(f"{self._path} {state}: {error}") from None
-        except StartupError:
-            await self.close()
-            raise
-        self._tidy_soon()
-        return snapshots
+    def open(self) -> dict[str, Snapshot]:
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._connection = self._db = sqlite3.connect(self._path, timeout=0, isolation_level=None)
+        # The lock keeps out a second broker, and ends with this process however that ends.
+        self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        is_new = self._number("SELECT count(*) FROM sqlite_master") == 0
+        if is_new:
+            self._db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
+            self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        else:
+            self._check_format()
+            self._verify()
+        self._db.executescript(f"""
+            PRAGMA journal_mode = WAL;
+            PRAGMA synchronous = FULL;
+            PRAGMA fullfsync = ON;
+            PRAGMA secure_delete = OFF;
+            PRAGMA temp_store = MEMORY;
+            PRAGMA cache_size = -8192;
+            PRAGMA wal_autocheckpoint = {32 * 1024 * 1024 // PAGE_BYTES};
+        """)
+        if is_new:
+            self._db.executescript(SCHEMA)
+        return self.load()
 
-    async def commit(self, scope: str, batch: Batch) -> None:
-        self._commits += 1
-        self._tidy_soon()
-        await self._run(self._database.commit, scope, batch)
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
 
-    async def read(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
-        return await self._run(self._database.read, log, start, max_bytes)
+    def _check_format(self) -> None:
+        if self._number("PRAGMA application_id") != APPLICATION_ID:
+            raise StartupError(f"{self._path} is a database, but not one of Leveret's")
+        check_version(self._number("PRAGMA user_version"), self.name)
 
-    def read_now(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
-        return self._thread.submit(
-            _translating_errors, self._database.read, log, start, max_bytes
-        ).result()
+    def _verify(self) -> None:
+        if self._number("PRAGMA page_count") * PAGE_BYTES > VERIFY_BYTES:
+            return
+        (verdict,) = self._db.execute("PRAGMA integrity_check(1)").fetchone()
+        if verdict != "ok":
+            raise Damaged(" ".join(verdict.split()))
+        for row in self._db.execute("SELECT * FROM chunks").fetchall():
+            checked_chunk(*row)
 
-    async def close(self) -> None:
-        if self._tidier:
-            self._tidier.cancel()
-            await asyncio.gather(self._tidier, return_exceptions=True)
-        await self._run(self._database.close)
-        self._thread.shutdown()
-
-    def _tidy_soon(self) -> None:
-        if self._tidier is None or self._tidier.done():
-            self._tidier = asyncio.create_task(self._tidy())
-
-    async def _tidy(self) -> None:
-        """Runs in small steps between commits, until none has come and nothing is left to do."""
-        seen = -1
-        while seen != self._commits:
-            seen = self._commits
-            await asyncio.sleep(IDLE_SECONDS)
-            idle = seen == self._commits
-            try:
-                while await self._run(self._database.tidy, idle):
-                    pass
-            except (Unavailable, Damaged) as error:
-                log.debug("cannot give space back yet: %s", error)
-
-    async def _run(self, function: Callable[..., T], *arguments: object) -> T:
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(
-            self._thread, lambda: _translating_errors(function, *arguments)
-        )
-
-
-def _translating_errors(function: Callable[..., T], *arguments: object) -> T:
-    try:
-        return function(*arguments)
-    except sqlite3.Error as error:
+    def translate(self, error: Exception) -> Exception:
+        if not isinstance(error, sqlite3.Error):
+            return error
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code == sqlite3.SQLITE_BUSY:
-            raise Unavailable("another broker is using this data folder") from None
+            return Unavailable("another broker is using this data folder")
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            raise Damaged(str(error)) from None
-        raise Unavailable(f"{error} ({getattr(error, 'sqlite_errorname', 'no code')})") from None
+            return Damaged(str(error))
+        return Unavailable(f"{error} ({getattr(error, 'sqlite_errorname', 'no code')})")
+
+    def tidy(self, idle: bool) -> bool:
+        if super().tidy(idle):
+            return True
+        if self._number("PRAGMA freelist_count") > (0 if idle else SPARE_PAGES):
+            # A script runs the pragma to its end, where `execute` would free one page.
+            self._db.executescript(f"PRAGMA incremental_vacuum({PAGES_PER_VACUUM})")
+            return True
+        if idle:
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        return False
+
+    def execute(self, statement: str, values: Sequence[object] = ()) -> sqlite3.Cursor:
+        return self._db.execute(statement, values)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._db:
+            self._db.execute("BEGIN")
+            yield
+
+    def _upsert_statement(self, table: str, rows: str) -> str:
+        return f"INSERT OR REPLACE INTO {table} VALUES {rows}"
+
+    def _delete(self, table: str, condition: str, rows: Sequence[Row]) -> None:
+        if rows:
+            self._db.executemany(f"DELETE FROM {table} WHERE {condition}", rows)
+
+    def _chunk_rows(self, log: int, start: int, max_bytes: int) -> list[Row]:
+        found = []
+        query = "SELECT * FROM chunks WHERE log = ? AND end_seq > ? ORDER BY end_seq"
+        with closing(self._db.execute(query, (log, start))) as rows:
+            for row in rows:
+                found.append(row)
+                max_bytes -= len(row[-1]) if isinstance(row[-1], bytes) else max_bytes
+                if max_bytes <= 0:
+                    break
+        return found
+
+    def _number(self, query: str) -> int:
+        return int(self._db.execute(query).fetchall()[0][0])

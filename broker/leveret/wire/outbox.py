@@ -90,6 +90,12 @@ class Outbox:
         self._holds.append(len(self.parts))
         journal.after_commit(self._release)
 
+    def drop_held(self) -> None:
+        """The store will never have what they report."""
+        if self._holds:
+            del self.parts[self._holds[0] :]
+            self._holds.clear()
+
     def _release(self) -> None:
         self._holds.popleft()
         if not self._scheduled:

@@ -8,6 +8,7 @@ import { bytes, card, columns, figures, heading, number, queueLink, table, tags 
 function nodeCard(nodes) {
   return table(nodes, [
     { title: "Node", show: (node) => [node.name, Object.values(node.alarms).map((reason) => html("p", { class: "error" }, `Publishers are blocked: ${reason}`))] },
+    { title: "Serves", show: (node) => tags(node.vhosts) },
     { title: "Memory", show: (node) => `${bytes(node.mem_used)} of ${bytes(node.mem_limit)}` },
     { title: "Free disk", show: (node) => bytes(node.disk_free) },
     { title: "Version", show: (node) => tags(node.leveret_version) },

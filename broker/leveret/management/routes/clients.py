@@ -35,9 +35,7 @@ def _named(call: Call, name: str) -> tuple[Client, ConnectionView]:
 def _close(call: Call, client: Client, user: str) -> None:
     if not (call.has_level("administrator") or (call.user and call.user.name == user)):
         raise not_authorised("User not authorised to access object")
-    client.disconnect(
-        ConnectionForced(call.request.headers.get("X-Reason", "Closed via management plugin"))
-    )
+    client.disconnect(ConnectionForced(call.ask.reason or "Closed via management plugin"))
 
 
 @routes.on("GET", "/connections", "/vhosts/{vhost}/connections", "/connections/username/{user}")

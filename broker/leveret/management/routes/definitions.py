@@ -1,5 +1,6 @@
 from leveret.management.call import Call, Routes
-from leveret.operations.definitions import export_node, export_vhost, import_definitions
+from leveret.operations.definitions import export_node, export_vhost
+from leveret.operations.spreading import import_everywhere
 
 PATHS = "/definitions", "/definitions/{vhost}", "/all-configuration"
 
@@ -12,6 +13,6 @@ def export(call: Call) -> object:
 
 
 @routes.on("POST", *PATHS)
-def load(call: Call) -> None:
+async def load(call: Call) -> None:
     into = call.vhost().name if "vhost" in call.path else None
-    import_definitions(call.node, call.body.values, into, call.host.config.default_vhost)
+    await import_everywhere(call.host, call.body.values, into)

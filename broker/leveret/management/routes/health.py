@@ -34,7 +34,8 @@ def alarms(call: Call) -> object:
     "/health/checks/metadata-store/initialized",
 )  # fmt: skip
 def in_service(call: Call) -> object:
-    return _failed(call.node.alarms["store"]) if "store" in call.node.alarms else OK
+    reason = call.node.alarms.get("database") or call.node.alarms.get("store")
+    return _failed(reason) if reason else OK
 
 
 @routes.on("GET", "/aliveness-test/{vhost}")

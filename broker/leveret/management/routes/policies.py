@@ -19,7 +19,7 @@ log = logging.getLogger("leveret")
 
 
 def _is_operator(call: Call) -> bool:
-    return "/api/operator-policies" in call.request.raw_path
+    return call.ask.route.startswith("/operator-policies")
 
 
 def _policies(call: Call) -> list[Json]:

@@ -78,7 +78,7 @@ def show_node(call: Call) -> Json:
         **gauges,
         **call.rates.details("churn", totals.churn(node)),
         "name": node.name,
-        "type": "disc" if host.config.data_dir else "ram",
+        "type": "disc" if node.journal.enabled else "ram",
         "running": True,
         "being_drained": False,
         "os_pid": str(os.getpid()),
@@ -91,6 +91,7 @@ def show_node(call: Call) -> Json:
         "disk_free_limit": resources.disk_limit,
         "disk_free_alarm": "disk" in node.alarms or "store" in node.alarms,
         "alarms": node.alarms,
+        "vhosts": sorted(node.vhosts),
         "rates_mode": "basic",
         "exchange_types": EXCHANGE_TYPES,
         "auth_mechanisms": [

@@ -1,0 +1,36 @@
+"""`leveret migrate`."""
+
+from pathlib import Path
+
+import click
+
+STEPS = 1000
+
+
+@click.command()
+@click.option(
+    "--data-dir", required=True, type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+@click.option("--store", required=True, envvar="LEVERET_STORE", help="postgresql://...")
+def migrate(data_dir: Path, store: str) -> None:
+    """Copy a stopped broker's data folder, messages included, into an unused database."""
+    from leveret.config.model import require_postgres
+    from leveret.core.errors import StartupError
+
+    try:
+        require_postgres()
+        from leveret.store import migration
+
+        with click.progressbar(length=STEPS, label="Copying") as bar:
+            copied = 0
+
+            def report(size: int, total: int) -> None:
+                nonlocal copied
+                copied += size
+                bar.update(copied * STEPS // total - bar.pos)
+
+            migration.migrate(data_dir, store, report)
+            bar.update(STEPS - bar.pos)
+    except StartupError as error:
+        raise click.ClickException(str(error)) from None
+    click.echo(f"Done. {data_dir} is no longer needed.")

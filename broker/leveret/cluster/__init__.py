@@ -1,0 +1,1 @@
+"""Several nodes on one PostgreSQL database. docs/cluster.md explains the design."""

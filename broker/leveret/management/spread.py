@@ -1,0 +1,121 @@
+"""In a cluster: sends a request to the nodes that can answer it, and joins their answers."""
+
+import asyncio
+import json
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, replace
+from typing import Any
+
+from aiohttp import web
+
+from leveret.core.errors import Unreachable
+from leveret.management.call import Ask, Call
+from leveret.management.listing import list_rows, with_columns
+from leveret.management.replies import raw_reply, reply
+from leveret.management.views.node import add_up
+from leveret.operations.entities import Json
+from leveret.operations.host import Cluster
+
+# Routes without a vhost whose answer, or whose object, may be on any node.
+LISTS = re.compile(
+    r"/(queues|queues/detailed|exchanges|bindings|consumers|connections(/username/\{user\})?|channels"
+    r"|vhosts|vhost-limits|nodes|(operator-)?policies|parameters(/\{component\})?"
+    r"|(users/\{user\}/)?(topic-)?permissions|users/without-permissions)"
+)
+NAMED = re.compile(r"/(connections|channels|nodes)/.*")
+EXPORTS = ("/definitions", "/all-configuration")
+SHARED_SECTIONS = ("users", "global_parameters")
+TOTALS = ("message_stats", "queue_totals", "object_totals", "churn_rates")
+ATTEMPTS = 20
+MOVED = 421
+
+Local = Callable[[Ask], Awaitable[web.Response]]
+
+
+def to_note(response: web.Response) -> Json:
+    return {
+        "status": response.status,
+        "text": response.text or "",
+        "location": response.headers.get("Location"),
+    }
+
+
+async def _ask(cluster: Cluster, node_id: str, ask: Ask) -> web.Response:
+    note = await cluster.ask(node_id, "http", {"ask": asdict(ask)})
+    response = (
+        raw_reply(note["text"], note["status"])
+        if note["text"]
+        else web.Response(status=note["status"])
+    )
+    if note["location"]:
+        response.headers["Location"] = note["location"]
+    return response
+
+
+async def answer(cluster: Cluster, call: Call, locally: Local) -> web.Response:
+    ask = call.ask
+    if "vhost" in ask.path:
+        return await _at_owner(cluster, ask, locally)
+    if ask.method == "GET" and (LISTS.fullmatch(ask.route) or ask.route in ("/overview", *EXPORTS)):
+        answers = await _everywhere(cluster, replace(ask, query={}), locally)
+        refused = next((each for each in answers if each.status != 200), None)
+        return (
+            refused
+            if refused is not None
+            else await _join(call, [json.loads(each.text or "") for each in answers])
+        )
+    if NAMED.fullmatch(ask.route):
+        answers = await _everywhere(cluster, ask, locally)
+        return max(answers, key=lambda each: 0 if each.status == 404 else each.status)
+    return await locally(ask)
+
+
+async def _at_owner(cluster: Cluster, ask: Ask, locally: Local) -> web.Response:
+    for _ in range(ATTEMPTS):
+        owner = await cluster.locate(ask.path["vhost"])
+        response = await (locally(ask) if owner is None else _ask(cluster, owner, ask))
+        if response.status != MOVED:
+            return response
+        await asyncio.sleep(0.05)
+        await cluster.look_again()
+    raise Unreachable(f"vhost '{ask.path['vhost']}' is moving between nodes")
+
+
+async def _everywhere(cluster: Cluster, ask: Ask, locally: Local) -> list[web.Response]:
+    """A node that does not answer is left out, except from an export, which must be whole."""
+    for vhost in cluster.vhosts():
+        await cluster.locate(vhost, take=False)
+    asking = [locally(ask), *(_ask(cluster, each, ask) for each in cluster.others())]
+    answers = await asyncio.gather(*asking, return_exceptions=True)
+    for each in answers:
+        if isinstance(each, BaseException) and (
+            ask.route in EXPORTS or not isinstance(each, Unreachable)
+        ):
+            raise each
+    return [each for each in answers if isinstance(each, web.Response)]
+
+
+async def _join(call: Call, bodies: list[Any]) -> web.Response:
+    route, first = call.ask.route, bodies[0]
+    if route == "/overview":
+        totals = {name: add_up([body[name] for body in bodies if body[name]]) for name in TOTALS}
+        lists = {
+            name: [row for body in bodies for row in body[name]]
+            for name in ("listeners", "contexts")
+            if name in first
+        }
+        return reply(with_columns(call, first | totals | lists))
+    if route in EXPORTS:
+        sections = [
+            name for name in first if isinstance(first[name], list) and name not in SHARED_SECTIONS
+        ]
+        return reply(
+            first | {name: [row for body in bodies for row in body[name]] for name in sections}
+        )
+    if route == "/users/without-permissions":
+        return await list_rows(call, [row for row in first if all(row in body for body in bodies)])
+    rows = [row for body in bodies for row in body]
+    return await list_rows(
+        call, sorted(rows, key=lambda row: (row.get("vhost", ""), row.get("name", "")))
+    )

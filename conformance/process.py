@@ -1,13 +1,34 @@
 """Runs `leveret serve` as a child process on free ports."""
 
+import base64
 import os
 import re
+import resource
 import signal
+import socket
 import subprocess
 import sys
 import threading
+import urllib.request
 
 ADDRESS = re.compile(r"listening for (\S+) on 127\.0\.0\.1:(\d+)")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def allow_many_sockets():
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def api(broker, path, body=None, method=None):
+    login = {"Authorization": f"Basic {base64.b64encode(b'guest:guest').decode()}"}
+    request = urllib.request.Request(f"{broker.http_url}/api/{path}", body, login, method=method)
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+        return response.read()
 
 
 class BrokerProcess:

@@ -151,10 +151,8 @@ class Harness:
     async def audit(self):
         async with await aio_pika.connect(self.nodes[self.owner()].url) as connection:
             for name, ledger in self.ledgers.items():
-                queue, arrived = (
-                    await (await connection.channel()).declare_queue(name, durable=True),
-                    asyncio.Queue(),
-                )
+                queue = await (await connection.channel()).declare_queue(name, durable=True)
+                arrived = asyncio.Queue()
                 await queue.consume(arrived.put)
                 found = [
                     int((await arrived.get()).body)

@@ -12,15 +12,12 @@ from pathlib import Path
 
 import psycopg
 
+from conformance.process import free_port
+
 
 def find_programs():
     found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
     return next((Path(each).resolve().parent for each in found if each), None)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class Postgres:

@@ -147,10 +147,8 @@ def play(scenario: Scenario, run: Run, record: bool) -> str | None:
     where, expected = "", []
     try:
         for step, following in zip(scenario.steps, [*scenario.steps[1:], None], strict=True):
-            where, expected = (
-                f"{scenario.path}:{step.line}: {step.source}",
-                step.expected[run.protocol],
-            )
+            where = f"{scenario.path}:{step.line}: {step.source}"
+            expected = step.expected[run.protocol]
             got = run.perform(step, following)
             if record:
                 step.expected[run.protocol] = got

@@ -112,10 +112,8 @@ def test_tuned_conf_and_a_plugin_that_is_missing(tmp_path):
     for name in ("tuned.conf", "enabled_plugins"):
         shutil.copy(FILES / name, tmp_path)
     with boot("--config", tmp_path / "tuned.conf") as broker:
-        api, negotiated = (
-            Api(broker, "svc", "tuned-pass"),
-            connect(broker, "svc", "tuned-pass", "main")._impl.params,
-        )
+        api = Api(broker, "svc", "tuned-pass")
+        negotiated = connect(broker, "svc", "tuned-pass", "main")._impl.params
         assert (negotiated.heartbeat, negotiated.channel_max, negotiated.frame_max) == (
             30,
             128,

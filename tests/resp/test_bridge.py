@@ -47,10 +47,8 @@ def test_pops_take_the_oldest_message_even_from_a_paged_backlog(disk):
 
 def test_blocked_pops_are_served_in_order_by_amqp_publishes(leveret, channel):
     channel.queue_declare("q", auto_delete=True)
-    first, second = (
-        waiting(leveret, "BRPOP", "other", "amqp:q", 0),
-        waiting(leveret, "BLMOVE", "amqp:q", "doing", "LEFT", "LEFT", 0),
-    )
+    first = waiting(leveret, "BRPOP", "other", "amqp:q", 0)
+    second = waiting(leveret, "BLMOVE", "amqp:q", "doing", "LEFT", "LEFT", 0)
     for body in (b"1", b"2", b"3"):
         channel.basic_publish("", "q", body, PERSISTENT)
     assert (first.read_response(), second.read_response(), count(channel, "q")) == (

@@ -131,10 +131,8 @@ def test_permissions_cover_keys_channels_and_the_bridge(leveret, api):
 
 def test_clients_are_listed_and_killed_only_by_those_who_may(leveret, api):
     api.add_user("ann")
-    ann, guest = (
-        connect_redis(leveret, username="ann", password="ann", client_name="worker"),
-        connect_redis(leveret),
-    )
+    ann = connect_redis(leveret, username="ann", password="ann", client_name="worker")
+    guest = connect_redis(leveret)
     assert ann.client_kill_filter(_id=guest.client_id()) == 0
     assert [each["name"] for each in ann.client_list()] == ["worker"]
     assert sorted(each["protocol"] for each in api.get("connections")) == ["RESP3", "RESP3"]

@@ -75,10 +75,8 @@ def test_paged_stream_agrees_with_a_dict_through_random_work(paging, seed):
     for _ in range(80):
         action = luck.choice(["add", "add", "delete", "trim", "restart"] if model else ["add"])
         if action == "add":
-            entries, transaction = (
-                [{b"f": luck.randbytes(luck.choice([5, 5000]))} for _ in range(30)],
-                client.pipeline(),
-            )
+            entries = [{b"f": luck.randbytes(luck.choice([5, 5000]))} for _ in range(30)]
+            transaction = client.pipeline()
             for fields in entries:
                 transaction.xadd("s", fields)
             *ids, newest = transaction.xrevrange("s", count=30).execute()

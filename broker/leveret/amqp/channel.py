@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any, Final
 from pamqp import commands
 
 from leveret.amqp import codec, frames
+from leveret.amqp.consumers import ReplyAddress
 from leveret.amqp.content import ContentWriter
-from leveret.amqp.deliveries import Deliveries, ReplyAddress
+from leveret.amqp.deliveries import Deliveries
 from leveret.amqp.publisher import Publisher
 from leveret.core.counters import Counters
 from leveret.core.errors import (
@@ -53,7 +54,9 @@ class Channel:
         self._properties = NO_PROPERTIES
         self._missing = 0
         self._pieces: list[bytes | memoryview] = []
+        self._reserved = 0
         self.publisher = Publisher(self)
+        self.note_alarms()
 
     def on_frame(self, kind: int, data: bytes, start: int, end: int) -> bool:
         """Returns False if the frame has to wait."""
@@ -133,12 +136,18 @@ class Channel:
         if self._missing < 0:
             raise FrameError("a body is longer than its content header says")
         if size:
+            self.connection.unfinished.add(size)
+            self._reserved += size
             self._pieces.append(
                 memoryview(data)[start:end] if size >= VIEW_BYTES else data[start:end]
             )
         if self._missing == 0:
-            pieces, self._pieces = self._pieces, []
-            self._publish(b"".join(pieces))
+            self._publish(b"".join(self._take_pieces()))
+
+    def _take_pieces(self) -> list[bytes | memoryview]:
+        self.connection.unfinished.remove(self._reserved)
+        pieces, self._pieces, self._reserved = self._pieces, [], 0
+        return pieces
 
     def _publish(self, body: bytes) -> None:
         self._expected = frames.METHOD
@@ -203,6 +212,11 @@ class Channel:
         elif not self.closed and self.connection.can("consumer_cancel_notify"):
             self.send(commands.Basic.Cancel, consumer_tag, True)
 
+    def note_alarms(self) -> None:
+        is_paged = self.session.vhost.journal.enabled
+        self.deliveries.short_of_memory = is_paged and "memory" in self.connection.node.alarms
+        self.deliveries.resume_stalled()
+
     def drop_reply_address(self) -> None:
         if self.reply_address is not None:
             self.reply_address.deleted = True
@@ -219,12 +233,12 @@ class Channel:
             return
         self.closed = True
         self._expected = _CLOSING
-        self._pieces = []
+        self._take_pieces()
         publisher = self.publisher
         if publisher.confirms is not None:
             publisher.confirms.close()
         if publisher.transaction is not None:
-            self.deliveries.restore(publisher.transaction.settled())
+            self.deliveries.restore(publisher.next_transaction().settled())
             publisher.transaction = None
         self.drop_reply_address()
         self.deliveries.close()

@@ -11,6 +11,7 @@ from leveret.amqp import codec, frames
 from leveret.amqp.channel import Channel, read_method_id
 from leveret.amqp.handshake import Handshake
 from leveret.amqp.heartbeat import Heartbeat
+from leveret.amqp.publisher import Unfinished
 from leveret.amqp.reader import FrameReader
 from leveret.amqp.views import view_connection
 from leveret.core.clients import ConnectionView
@@ -61,6 +62,7 @@ class Connection(FrameReader):
         self.channels: dict[int, Channel] = {}
         self.channel_max = 0
         self.bytes_received = 0
+        self.unfinished = Unfinished(node.tuning.max_uncommitted())
         self.closing = False
         self.told_blocked = False
         # In a cluster: who decides where a vhost is served, and whether another node began this.
@@ -274,6 +276,8 @@ class Connection(FrameReader):
         self._alarmed = len(self.node.alarms) > 0
         if self._publishes and not self.closing:
             self._announce_alarms()
+        for channel in list(self.channels.values()):
+            channel.note_alarms()
         self.resume()
 
     def _announce_alarms(self) -> None:

@@ -1,7 +1,8 @@
-"""Writes a message's header and body frames."""
+"""Writes the frames that carry a message to a client."""
 
 from leveret.amqp import frames
 from leveret.core.message import Message
+from leveret.core.text import short_string
 from leveret.wire.outbox import VIEW_BYTES, Outbox
 
 
@@ -52,3 +53,28 @@ class ContentWriter:
             piece = view[start : start + self._room]
             self._outbox.parts.append(self._head_for(len(piece)))
             self._outbox.add_view(piece)
+
+
+class DeliverWriter:
+    """Writes basic.deliver and its content for one consumer tag."""
+
+    def __init__(self, outbox: Outbox, content: ContentWriter, channel: int, tag: str) -> None:
+        self._outbox = outbox
+        self._content = content
+        self._channel = channel
+        self._tag = short_string(tag)
+        self._address_size = -1
+        self._head = b""
+
+    def write(self, delivery_tag: int, redelivered: bool, message: Message) -> None:
+        address = message.address.encoded
+        if len(address) != self._address_size:
+            self._address_size = len(address)
+            size = 13 + len(self._tag) + len(address)
+            head = frames.pack_method_head(frames.METHOD, self._channel, size, frames.DELIVER)
+            self._head = head + self._tag
+        parts = self._outbox.parts
+        parts.append(self._head)
+        parts.append(frames.pack_delivery_tag(delivery_tag, redelivered))
+        parts.append(address)
+        self._content.write(message, len(self._head) + 9 + len(address))

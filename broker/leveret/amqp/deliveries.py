@@ -1,108 +1,18 @@
-"""A channel's consumers, and the deliveries that they have yet to acknowledge."""
+"""A channel's deliveries until they are acknowledged, and the credit that they use up."""
 
 from typing import TYPE_CHECKING
 
-from leveret.amqp import frames
-from leveret.amqp.content import ContentWriter
+from leveret.amqp.consumers import ChannelConsumer
+from leveret.amqp.content import ContentWriter, DeliverWriter
 from leveret.core.clock import Clock, Timer
-from leveret.core.consumer import Consumer
 from leveret.core.counters import Counters
-from leveret.core.destination import Destination
 from leveret.core.errors import PreconditionFailed
-from leveret.core.message import NEVER, Entry, Message
+from leveret.core.message import NEVER, Entry
 from leveret.core.queue import Queue
-from leveret.core.table import Table
-from leveret.core.text import short_string
 from leveret.wire.outbox import Outbox
 
 if TYPE_CHECKING:
     from leveret.amqp.channel import Channel
-
-
-class DeliverWriter:
-    """Writes basic.deliver and its content for one consumer tag."""
-
-    def __init__(self, outbox: Outbox, content: ContentWriter, channel: int, tag: str) -> None:
-        self._outbox = outbox
-        self._content = content
-        self._channel = channel
-        self._tag = short_string(tag)
-        self._address_size = -1
-        self._head = b""
-
-    def write(self, delivery_tag: int, redelivered: bool, message: Message) -> None:
-        address = message.address.encoded
-        if len(address) != self._address_size:
-            self._address_size = len(address)
-            size = 13 + len(self._tag) + len(address)
-            head = frames.pack_method_head(frames.METHOD, self._channel, size, frames.DELIVER)
-            self._head = head + self._tag
-        parts = self._outbox.parts
-        parts.append(self._head)
-        parts.append(frames.pack_delivery_tag(delivery_tag, redelivered))
-        parts.append(address)
-        self._content.write(message, len(self._head) + 9 + len(address))
-
-
-class ChannelConsumer(Consumer):
-    def __init__(
-        self,
-        deliveries: "Deliveries",
-        queue: Queue,
-        tag: str,
-        no_ack: bool,
-        exclusive: bool,
-        arguments: Table,
-    ) -> None:
-        super().__init__(tag, no_ack, exclusive, deliveries.prefetch, arguments)
-        self.queue = queue
-        self._deliveries = deliveries
-        self._writer = deliveries.writer_for(tag)
-
-    def has_credit(self) -> bool:
-        deliveries = self._deliveries
-        if 0 < self.prefetch <= self.unacked:
-            return False
-        if 0 < deliveries.shared_prefetch <= deliveries.shared_unacked:
-            deliveries.stalled[self] = None
-            return False
-        if not deliveries.outbox.has_room:
-            deliveries.wait_for_room(self)
-            return False
-        return not deliveries.closing
-
-    def deliver(self, entry: Entry) -> None:
-        deliveries, queue = self._deliveries, self.queue
-        if self.no_ack:
-            deliveries.counters.deliver_no_ack += 1
-            queue.counters.deliver_no_ack += 1
-        else:
-            deliveries.counters.deliver += 1
-            queue.counters.deliver += 1
-            deliveries.shared_unacked += 1
-            self.unacked += 1
-        tag = deliveries.record(queue, entry, self, self.no_ack)
-        self._writer.write(tag, entry.redelivered, queue.outgoing(entry))
-
-    def cancelled(self) -> None:
-        self._deliveries.channel.announce_cancel(self.tag)
-
-
-class ReplyAddress(Destination):
-    """The receiving end of direct reply-to: replies skip queues, and are lost if nobody reads."""
-
-    def __init__(self, deliveries: "Deliveries", name: str, tag: str) -> None:
-        super().__init__("queue", name, "", False)
-        self.tag = tag
-        self._deliveries = deliveries
-        self._writer = deliveries.writer_for(tag)
-
-    def put(self, message: Message) -> bool:
-        deliveries = self._deliveries
-        if not self.deleted and not deliveries.outbox.is_flooded():
-            deliveries.last_tag += 1
-            self._writer.write(deliveries.last_tag, False, message)
-        return True
 
 
 class Delivery:
@@ -137,9 +47,10 @@ class Deliveries:
         self.prefetch = 0
         self.shared_prefetch = 0
         self.shared_unacked = 0
-        # Consumers held up by the shared prefetch limit or by the socket, longest first.
+        # Consumers held up by the shared prefetch limit, an alarm or the socket, longest first.
         self.stalled: dict[ChannelConsumer, None] = {}
         self.closing = False
+        self.short_of_memory = False
         self._awaiting_room = False
         self._lowest_tag = 1
         self._withdrawn: set[int] = set()

@@ -16,6 +16,24 @@ if TYPE_CHECKING:
     from leveret.amqp.channel import Channel
 
 
+class Unfinished:
+    """The bytes of a connection's messages that are half sent or uncommitted."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._size = 0
+
+    def add(self, size: int) -> None:
+        if self._size + size > self._limit:
+            raise PreconditionFailed(
+                f"uncommitted and half-sent messages exceed the limit of {self._limit} bytes"
+            )
+        self._size += size
+
+    def remove(self, size: int) -> None:
+        self._size -= size
+
+
 class Transaction:
     def __init__(self) -> None:
         self.publishes: list[tuple[Message, list[Destination], bool]] = []
@@ -35,6 +53,7 @@ class Publisher:
         self._node = channel.connection.node
         self._sizes: SizeHistogram = self._node.message_sizes
         self._observer = self._node.observer
+        self._unfinished = channel.connection.unfinished
         self.confirms: Confirms | None = None
         self.transaction: Transaction | None = None
 
@@ -52,7 +71,9 @@ class Publisher:
         exchange.publish_in += 1
         exchange.publish_out += len(destinations)
         if self.transaction is not None:
-            self._defer(self.transaction, message, destinations, mandatory)
+            self._unfinished.add(message.weight())
+            self.transaction.size += message.weight()
+            self.transaction.publishes.append((message, destinations, mandatory))
             return
         journal = self._vhost.journal
         promises = journal.promises
@@ -87,15 +108,11 @@ class Publisher:
         else:
             channel.counters.drop_unroutable += 1
 
-    def _defer(
-        self,
-        transaction: Transaction,
-        message: Message,
-        destinations: list[Destination],
-        mandatory: bool,
-    ) -> None:
-        transaction.size += message.weight()
-        limit = self._vhost.tuning.max_transaction_size
-        if transaction.size > limit:
-            raise PreconditionFailed(f"the transaction is larger than the limit of {limit} bytes")
-        transaction.publishes.append((message, destinations, mandatory))
+    def next_transaction(self) -> Transaction:
+        """Returns the transaction that this ends."""
+        ended = self.transaction
+        if ended is None:
+            raise PreconditionFailed("channel is not transactional")
+        self._unfinished.remove(ended.size)
+        self.transaction = Transaction()
+        return ended

@@ -36,13 +36,11 @@ class Leases:
     ) -> None:
         assert storage.store
         self.directory = Directory()
-        self._node, self._storage, self._store, self._tables, self._me = (
-            node,
-            storage,
-            storage.store,
-            tables,
-            me,
-        )
+        self._node = node
+        self._storage = storage
+        self._store = storage.store
+        self._tables = tables
+        self._me = me
         self._on_change = on_change
         # Its own connection and thread, so that a long commit does not cost a lease.
         self._link = Link(url, me.id)

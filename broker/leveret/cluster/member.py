@@ -174,10 +174,8 @@ class Member:
         return None
 
     async def _relay(self, doorway: Doorway, protocol: str, vhost: str, owner: Peer) -> None:
-        client, link = (
-            doorway.transport,
-            await hop.dial(owner, self._leases.directory.secret, self._context),
-        )
+        client = doorway.transport
+        link = await hop.dial(owner, self._leases.directory.secret, self._context)
         try:
             link.send(
                 {

@@ -25,13 +25,9 @@ def integer(lowest: int = -(2**63), highest: int = 2**63) -> Rule:
     def rule(value: object) -> str | None:
         if not isinstance(value, int) or isinstance(value, bool):
             return "an integer"
-        return (
-            f"at least {lowest}"
-            if value < lowest
-            else f"at most {highest}"
-            if value > highest
-            else None
-        )
+        if value < lowest:
+            return f"at least {lowest}"
+        return f"at most {highest}" if value > highest else None
 
     return rule
 

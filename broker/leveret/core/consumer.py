@@ -1,7 +1,5 @@
 """Consumers, and whose turn it is."""
 
-from bisect import bisect_right
-
 from leveret.core.message import Entry
 from leveret.core.table import Table
 
@@ -22,6 +20,8 @@ class Consumer:
         # False for one that stands by behind a single active consumer, or has been cancelled.
         self.active = False
         self.in_rotation = False
+        self.before: Consumer = self
+        self.after: Consumer = self
 
     def has_credit(self) -> bool:
         """After saying no, a consumer must call its queue's `resume` when that changes."""
@@ -35,38 +35,47 @@ class Consumer:
         raise NotImplementedError
 
 
-def _rank(consumer: Consumer) -> int:
-    return -consumer.priority
-
-
 class Rotation:
-    """Round robin within a priority. One without credit steps out, so it costs the rest nothing."""
+    """A ring of consumers for each priority. One without credit steps out, and costs nothing."""
 
-    __slots__ = ("_line",)
+    __slots__ = ("_lower", "_next")
 
     def __init__(self) -> None:
-        self._line: list[Consumer] = []
+        self._next: Consumer | None = None  # In the ring of the highest priority.
+        self._lower: dict[int, Consumer] = {}  # Who is next in each of the others.
 
     def join(self, consumer: Consumer) -> None:
         consumer.in_rotation = True
-        line = self._line
-        if not line or line[-1].priority >= consumer.priority:
-            line.append(consumer)
-        else:
-            line.insert(bisect_right(line, _rank(consumer), key=_rank), consumer)
+        first = self._next
+        if first is None or consumer.priority > first.priority:
+            if first is not None:
+                self._lower[first.priority] = first
+            first = self._next = consumer
+        elif consumer.priority < first.priority:
+            first = self._lower.setdefault(consumer.priority, consumer)
+        consumer.before, consumer.after = first.before, first
+        consumer.before.after = first.before = consumer
 
     def leave(self, consumer: Consumer) -> None:
-        if consumer.in_rotation:
-            consumer.in_rotation = False
-            self._line.remove(consumer)
+        if not consumer.in_rotation:
+            return
+        consumer.in_rotation = False
+        before, after, lower = consumer.before, consumer.after, self._lower
+        before.after, after.before = after, before
+        consumer.before = consumer.after = consumer
+        if consumer is self._next:
+            self._next = (
+                after if after is not consumer else lower.pop(max(lower)) if lower else None
+            )
+        elif after is consumer:
+            del lower[consumer.priority]
+        elif lower.get(consumer.priority) is consumer:
+            lower[consumer.priority] = after
 
     def next_with_credit(self) -> Consumer | None:
-        line = self._line
-        while line:
-            consumer = line[0]
+        while (consumer := self._next) is not None:
             if consumer.has_credit():
-                if len(line) > 1:
-                    self.join(line.pop(0))
+                self._next = consumer.after
                 return consumer
-            line.pop(0).in_rotation = False
+            self.leave(consumer)
         return None

@@ -129,7 +129,9 @@ class QuorumQueue(ClassicQueue):
             self._fetched.discard(entry)
 
     def remove_consumer(self, consumer: Consumer) -> None:
-        self._leaving = [each for each in [*self._leaving, consumer] if each.unacked]
+        self._leaving.append(consumer)
+        if len(self._leaving) > 2 * self.unacked:  # Then most of them hold nothing.
+            self._leaving = [each for each in self._leaving if each.unacked]
         super().remove_consumer(consumer)
 
     def consumer_count(self) -> int:

@@ -43,11 +43,9 @@ class Session:
         access = self.vhost.access
         if self._anything_version != access.version:
             permission = access.permissions.get(self.user or "")
-            self._anything = permission is not None and {
-                permission.configure,
-                permission.write,
-                permission.read,
-            } == {".*"}
+            self._anything = permission is not None and (
+                permission.configure == permission.write == permission.read == ".*"
+            )
             self._anything_version = access.version
         return self._anything
 
@@ -113,6 +111,7 @@ class Session:
         exchange = self.vhost.exchanges.get(name)
         if exchange is None:
             _refuse_reserved("exchange", name)
+            self._require_room(len(self.vhost.exchanges), "exchanges in a vhost")
             self._check_exchange_argument(arguments, "alternate-exchange", "exchange", name)
             exchange = Exchange(
                 self.vhost.name, name, type, durable, auto_delete, internal, arguments
@@ -193,7 +192,8 @@ class Session:
         self._check_exchange_argument(arguments, "x-dead-letter-exchange", "queue", name)
         queue_type = rules.check_queue_arguments(arguments, label)
         limit = vhost.limits.get("max-queues", -1)
-        if 0 <= limit <= len(vhost.queues):
+        limit = vhost.tuning.max_objects if limit < 0 else limit
+        if limit <= len(vhost.queues):
             raise PreconditionFailed(
                 f"cannot declare queue '{name}': queue limit in vhost '{vhost.name}' "
                 f"({limit}) is reached"
@@ -245,6 +245,7 @@ class Session:
         self._check_binding(source, kind, name, key)
         exchange = self.vhost.exchange(source)
         destination = self.find_queue(name) if kind == "queue" else self.vhost.exchange(name)
+        self._require_room(len(exchange.bindings), "bindings from an exchange")
         self.vhost.bind(exchange, destination, key, arguments)
 
     def unbind(self, source: str, kind: str, name: str, key: str, arguments: Table) -> None:
@@ -271,6 +272,10 @@ class Session:
         self.require("read", "exchange", source)
         if source in self.vhost.exchanges:
             self.require_topic("read", self.vhost.exchanges[source], key)
+
+    def _require_room(self, count: int, what: str) -> None:
+        if count >= (limit := self.vhost.tuning.max_objects):
+            raise PreconditionFailed(f"the limit of {limit} {what} is reached")
 
     def close(self) -> None:
         for queue in self._exclusive_queues:

@@ -120,10 +120,8 @@ def is_paging(client: Client, name: bytes) -> bool:
 
 
 def add_entry(client: Client, name: bytes, fields: list[bytes]) -> int:
-    queue, named = (
-        _stream(client, name, to_read=False),
-        dict(zip(fields[::2], fields[1::2], strict=True)),
-    )
+    queue = _stream(client, name, to_read=False)
+    named = dict(zip(fields[::2], fields[1::2], strict=True))
     if len(named) * 2 != len(fields):
         raise error("a field may not be repeated in an AMQP stream, where fields become headers")
     body = named.pop(BODY_FIELD, b"")

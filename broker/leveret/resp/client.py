@@ -132,7 +132,7 @@ class Client(Subscriber):
 
     def _queue(self, transaction: Transaction, command: Command, words: list[bytes]) -> None:
         transaction.size += sum([len(word) + 64 for word in words])
-        limit = self.node.tuning.max_transaction_size
+        limit = self.node.tuning.max_uncommitted()
         if transaction.size > limit:
             raise error(f"the transaction is larger than the limit of {limit} bytes")
         transaction.commands.append((command, words))

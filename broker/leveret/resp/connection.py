@@ -42,6 +42,7 @@ class RespConnection(Client):
         self._flusher = flusher
         self._parser = Parser(BEFORE_LOGIN_BYTES, BEFORE_LOGIN_BYTES)
         self._connected_at = node.clock.now()
+        self._max_request = node.tuning.max_uncommitted()
         self._received = 0
         self._held_batch = 0
         self._closing = False
@@ -95,10 +96,8 @@ class RespConnection(Client):
         try:
             while self.blocked is None and not self._closing and not self._must_wait():
                 if self.session is not None:
-                    parser.max_string, parser.max_request = (
-                        tuning.max_message_size,
-                        tuning.max_transaction_size,
-                    )
+                    parser.max_string = tuning.max_message_size
+                    parser.max_request = self._max_request
                 words = parser.next_request()
                 if words is None:
                     break

@@ -123,7 +123,6 @@ def _dialling_context(config: Config) -> ssl.SSLContext | None:
         context.load_cert_chain(tls.certfile, tls.keyfile or None, tls.password)
     except OSError as error:
         raise StartupError(f"cluster.tls cannot use the files in ssl_options: {error}") from None
-    context.check_hostname = (
-        False  # Nodes go by address, and the cluster's secret proves who they are.
-    )
+    # Nodes go by address, and the cluster's secret proves who they are.
+    context.check_hostname = False
     return context

@@ -1,7 +1,7 @@
 from pamqp.commands import Basic
 
 from leveret.amqp.channel import Channel
-from leveret.amqp.deliveries import ChannelConsumer, ReplyAddress
+from leveret.amqp.consumers import ChannelConsumer, ReplyAddress
 from leveret.amqp.methods.channel import Handlers
 from leveret.amqp.methods.queue import name_or_last
 from leveret.core.errors import NotAllowed, PreconditionFailed, Unsupported

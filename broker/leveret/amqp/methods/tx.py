@@ -16,7 +16,7 @@ def select(channel: Channel) -> None:
 
 def commit(channel: Channel) -> None:
     """All of it happens in this one call, and so reaches the store in one batch."""
-    transaction = _begin_next(channel)
+    transaction = channel.publisher.next_transaction()
     journal = channel.session.vhost.journal
     promises, accepted = journal.promises, True
     for message, destinations, mandatory in transaction.publishes:
@@ -33,17 +33,8 @@ def commit(channel: Channel) -> None:
 
 
 def rollback(channel: Channel) -> None:
-    channel.deliveries.restore(_begin_next(channel).settled())
+    channel.deliveries.restore(channel.publisher.next_transaction().settled())
     channel.send(Tx.RollbackOk)
-
-
-def _begin_next(channel: Channel) -> Transaction:
-    """Returns the transaction that this ends."""
-    ended = channel.publisher.transaction
-    if ended is None:
-        raise PreconditionFailed("channel is not transactional")
-    channel.publisher.transaction = Transaction()
-    return ended
 
 
 HANDLERS: Handlers = {Tx.Select: select, Tx.Commit: commit, Tx.Rollback: rollback}

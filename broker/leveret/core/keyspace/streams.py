@@ -55,10 +55,8 @@ class Stream(Key):
     def scan(self, low: int, high: int, reverse: bool = False) -> Iterator[tuple[int, bytes]]:
         """Ids and fields, both bounds included. The stream must not change meanwhile."""
         segments = self.entries.segments
-        first, last = (
-            self.entries.index_of(low),
-            min(self.entries.index_of(high), len(segments) - 1),
-        )
+        first = self.entries.index_of(low)
+        last = min(self.entries.index_of(high), len(segments) - 1)
         for index in range(last, first - 1, -1) if reverse else range(first, last + 1):
             segment = segments[index]
             entries = self.entries.entries_now(segment)

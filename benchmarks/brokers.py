@@ -1,0 +1,99 @@
+"""Starts the brokers that are measured, on free loopback ports and with folders of their own."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from conformance.bulk import Amqp, Resp
+from conformance.process import BrokerProcess, api, free_port
+
+SOURCE = Path(__file__).parent.parent / "broker"
+START_SECONDS = 120
+
+
+class Peer(NamedTuple):
+    process: subprocess.Popen
+    port: int
+
+
+@contextlib.contextmanager
+def leveret(*flags, plain=False):
+    """As users run it: on disk, unless the flags say otherwise, and with management loaded."""
+    with tempfile.TemporaryDirectory() as folder:
+        store = [] if {"--in-memory", "--store"} & set(flags) else ["--data-dir", folder]
+        env = {"PYTHONPATH": str(SOURCE)} if plain else {}
+        with BrokerProcess(*store, *flags, env=env) as broker:
+            if ("(plain Python)" in broker.log) != plain:
+                raise SystemExit("Leveret is not installed compiled: see docs/development.md")
+            api(broker, "overview")
+            yield broker
+
+
+@contextlib.contextmanager
+def rabbitmq():
+    port, epmd_port = free_port(), free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "plugins").write_text("[rabbitmq_management].")
+        Path(folder, "rabbitmq.conf").write_text(
+            f"listeners.tcp.1 = 127.0.0.1:{port}\n"
+            f"management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = {free_port()}\n"
+            "distribution.listener.interface = 127.0.0.1\n"
+        )
+        env = {
+            "HOME": folder,
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
+            "ERL_EPMD_PORT": str(epmd_port),
+            "RABBITMQ_DIST_PORT": str(free_port()),
+            "RABBITMQ_NODENAME": f"bench{port}@localhost",
+            "RABBITMQ_CONFIG_FILE": f"{folder}/rabbitmq.conf",
+            "RABBITMQ_ENABLED_PLUGINS_FILE": f"{folder}/plugins",
+            "RABBITMQ_MNESIA_BASE": f"{folder}/data",
+            "RABBITMQ_LOG_BASE": f"{folder}/log",
+        }
+        with _running(["epmd"], env), _running(["rabbitmq-server"], env) as process:
+            _await_client(Amqp, port)
+            yield Peer(process, port)
+
+
+@contextlib.contextmanager
+def redis(*flags):
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--dir", folder]
+        with _running([*command, "--save", "", *flags], {}) as process:
+            _await_client(Resp, port)
+            yield Peer(process, port)
+
+
+def resident_bytes(broker):
+    """Of its largest process, since RabbitMQ runs under a shell script."""
+    first = psutil.Process(broker.process.pid)
+    return max(each.memory_info().rss for each in [first, *first.children(recursive=True)])
+
+
+@contextlib.contextmanager
+def _running(command, env):
+    if not shutil.which(command[0]):
+        raise SystemExit(f"{command[0]} must be on the PATH: see docs/development.md")
+    process = subprocess.Popen(command, env=os.environ | env, stdout=subprocess.DEVNULL)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def _await_client(kind, port):
+    deadline = time.monotonic() + START_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError), kind(port):
+            return
+        time.sleep(0.02)
+    raise TimeoutError(f"nothing answers on port {port}")

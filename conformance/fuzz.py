@@ -1,0 +1,170 @@
+"""Fuzzes a parser with atheris: `python -m conformance.fuzz amqp|resp|config [libFuzzer's flags]`.
+
+Each input is a whole conversation with a broker in memory, or a whole file. Anything but a proper
+refusal is a finding. Run it on plain Python, since atheris cannot see into compiled modules.
+"""
+
+import asyncio
+import contextlib
+import json
+import logging
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["leveret"]):
+    from leveret.amqp.connection import Connection
+    from leveret.amqp.methods import HANDLERS
+    from leveret.config import erlang
+    from leveret.config.conf import parse_conf
+    from leveret.config.keys import WORKING_KEYS, apply_settings
+    from leveret.config.model import Config
+    from leveret.core.clock import Clock
+    from leveret.core.errors import BrokerError
+    from leveret.core.journal import Journal
+    from leveret.core.node import Node
+    from leveret.core.tuning import Tuning
+    from leveret.operations.definitions import export_node, import_definitions
+    from leveret.operations.fields import Fields
+    from leveret.resp.commands import COMMANDS
+    from leveret.resp.connection import RespConnection
+    from leveret.wire.outbox import Flusher
+
+from conformance.amqp.wire import METHODS, PROTOCOL_HEADER, encode_frame
+from conformance.bulk import Amqp, command, declare, message, method
+
+HERE = Path(__file__).parent
+SECONDS = 600
+# Frames are mended, or next to no mutation would get past their lengths. This stands between them.
+GAP = b"\xce\xce"
+LOOP = asyncio.new_event_loop()
+
+
+class Wire(asyncio.Transport):
+    """Takes whatever the broker writes."""
+
+    def __init__(self):
+        super().__init__({"peername": ("127.0.0.1", 1), "sockname": ("127.0.0.1", 2)})
+
+    def _ignore(self, *arguments):
+        return False
+
+    write = close = abort = is_closing = set_write_buffer_limits = _ignore
+    pause_reading = resume_reading = _ignore
+
+
+class RaiseInternalErrors(logging.Handler):
+    def emit(self, record):
+        if record.exc_info:
+            raise SystemError from record.exc_info[1]
+
+
+def _node():
+    node = Node(Clock(lambda: 0.0, 10**12), Tuning(), lambda _: Journal())
+    node.seed("guest", "guest", [], "/", [".*"] * 3)
+    return node
+
+
+def _converse(connection, *pieces):
+    connection.connection_made(Wire())
+    for piece in pieces:
+        connection.data_received(piece)
+    clock = connection.node.clock
+    clock.jump_to(clock.now() + 10**7)
+    clock.run_due()
+    connection.connection_lost(None)
+    LOOP.run_until_complete(asyncio.sleep(0))
+
+
+def amqp(data):
+    """The first byte chooses between raw bytes and mended frames, before or after the login."""
+    mode, data = data[:1], data[1:]
+    if mode in b"fF":
+        frames = [each for each in data.split(GAP) if len(each) >= 2]
+        data = b"".join(encode_frame(each[0], each[1], each[2:]) for each in frames)
+    greeting = PROTOCOL_HEADER + Amqp.greeting * (mode in b"fr")
+    connection = Connection(_node(), LOOP, Flusher(LOOP, []), HANDLERS)
+    _converse(connection, greeting, data[: len(data) // 3], data[len(data) // 3 :])
+
+
+def _unframed(data):
+    while data:
+        end = 7 + int.from_bytes(data[3:7], "big")
+        yield data[:1] + data[2:3] + data[7:end]
+        data = data[end + 1 :]
+
+
+def amqp_seeds():
+    headers = {"CC": ["q"], "n": {"a": [1, None, b"x"]}, "x-delay": 5}
+    published = message("q", headers=headers, expiration="5", priority=5, reply_to="r")
+    yield b"r" + published
+    yield b"F" + GAP.join(_unframed(Amqp.greeting))
+    for arguments in (
+        {"message_ttl": 5, "dead_letter_exchange": "amq.topic", "max_priority": 9, "expires": 9},
+        {"queue_type": "quorum", "max_length": 1, "delivery_limit": 1},
+        {"queue_type": "stream", "max_age": "1s"},
+    ):
+        opening = declare("q", **arguments) + method("basic.qos", prefetch_count=2) + published
+        opening += method("basic.consume", queue="q", arguments={"x-priority": 1}) + published
+        usual = {"queue": "q", "exchange": "e", "type": "topic", "routing_key": "#"}
+        usual |= {"source": "amq.topic", "destination": "e", "delivery_tag": 1, "requeue": True}
+        for name, described in METHODS.items():
+            last = method(name, **{key: usual[key] for key in described.types if key in usual})
+            made = method("exchange.declare", exchange="e", type="headers")
+            yield b"f" + GAP.join(_unframed(made + opening + last + published))
+
+
+def resp(data):
+    connection = RespConnection(_node(), LOOP, Flusher(LOOP, []), COMMANDS, "/")
+    _converse(connection, data[: len(data) // 3], data[len(data) // 3 :])
+
+
+def resp_seeds():
+    yield command("RPUSH", "k", "a") + command("HELLO", 3)
+    for file in sorted(HERE.glob("resp/scenarios/*")):
+        for scenario in file.read_bytes().split(b"\n=== "):
+            yield b"".join(line + b"\r\n" for line in re.findall(rb"(?m)^\w*>\?? (.*)", scenario))
+
+
+def config(data):
+    """As rabbitmq.conf, as Erlang terms, or as definitions, by how it begins."""
+    text = data.decode(errors="replace")
+    with contextlib.suppress(BrokerError):
+        if text.startswith("{"):
+            with contextlib.suppress(json.JSONDecodeError, RecursionError):
+                node = _node()
+                import_definitions(node, Fields(json.loads(text)).values)
+                export_node(node)
+        elif text.startswith("["):
+            apply_settings(Config(), erlang.parse_config(text, "file"))
+        else:
+            apply_settings(Config(), parse_conf(text, "file", {"USER": "guest"}))
+
+
+def config_seeds():
+    yield from (path.read_bytes() for path in sorted(HERE.glob("files/*")) if path.is_file())
+    yield from (f"{key} = {value}".encode() for key in WORKING_KEYS for value in (1, "true"))
+    yield b'[{rabbit, [{tcp_listeners, [{"::1", 5672}]}, {loopback_users, []}, {heartbeat, 5}]}].'
+
+
+TARGETS = {"amqp": (amqp, amqp_seeds), "resp": (resp, resp_seeds), "config": (config, config_seeds)}
+
+
+def main():
+    if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:
+        sys.exit(__doc__)
+    target, seeds = TARGETS[sys.argv[1]]
+    logging.getLogger("leveret").addHandler(RaiseInternalErrors())
+    corpus = tempfile.mkdtemp(prefix="leveret-corpus-")
+    for number, seed in enumerate(seeds()):
+        Path(corpus, str(number)).write_bytes(seed)
+    flags = f"-max_total_time={SECONDS} -timeout=5 -rss_limit_mb=1024 -max_len=4096".split()
+    atheris.Setup([sys.argv[0], *flags, *sys.argv[2:], corpus], target)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()

@@ -10,7 +10,7 @@ from setuptools.errors import BaseError, CCompilerError
 
 HOT_MODULES = """
     amqp/channel amqp/confirms amqp/connection amqp/consumers amqp/content amqp/deliveries
-    amqp/frames amqp/publisher amqp/reader wire/outbox
+    amqp/frames amqp/publisher amqp/reader wire/outbox wire/turns
     core/access core/budget core/chunk core/classic core/clock core/consumer core/counters
     core/deadletter core/delayed core/destination core/exchange core/journal core/lane core/log
     core/message core/properties core/pubsub core/queue core/quorum core/ranges core/router

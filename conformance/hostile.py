@@ -94,11 +94,12 @@ def consumers_that_never_ack(broker):
         client.do(declare("q"))
         for _ in range(120):
             client.do(message("q", bytes(10_000)) * 1000)
-        client.do(method("basic.consume", queue="q"))
-        before = None
-        while before != (before := client.ready("q")):
-            client.do()
-        require(["all"] * (before == 0), "delivered past the memory alarm")
+        client.socket.settimeout(3)
+        client.socket.sendall(method("basic.consume", queue="q"))
+        with contextlib.suppress(TimeoutError):
+            while client.socket.recv(1 << 20):
+                pass
+        require(["all"] * (client.ready("q") == 0), "delivered past the memory alarm")
         client.do(method("queue.delete", queue="q"))
 
 
@@ -129,8 +130,7 @@ def pathological_topics(broker):
     with Amqp(broker.port) as client:
         keys = ["#." * depth + "*.#.z" for depth in range(120)]
         client.do(declare("q"), *(_bind("q", key) for key in keys))
-        for _ in range(20):
-            client.do(message("a." * 127 + "a", exchange="amq.topic") * 10)
+        client.do(message("a." * 127 + "a", exchange="amq.topic") * 1000)
 
 
 def pathological_globs(broker):

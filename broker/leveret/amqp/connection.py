@@ -142,6 +142,8 @@ class Connection(FrameReader):
             self._confirming = []
         if self.paused and not self.transport.is_closing():
             self.transport.pause_reading()
+            if self.yielded:
+                self.resume()
         self._flusher.end_read()
 
     def resume(self) -> None:

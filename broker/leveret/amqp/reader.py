@@ -5,6 +5,7 @@ from typing import Final
 from leveret.amqp.frames import FRAME_END, HEAD_SIZE, OVERHEAD
 from leveret.core.errors import FrameError
 from leveret.core.text import read_long
+from leveret.wire.turns import STEPS_PER_LOOK, Turn
 
 _KINDS: Final = b"\x00\x01\x01\x01\x00\x00\x00\x00\x01" + bytes(247)
 
@@ -13,6 +14,8 @@ class FrameReader:
     def __init__(self, frame_max: int) -> None:
         self.frame_max = frame_max
         self.paused = False
+        self.yielded = False  # Paused only so that other clients get a turn.
+        self._turn = Turn()
         self._partial: list[bytes] = []
         self._missing = 0
         self._unread = b""
@@ -40,11 +43,11 @@ class FrameReader:
 
     def unpause(self) -> None:
         unread, self._unread = self._unread, b""
-        self.paused = False
+        self.paused = self.yielded = False
         self.feed(unread)
 
     def _cut(self, data: bytes, at: int) -> None:
-        size = len(data)
+        size, steps = len(data), 0
         while at < size:
             start = at + HEAD_SIZE
             if start > size:
@@ -69,6 +72,11 @@ class FrameReader:
                 self._unread = data[at:]
                 return
             at = end + 1
+            steps += 1
+            if steps % STEPS_PER_LOOK == 0 and self._turn.is_over(steps):
+                self.paused = self.yielded = True
+                self._unread = data[at:]
+                return
 
     def _await_rest(self, begun: bytes, missing: int) -> None:
         self._partial = [begun]

@@ -32,6 +32,7 @@ class ConnectionView:
 
 class Client(Protocol):
     session: Session | None
+    yielded: bool  # It has requests left over, and will go on after the others' turn.
 
     @property
     def transport(self) -> Any: ...

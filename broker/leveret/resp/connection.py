@@ -17,6 +17,7 @@ from leveret.resp.parser import Parser, ProtocolError
 from leveret.resp.replies import encode, error
 from leveret.resp.table import Table
 from leveret.wire.outbox import FLOOD_BYTES, TURN_BYTES, Flusher, Outbox
+from leveret.wire.turns import STEPS_PER_LOOK, Turn
 
 BEFORE_LOGIN_BYTES: Final = 16 * 1024
 # A waiting client is still read from, so that its hanging up is noticed, but only this far.
@@ -46,6 +47,8 @@ class RespConnection(Client):
         self._received = 0
         self._held_batch = 0
         self._closing = False
+        self.yielded = False
+        self._turn = Turn()
         self._throttled = False
         self._paused = False
         self._deadline: TimerHandle | None = None
@@ -91,7 +94,8 @@ class RespConnection(Client):
         self.node.clients.pop(self, None)
 
     def _serve(self) -> None:
-        parser, tuning = self._parser, self.node.tuning
+        parser, tuning, steps = self._parser, self.node.tuning, 0
+        self.yielded = False
         self._flusher.begin_read()
         try:
             while self.blocked is None and not self._closing and not self._must_wait():
@@ -102,6 +106,10 @@ class RespConnection(Client):
                 if words is None:
                     break
                 self.execute(words)
+                steps += 1
+                if steps % STEPS_PER_LOOK == 0 and self._turn.is_over(steps):
+                    self.yielded = self._throttled = True
+                    self._loop.call_soon(self._unthrottle)
         except ProtocolError as failure:
             log.warning("%s: closing: %r", self.name(), str(failure))
             self.answer(error(f"Protocol error: {failure}"))
@@ -110,7 +118,7 @@ class RespConnection(Client):
             log.exception("%s: internal error", self.name())
             self.answer(error("internal error; see the broker's log"))
             self.hang_up()
-        pause = (self._throttled or self.blocked is not None) and parser.unread() > READ_AHEAD_BYTES
+        pause = self._throttled or (self.blocked is not None and parser.unread() > READ_AHEAD_BYTES)
         if pause != self._paused and not self.transport.is_closing():
             self._paused = pause
             (self.transport.pause_reading if pause else self.transport.resume_reading)()
@@ -132,7 +140,7 @@ class RespConnection(Client):
         self.resume()
 
     def resume(self) -> None:
-        if self._parser.unread():
+        if self._paused or self._parser.unread():
             self._loop.call_soon(self._serve)
 
     def answer(self, reply: object) -> None:

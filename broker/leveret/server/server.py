@@ -211,7 +211,7 @@ class _Refusal(asyncio.Protocol):
 
 def _has_input(client: Client) -> bool:
     if not client.is_reading():
-        return False
+        return client.yielded
     with selectors.DefaultSelector() as selector:
         selector.register(client.transport.get_extra_info("socket").fileno(), selectors.EVENT_READ)
         return bool(selector.select(0))

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 SOURCE := pyproject.toml setup.py $(shell find broker/leveret -type f -not -path '*/__pycache__/*')
 
-.PHONY: run test lint clients crash faults differential bench
+.PHONY: run test lint clients crash faults differential redis-differential hostile soak fuzz bench
 
 run: .venv/installed
 	.venv/bin/leveret serve $(FLAGS)
@@ -28,7 +28,22 @@ faults: .venv-test/installed
 differential: .venv-test/installed
 	.venv-test/bin/python -m conformance.amqp.differential $(FLAGS)
 
+redis-differential: .venv-test/installed
+	.venv-test/bin/python -m conformance.resp.differential $(FLAGS)
+
+hostile: .venv-test/installed
+	.venv-test/bin/python -m conformance.hostile
+
+soak: .venv-test/installed
+	.venv-test/bin/python -m conformance.soak $(FLAGS)
+
+fuzz: .venv-test/installed
+	.venv-test/bin/python -m pip install --quiet atheris
+	for parser in amqp resp config; do \
+		.venv-test/bin/python -m conformance.fuzz $$parser $(FLAGS) || exit; done
+
 bench: .venv/installed
+	.venv/bin/python -m pip install --quiet pika 'psycopg[binary]'
 	.venv/bin/python -m benchmarks $(FLAGS)
 
 .venv/installed: $(SOURCE)

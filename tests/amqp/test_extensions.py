@@ -1,8 +1,11 @@
 """RabbitMQ's extensions, where the scenarios cannot go: moved time, restarts and paged backlogs."""
 
+import random
+
 import pika
 import pytest
 
+from leveret.store.tables import Tables
 from tests.helpers import PERSISTENT, TO_DEAD, bodies, connect, count, drain, drain_bodies, refused
 
 # Enough to be paged out, with a body that tells its number.
@@ -180,6 +183,29 @@ def test_delayed_messages_are_durable_listed_and_released_by_due_time(either):
     assert [(p.headers["x-delay"], body) for _, p, body in released] == [
         (-100_000, b"first"), (-200_000, b"second"), (-300_000, b"third"),
     ]  # fmt: skip
+
+
+def test_delayed_messages_on_disk_come_due_in_any_order_at_a_small_cost_each(disk, monkeypatch):
+    channel = connect(disk).channel()
+    channel.exchange_declare(
+        "later", "x-delayed-message", durable=True, arguments={"x-delayed-type": "fanout"}
+    )
+    delays = random.Random(1).sample(range(100, 300_100, 100), 3000)
+    for seconds in delays:
+        properties = pika.BasicProperties(headers={"x-delay": seconds * 1000})
+        channel.basic_publish("later", "", str(seconds), properties)
+    disk.restart()
+    channel = connect(disk).channel()
+    channel.queue_declare("due")
+    channel.queue_bind("due", "later")
+    disk.advance(0)
+    chunks, read = [], Tables.read
+    monkeypatch.setattr(Tables, "read", lambda *a: chunks.extend(got := read(*a)) or got)
+
+    disk.advance(400_000)
+
+    assert [int(body) for body in bodies(disk.peek("due"))] == sorted(delays)
+    assert 0 < sum(len(chunk.data) for chunk in chunks) < 4096 * len(delays)
 
 
 def test_consistent_hash_sends_a_key_to_the_same_queue_after_a_restart(disk):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from pamqp import decode
 
 from leveret.core import chunk
+from leveret.core.consumer import Consumer, Rotation
 from leveret.core.destination import Binding, Destination
 from leveret.core.matchers.topic import TopicMatcher
 from leveret.core.message import Entry, Message, build_address
@@ -130,3 +131,36 @@ def test_topic_trie_agrees_with_the_definition(patterns, keys):
         assert found == [
             n for n, (pattern, kept) in enumerate(patterns) if kept and fits(pattern, key)
         ]
+
+
+class _Taker(Consumer):
+    credit = True
+
+    def has_credit(self):
+        return self.credit
+
+
+@given(
+    st.lists(st.integers(-1, 1), min_size=6, max_size=6),
+    st.lists(st.tuples(st.sampled_from(["join", "leave", "stall", "next"]), st.integers(0, 5))),
+)
+def test_consumers_take_turns_as_in_a_list_sorted_by_priority(priorities, steps):
+    takers = [_Taker("", False, False, 0, Table.of({"x-priority": each})) for each in priorities]
+    rotation, line = Rotation(), []
+    for action, index in [*(("join", index) for index in range(4)), *steps, *[("next", 0)] * 6]:
+        taker = takers[index]
+        if action == "join" and taker not in line:
+            taker.credit = True
+            rotation.join(taker)
+            line.append(taker)
+        elif action == "leave":
+            rotation.leave(taker)
+            line = [each for each in line if each is not taker]
+        elif action == "stall":
+            taker.credit = False
+        elif action == "next":
+            line.sort(key=lambda each: -each.priority)
+            while line and not line[0].credit:
+                del line[0]
+            assert rotation.next_with_credit() is (line[0] if line else None)
+            line = line[1:] + line[:1]

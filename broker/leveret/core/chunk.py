@@ -17,7 +17,7 @@ _DURABLE: Final = 1
 _DEAD_LETTERED: Final = 2
 
 
-def pack(log: int, entries: list[Entry]) -> list[Chunk]:
+def pack(log: int, entries: list[Entry], chunk_bytes: int = CHUNK_BYTES) -> list[Chunk]:
     chunks: list[Chunk] = []
     parts: list[bytes] = []
     size = start = 0
@@ -40,7 +40,7 @@ def pack(log: int, entries: list[Entry]) -> list[Chunk]:
         parts.append(properties)
         parts.append(body)
         size += _RECORD_SIZE + len(address) + len(properties) + len(body)
-        if size >= CHUNK_BYTES or entry is entries[-1]:
+        if size >= chunk_bytes or entry is entries[-1]:
             chunks.append(Chunk(log, start, entry.seq + 1, b"".join(parts)))
             parts, size = [], 0
     return chunks

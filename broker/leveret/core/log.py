@@ -22,6 +22,7 @@ class Log(Changed):
         self.durable_bytes = 0
         self.expiring = False
         self.damage = ""
+        self.chunk_bytes = chunk.CHUNK_BYTES
         self._delivered_end = 0
         self._stored_delivered_end = 0
         self._recovered_end = 0
@@ -157,7 +158,8 @@ class Log(Changed):
         if not self._dropped:
             batch.logs.append(self._state())
             # An entry that was settled before it could be written needs no write.
-            batch.chunks += chunk.pack(self.id, [e for e in self._appended if e.logged])
+            unsettled = [entry for entry in self._appended if entry.logged]
+            batch.chunks += chunk.pack(self.id, unsettled, self.chunk_bytes)
             batch.returned += [
                 Returned(self.id, e.seq, e.returns) for e in self._returned if e.logged
             ]

@@ -38,11 +38,15 @@ async def delayed(messages: DelayedMessages, limit: int) -> list[Entry]:
     """Those that are due first. An entry's `time` says when."""
     found: list[Entry] = []
     page: dict[int, Entry] = {}
+    size = 0
     for seq in messages.soonest(limit):
+        if size >= MAX_BYTES:
+            break
         if not (messages.in_memory(seq) or seq in page):
             page = {entry.seq: entry for entry in (await _page(messages.log, seq, 1))[0]}
         if entry := messages.in_memory(seq) or page.get(seq):
             found.append(entry)
+            size += entry.message.weight() * (seq in page)
     return found
 
 

@@ -187,8 +187,8 @@ class Deliveries:
 
     def cancel_all(self) -> None:
         self.closing = True  # A queue must not pass on to one consumer what another leaves.
-        while self.consumers:
-            self.cancel(next(reversed(self.consumers)))
+        for tag in reversed(list(self.consumers)):
+            self.cancel(tag)
 
     def close(self) -> None:
         self.cancel_all()

@@ -30,6 +30,7 @@ class ClassicQueue(Queue):
         self.keeps_transient = False
         self.lanes: list[Lane] = []  # Highest priority first; made when first needed.
         self._lane_by_priority: dict[int, Lane] = {}
+        self._ceiling = 0  # No lane of a higher priority holds anything.
         self._rotation = Rotation()
         self._active: Consumer | None = None
         self._delivering = False
@@ -39,6 +40,7 @@ class ClassicQueue(Queue):
     def recover(self, logs: list[StoredLog]) -> None:
         for stored in logs:
             lane = self._add_lane(Log.recover(self.vhost.journal, stored))
+            self._ceiling = max(self._ceiling, lane.log.lane)
             self.ready += lane.count
             self.ready_bytes += lane.log.durable_bytes
             if lane.count and lane.log.expiring:
@@ -76,6 +78,10 @@ class ClassicQueue(Queue):
 
     def _enqueue(self, entry: Entry, lane: Lane) -> None:
         lane.push(entry)
+        self._count_ready(entry, lane)
+
+    def _count_ready(self, entry: Entry, lane: Lane) -> None:
+        self._ceiling = max(self._ceiling, lane.log.lane)
         self.ready += 1
         self.ready_bytes += len(entry.message.body)
         if self.waiters:
@@ -145,9 +151,11 @@ class ClassicQueue(Queue):
         return entry
 
     def _next_lane(self) -> Lane:
-        for lane in self.lanes:
-            if lane.count:
+        while self._ceiling:
+            lane = self._lane_by_priority.get(self._ceiling)
+            if lane is not None and lane.count:
                 return lane
+            self._ceiling -= 1
         return self._base_lane
 
     def _live_lane(self) -> Lane | None:
@@ -217,11 +225,9 @@ class ClassicQueue(Queue):
         return entry.seq
 
     def _put_back(self, entry: Entry) -> None:
-        self._lane_for(entry.message).put_back(entry, self._rank(entry))
-        self.ready += 1
-        self.ready_bytes += len(entry.message.body)
-        if self.waiters:
-            self._timer.fire_by(0)
+        lane = self._lane_for(entry.message)
+        lane.put_back(entry, self._rank(entry))
+        self._count_ready(entry, lane)
 
     def _check_in(self, entry: Entry) -> None:
         self.unacked -= 1

@@ -1,5 +1,6 @@
 """What every type of queue has: a declaration, consumers, and a life that can end by itself."""
 
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -31,7 +32,8 @@ class Queue(Destination):
         self.arguments = arguments
         self.owner: object = None
         self.settings = QueueSettings(arguments, Table(), NEVER)
-        self.consumers: dict[Consumer, None] = {}
+        # A plain dict steps over every deleted key to find its first.
+        self.consumers: OrderedDict[Consumer, None] = OrderedDict()
         self.waiters: list[Callable[[], None]] = []
         self.single_active = arguments.get("x-single-active-consumer") is True
         self.ready = 0
@@ -125,7 +127,7 @@ class Queue(Destination):
                 self.vhost.delete_queue(self)
 
     def cancel_consumers(self) -> None:
-        consumers, self.consumers = self.consumers, {}
+        consumers, self.consumers = self.consumers, OrderedDict()
         for consumer in consumers:
             consumer.active = False
             consumer.cancelled()

@@ -28,6 +28,7 @@ class QuorumQueue(ClassicQueue):
         self._normal_before = array("q")
         self._refusing = False
         self._fetched: set[Entry] = set()
+        self._best: Consumer | None = None
         self._leaving: list[Consumer] = []
 
     def configure(self, policy: Table) -> None:
@@ -128,6 +129,11 @@ class QuorumQueue(ClassicQueue):
         if self._fetched:
             self._fetched.discard(entry)
 
+    def add_consumer(self, consumer: Consumer) -> None:
+        if self._best is not None and consumer.priority > self._best.priority:
+            self._best = consumer
+        super().add_consumer(consumer)
+
     def remove_consumer(self, consumer: Consumer) -> None:
         self._leaving.append(consumer)
         if len(self._leaving) > 2 * self.unacked:  # Then most of them hold nothing.
@@ -170,4 +176,7 @@ class QuorumQueue(ClassicQueue):
                 self._activate(best)
 
     def _successor(self) -> Consumer:
-        return max(self.consumers, key=lambda consumer: consumer.priority)
+        """The first of the highest priority. It is asked for at every ack, so it is kept."""
+        if self._best is None or self._best not in self.consumers:
+            self._best = max(self.consumers, key=lambda consumer: consumer.priority)
+        return self._best

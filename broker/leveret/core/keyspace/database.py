@@ -1,6 +1,7 @@
 """One numbered set of keys, and who watches them or waits for them."""
 
 import secrets
+from collections import OrderedDict
 from typing import Final
 
 from leveret.core.batch import Batch, Record
@@ -89,7 +90,7 @@ class Database:
         self.watches: dict[bytes, dict[Watch, None]] = {}
         self.waiters: dict[bytes, dict[Waiter, None]] = {}
         # Keys that have changed while someone waits for them.
-        self.stirred: dict[bytes, None] = {}
+        self.stirred: OrderedDict[bytes, None] = OrderedDict()
         self._added = 0
         self._scanned: list[tuple[int, bytes]] = []
         self._timer = Timer(clock, self.serve_waiters)
@@ -146,8 +147,7 @@ class Database:
     def serve_waiters(self) -> None:
         """First come, first served. Call it between commands, and never inside a transaction."""
         while self.stirred:
-            name = next(iter(self.stirred))
-            del self.stirred[name]
+            name, _ = self.stirred.popitem(last=False)
             for waiter in list(self.waiters.get(name, ())):
                 if not waiter.retry(name):
                     break

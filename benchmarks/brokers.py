@@ -82,7 +82,8 @@ def resident_bytes(broker):
 def _running(command, env):
     if not shutil.which(command[0]):
         raise SystemExit(f"{command[0]} must be on the PATH: see docs/development.md")
-    process = subprocess.Popen(command, env=os.environ | env, stdout=subprocess.DEVNULL)
+    quiet = subprocess.DEVNULL  # RabbitMQ reports a failed boot if it is stopped soon after.
+    process = subprocess.Popen(command, env=os.environ | env, stdout=quiet, stderr=quiet)
     try:
         yield process
     finally:

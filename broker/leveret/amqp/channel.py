@@ -71,8 +71,7 @@ class Channel:
             if method_id == frames.PUBLISH:
                 return self._on_publish(data, start + 6, end)
             if method_id == frames.ACK and end - start == 13:
-                tag = read_long(data, start + 4) << 32 | read_long(data, start + 8)
-                self.settle(tag, data[start + 12] & 1 != 0, None)
+                self._on_ack(data, start + 4)
             else:
                 return self._on_method(method_id, data[start + 4 : end])
         return True
@@ -87,6 +86,13 @@ class Channel:
         for consumer_tag in cancelled:
             self.announce_cancel(consumer_tag)
         return done
+
+    def _on_ack(self, data: bytes, start: int) -> None:
+        if frames.IS_COMPILED:
+            tag = read_long(data, start) << 32 | read_long(data, start + 4)
+        else:
+            (tag,) = frames.unpack_tag(data, start)
+        self.settle(tag, data[start + 8] & 1 != 0, None)
 
     def _on_publish(self, data: bytes, start: int, end: int) -> bool:
         if not self.connection.admits_publish(self.session.vhost.journal):
@@ -104,12 +110,15 @@ class Channel:
     def _on_header(self, data: bytes, start: int, end: int) -> None:
         if end - start < 14:
             raise FrameError("a content header is cut short")
-        class_id = data[start] << 8 | data[start + 1]
+        if frames.IS_COMPILED:
+            class_id = data[start] << 8 | data[start + 1]
+            size = read_long(data, start + 4) << 32 | read_long(data, start + 8)
+        else:
+            class_id, size = frames.unpack_class_and_size(data, start)
         if class_id != frames.BASIC_CLASS:
             raise UnexpectedFrame(
                 f"expected content header for class 60, got one for class {class_id} instead"
             )
-        size = read_long(data, start + 4) << 32 | read_long(data, start + 8)
         if size > self._max_message_size:
             raise PreconditionFailed(
                 f"message size {size} is larger than configured max size {self._max_message_size}"
@@ -247,4 +256,7 @@ class Channel:
 def read_method_id(data: bytes, start: int, end: int) -> int:
     if end - start < 4:
         raise FrameError("a method frame is too short to name its method")
-    return read_long(data, start)
+    if frames.IS_COMPILED:
+        return read_long(data, start)
+    method_id: int = frames.unpack_method_id(data, start)[0]
+    return method_id

@@ -22,6 +22,12 @@ PROTOCOL_HEADER: Final = b"AMQP\x00\x00\x09\x01"
 HEARTBEAT_FRAME: Final = b"\x08\x00\x00\x00\x00\x00\x00\xce"
 END: Final = b"\xce"
 
+# For plain Python only. Compiled, indexing the bytes beats a call into struct.
+unpack_head: Final = struct.Struct(">BHI").unpack_from
+unpack_class_and_size: Final = struct.Struct(">H2xQ").unpack_from
+unpack_method_id: Final = struct.Struct(">I").unpack_from
+unpack_tag: Final = struct.Struct(">Q").unpack_from
+
 pack_method_head: Final = struct.Struct(">BHII").pack
 pack_delivery_tag: Final = struct.Struct(">Q?").pack
 # These two begin with the end of the frame before them.
@@ -32,3 +38,6 @@ _pack_confirm: Final = struct.Struct(">BHIIQ?B").pack
 
 def confirm_frame(channel: int, method: int, tag: int, multiple: bool) -> bytes:
     return _pack_confirm(METHOD, channel, 13, method, tag, multiple, FRAME_END)
+
+
+IS_COMPILED: Final = not hasattr(confirm_frame, "__code__")

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from leveret.amqp.frames import FRAME_END, HEAD_SIZE, OVERHEAD
+from leveret.amqp.frames import FRAME_END, HEAD_SIZE, IS_COMPILED, OVERHEAD, unpack_head
 from leveret.core.errors import FrameError
 from leveret.core.text import read_long
 from leveret.wire.turns import STEPS_PER_LOOK, Turn
@@ -53,8 +53,11 @@ class FrameReader:
             if start > size:
                 self._await_rest(data[at:], start - size)
                 return
-            kind = data[at]
-            length = read_long(data, at + 3)
+            if IS_COMPILED:
+                kind, channel = data[at], data[at + 1] << 8 | data[at + 2]
+                length = read_long(data, at + 3)
+            else:
+                kind, channel, length = unpack_head(data, at)
             if not _KINDS[kind]:
                 raise FrameError(f"unknown frame type {kind}")
             if length > self.frame_max:
@@ -67,7 +70,7 @@ class FrameReader:
                 return
             if data[end] != FRAME_END:
                 raise FrameError(f"a frame ends with {data[end]:#04x} in place of 0xce")
-            if not self.on_frame(kind, data[at + 1] << 8 | data[at + 2], data, start, end):
+            if not self.on_frame(kind, channel, data, start, end):
                 self.paused = True
                 self._unread = data[at:]
                 return

@@ -81,7 +81,8 @@ class ClassicQueue(Queue):
         self._count_ready(entry, lane)
 
     def _count_ready(self, entry: Entry, lane: Lane) -> None:
-        self._ceiling = max(self._ceiling, lane.log.lane)
+        if lane.log.lane > self._ceiling:
+            self._ceiling = lane.log.lane
         self.ready += 1
         self.ready_bytes += len(entry.message.body)
         if self.waiters:

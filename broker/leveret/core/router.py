@@ -37,9 +37,11 @@ class Router:
         address = message.address
         if not exchange.name:
             found = self._named(address.key)
+            if not (address.cc or address.bcc):
+                return found
             for key in address.cc + address.bcc:
                 found += self._named(key)
-            return distinct(found) if len(found) > 1 else found
+            return distinct(found)
         if exchange.bound_exchanges == 0 and exchange.delayed is None and not address.has_copies():
             found = exchange.matcher.match(address.key, message)
             if found or exchange.alternate is None:

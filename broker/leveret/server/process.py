@@ -8,7 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
-from leveret.amqp import channel
+from leveret.amqp.frames import IS_COMPILED
 from leveret.config.model import Config
 from leveret.core.errors import StartupError
 from leveret.server.allocator import reuse_large_blocks
@@ -48,7 +48,7 @@ async def _serve(config: Config) -> None:
     await server.start()
     if _usable_cores() > 1:  # With one, polling would only keep the client from running.
         server.watchers.append(Poller(server.storage.is_busy).note_activity)
-    build = "plain Python" if str(channel.__file__).endswith(".py") else "compiled"
+    build = "compiled" if IS_COMPILED else "plain Python"
     log.info("Leveret %s (%s) on Python %s", VERSION, build, sys.version.split()[0])
     if config.data_dir:
         log.info("data is kept in %s", config.data_dir.resolve())

@@ -18,7 +18,8 @@ export const login = {
   },
 };
 
-export const joinPath = (parts) => parts.map((part) => encodeURIComponent(part.toWellFormed())).join("/");
+export const joinPath = (parts) =>
+  parts.map((part) => encodeURIComponent(part.toWellFormed())).join("/");
 
 export async function send(method, path, body, query = {}) {
   const response = await fetch(`api/${joinPath(path)}?${new URLSearchParams(query)}`, {

@@ -1,7 +1,7 @@
 // Line charts of the last two minutes, from the readings that this page has taken.
 
 import { html, put, svg } from "./dom.js";
-import { card, columns, number } from "./widgets.js";
+import { card, columns, compact, number } from "./widgets.js";
 
 const [WIDTH, HEIGHT, LEFT, SPAN] = [560, 150, 52, 120_000];
 
@@ -17,14 +17,32 @@ function draw(readings, names, unit) {
   const y = (value) => HEIGHT - 6 - (value / top) * (HEIGHT - 16);
   const grid = [0, top / 2, top].map((level) => [
     svg("line", { x1: LEFT, x2: WIDTH, y1: y(level), y2: y(level) }),
-    svg("text", { x: LEFT - 8, y: y(level) + 4 }, level.toLocaleString("en", { notation: "compact" })),
+    svg("text", { x: LEFT - 8, y: y(level) + 4 }, compact(level)),
   ]);
   const line = (_, index) =>
-    svg("polyline", { class: `series-${index}`, points: readings.map(({ time, values }) => `${x(time)},${y(values[index])}`).join(" ") });
+    svg("polyline", {
+      class: `series-${index}`,
+      points: readings.map(({ time, values }) => `${x(time)},${y(values[index])}`).join(" "),
+    });
   const key = (name, index) =>
-    html("span", { class: `series-${index}` }, `${name} `, html("b", {}, number(readings.at(-1).values[index]), unit));
+    html(
+      "span",
+      { class: `series-${index}` },
+      `${name} `,
+      html("b", {}, number(readings.at(-1).values[index]), unit),
+    );
   return [
-    svg("svg", { class: "chart", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": names.join(", ") }, grid, names.map(line)),
+    svg(
+      "svg",
+      {
+        class: "chart",
+        viewBox: `0 0 ${WIDTH} ${HEIGHT}`,
+        role: "img",
+        "aria-label": names.join(", "),
+      },
+      grid,
+      names.map(line),
+    ),
     html("div", { class: "legend" }, names.map(key)),
   ];
 }

@@ -24,7 +24,8 @@ const VIEWS = {
 };
 const VHOST_KEY = "leveret-vhost";
 
-const brand = () => html("div", { class: "brand" }, html("img", { src: "page/icon.svg", alt: "" }), "Leveret");
+const brand = () =>
+  html("div", { class: "brand" }, html("img", { src: "page/icon.svg", alt: "" }), "Leveret");
 
 function showLogin() {
   const fields = [
@@ -39,12 +40,16 @@ function showLogin() {
     });
     show();
   }
-  put(document.body, html("div", { class: "login" }, card(null, brand(), form(fields, { "Log in": enter }))));
+  put(
+    document.body,
+    html("div", { class: "login" }, card(null, brand(), form(fields, { "Log in": enter }))),
+  );
 }
 
 function navigation(user, section, vhosts, { vhost, administers }) {
   const entry = ([name, view]) =>
-    (administers || !view.administrators) && html("a", { href: address(name), "aria-current": name === section && "page" }, name);
+    (administers || !view.administrators) &&
+    html("a", { href: address(name), "aria-current": name === section && "page" }, name);
   function onchange(event) {
     sessionStorage.setItem(VHOST_KEY, event.target.value);
     history.pushState(null, "", address(section));
@@ -54,16 +59,24 @@ function navigation(user, section, vhosts, { vhost, administers }) {
     login.forget();
     show();
   }
-  const options = vhosts.map((name) => html("option", { value: name, selected: name === vhost }, name));
-  return html("nav", {}, brand(),
+  const options = vhosts.map((name) =>
+    html("option", { value: name, selected: name === vhost }, name),
+  );
+  return html(
+    "nav",
+    {},
+    brand(),
     html("label", {}, html("span", {}, "Virtual host"), html("select", { onchange }, options)),
     Object.entries(VIEWS).map(entry),
-    html("footer", {}, user.name, html("button", { onclick: leave }, "Log out")));
+    html("footer", {}, user.name, html("button", { onclick: leave }, "Log out")),
+  );
 }
 
 async function show() {
   const asked = location.hash;
-  const answers = login.exists() && (await Promise.all([get(["whoami"]), get(["vhosts"], { columns: "name" })]).catch(() => null));
+  const answers =
+    login.exists() &&
+    (await Promise.all([get(["whoami"]), get(["vhosts"], { columns: "name" })]).catch(() => null));
   if (asked !== location.hash) return;
   forgetUpdates();
   if (!answers) return showLogin();
@@ -71,12 +84,19 @@ async function show() {
   const [wanted, ...parts] = asked.slice(2).split("/").map(decodeURIComponent);
   const section = Object.hasOwn(VIEWS, wanted) ? wanted : "overview";
   const context = {
-    vhost: [parts[0], sessionStorage.getItem(VHOST_KEY), ...vhosts].find((name) => vhosts.includes(name)) ?? "/",
+    vhost:
+      [parts[0], sessionStorage.getItem(VHOST_KEY), ...vhosts].find((name) =>
+        vhosts.includes(name),
+      ) ?? "/",
     administers: user.tags.includes("administrator"),
     monitors: user.tags.some((tag) => ["administrator", "monitoring"].includes(tag)),
   };
   const view = (parts.length === 2 && VIEWS[section].one) || VIEWS[section].list;
-  put(document.body, navigation(user, section, vhosts, context), html("main", {}, view(context, ...parts)));
+  put(
+    document.body,
+    navigation(user, section, vhosts, context),
+    html("main", {}, view(context, ...parts)),
+  );
 }
 
 addEventListener("hashchange", show);

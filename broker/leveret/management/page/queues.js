@@ -6,13 +6,33 @@ import { html } from "./dom.js";
 import { live } from "./live.js";
 import { BODY_SHOWN, messageList, publishForm } from "./messages.js";
 import {
-  address, bytes, card, columns, dangerous, field, figures, form, heading, number, pagedTable, pairs,
-  parseObject, queueLink, rate, table, tags,
+  address,
+  bytes,
+  card,
+  columns,
+  dangerous,
+  field,
+  figures,
+  form,
+  heading,
+  number,
+  pagedTable,
+  pairs,
+  parseObject,
+  queueLink,
+  rate,
+  table,
+  tags,
 } from "./widgets.js";
 
 const features = (queue) =>
-  tags(queue.type, queue.durable && "durable", queue.exclusive && "exclusive", queue.auto_delete && "auto-delete",
-    queue.policy && `policy ${queue.policy}`);
+  tags(
+    queue.type,
+    queue.durable && "durable",
+    queue.exclusive && "exclusive",
+    queue.auto_delete && "auto-delete",
+    queue.policy && `policy ${queue.policy}`,
+  );
 const count = (title, sort) => ({ title, sort, numeric: true, show: (row) => number(row[sort]) });
 
 export function queueList({ vhost }) {
@@ -23,28 +43,59 @@ export function queueList({ vhost }) {
   ];
   return [
     heading("Queues"),
-    card(null, pagedTable(["queues", vhost], [
-      { title: "Name", sort: "name", show: (row) => queueLink(vhost, row.name) },
-      { title: "Features", show: features },
-      count("Ready", "messages_ready"),
-      count("Unacked", "messages_unacknowledged"),
-      count("Consumers", "consumers"),
-      { title: "In", numeric: true, show: (row) => rate(row.message_stats.publish_details) },
-      { title: "Out", numeric: true, show: (row) => rate(row.message_stats.deliver_get_details) },
-    ])),
-    card("Add a durable queue", form(fields, {
-      "Add queue": ({ name, type, table }) => send("PUT", ["queues", vhost, name], { type, durable: true, arguments: parseObject(table, "Arguments") }),
-    })),
+    card(
+      null,
+      pagedTable(
+        ["queues", vhost],
+        [
+          { title: "Name", sort: "name", show: (row) => queueLink(vhost, row.name) },
+          { title: "Features", show: features },
+          count("Ready", "messages_ready"),
+          count("Unacked", "messages_unacknowledged"),
+          count("Consumers", "consumers"),
+          { title: "In", numeric: true, show: (row) => rate(row.message_stats.publish_details) },
+          {
+            title: "Out",
+            numeric: true,
+            show: (row) => rate(row.message_stats.deliver_get_details),
+          },
+        ],
+      ),
+    ),
+    card(
+      "Add a durable queue",
+      form(fields, {
+        "Add queue": ({ name, type, table }) =>
+          send("PUT", ["queues", vhost, name], {
+            type,
+            durable: true,
+            arguments: parseObject(table, "Arguments"),
+          }),
+      }),
+    ),
   ];
 }
 
 function moveForm(path) {
   async function post(action, { count, destination }) {
-    const { moved, skipped } = await send("POST", [...path, action], { count: count || null, destination });
-    return html("p", { class: "good" }, `Moved ${number(moved)}. Left ${number(skipped)} that had nowhere to go.`);
+    const { moved, skipped } = await send("POST", [...path, action], {
+      count: count || null,
+      destination,
+    });
+    return html(
+      "p",
+      { class: "good" },
+      `Moved ${number(moved)}. Left ${number(skipped)} that had nowhere to go.`,
+    );
   }
-  const fields = [field("At most", "count", { type: "number", min: 1, placeholder: "all" }), field("Queue to move to", "destination")];
-  return form(fields, { Move: (values) => post("move", values), "Replay dead letters": (values) => post("replay", values) });
+  const fields = [
+    field("At most", "count", { type: "number", min: 1, placeholder: "all" }),
+    field("Queue to move to", "destination"),
+  ];
+  return form(fields, {
+    Move: (values) => post("move", values),
+    "Replay dead letters": (values) => post("replay", values),
+  });
 }
 
 export function queuePage(_, vhost, name) {
@@ -56,23 +107,63 @@ export function queuePage(_, vhost, name) {
     return queue;
   }
   const summary = (queue) => [
-    html("p", {}, features(queue), pairs(queue.effective_policy_definition), pairs({ ...queue.arguments, "x-queue-type": undefined })),
+    html(
+      "p",
+      {},
+      features(queue),
+      pairs(queue.effective_policy_definition),
+      pairs({ ...queue.arguments, "x-queue-type": undefined }),
+    ),
     figures({
-      ready: number(queue.messages_ready), unacked: number(queue.messages_unacknowledged), consumers: number(queue.consumers),
-      size: bytes(queue.message_bytes), "on disk only": number(queue.messages_paged_out),
+      ready: number(queue.messages_ready),
+      unacked: number(queue.messages_unacknowledged),
+      consumers: number(queue.consumers),
+      size: bytes(queue.message_bytes),
+      "on disk only": number(queue.messages_paged_out),
     }),
   ];
-  const peekFields = [field("State", "state", { options: ["ready", "unacked"] }), field("Count", "count", { type: "number", value: 10, min: 1, max: 1000 })];
+  const peekFields = [
+    field("State", "state", { options: ["ready", "unacked"] }),
+    field("Count", "count", { type: "number", value: 10, min: 1, max: 1000 }),
+  ];
   return [
-    heading(name,
-      dangerous("Purge", `Remove every ready message from ${name}?`, () => send("DELETE", [...path, "contents"])),
-      dangerous("Delete", `Delete ${name} and its messages?`, () => send("DELETE", path).then(() => location.assign(address("queues"))))),
+    heading(
+      name,
+      dangerous("Purge", `Remove every ready message from ${name}?`, () =>
+        send("DELETE", [...path, "contents"]),
+      ),
+      dangerous("Delete", `Delete ${name} and its messages?`, () =>
+        send("DELETE", path).then(() => location.assign(address("queues"))),
+      ),
+    ),
     live(load, summary),
     charts,
-    card("Messages", form(peekFields, { Peek: async (query) => messageList(vhost, await get([...path, "peek"], { ...query, truncate: BODY_SHOWN })) })),
-    columns(card("Publish to this queue", publishForm(vhost, "", name)), card("Move or replay", moveForm(path))),
-    card("Bindings", bindingTable([...path, "bindings"]),
-      bindForm(vhost, { kind: "queue", destination: name }, field("From exchange", "source", { required: true }))),
-    card("Consumers", live(() => get(path, { columns: "consumer_details" }), (queue) => table(queue.consumer_details.slice(0, 100), CONSUMER_COLUMNS))),
+    card(
+      "Messages",
+      form(peekFields, {
+        Peek: async (query) =>
+          messageList(vhost, await get([...path, "peek"], { ...query, truncate: BODY_SHOWN })),
+      }),
+    ),
+    columns(
+      card("Publish to this queue", publishForm(vhost, "", name)),
+      card("Move or replay", moveForm(path)),
+    ),
+    card(
+      "Bindings",
+      bindingTable([...path, "bindings"]),
+      bindForm(
+        vhost,
+        { kind: "queue", destination: name },
+        field("From exchange", "source", { required: true }),
+      ),
+    ),
+    card(
+      "Consumers",
+      live(
+        () => get(path, { columns: "consumer_details" }),
+        (queue) => table(queue.consumer_details.slice(0, 100), CONSUMER_COLUMNS),
+      ),
+    ),
   ];
 }

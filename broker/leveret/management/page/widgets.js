@@ -6,16 +6,29 @@ import { live, refresh } from "./live.js";
 
 const PAGE_SIZE = 50;
 
-export const number = (value) => (value ?? 0).toLocaleString("en", { maximumFractionDigits: value < 10 ? 1 : 0 });
+export const number = (value) =>
+  (value ?? 0).toLocaleString("en", { maximumFractionDigits: value < 10 ? 1 : 0 });
+export const compact = (value) => value.toLocaleString("en", { notation: "compact" });
 export const rate = (details) => (details?.rate ? `${number(details.rate)}/s` : "–");
 export const address = (...parts) => `#/${joinPath(parts)}`;
 export const link = (text, ...parts) => html("a", { href: address(...parts) }, text);
 export const queueLink = (vhost, name) => link(name, "queues", vhost, name);
-export const exchangeLink = (vhost, name) => link(name || "(default)", "exchanges", vhost, exchangePart(name));
-export const tags = (...names) => names.flat().filter(Boolean).map((name) => html("span", { class: "tag" }, name));
-export const pairs = (table) => tags(Object.entries(table ?? {}).filter(([, value]) => value !== undefined).map(([name, value]) => `${name}: ${JSON.stringify(value)}`));
+export const exchangeLink = (vhost, name) =>
+  link(name || "(default)", "exchanges", vhost, exchangePart(name));
+export const tags = (...names) =>
+  names
+    .flat()
+    .filter(Boolean)
+    .map((name) => html("span", { class: "tag" }, name));
+export const pairs = (table) =>
+  tags(
+    Object.entries(table ?? {})
+      .filter(([, value]) => value !== undefined)
+      .map(([name, value]) => `${name}: ${JSON.stringify(value)}`),
+  );
 export const heading = (title, ...rest) => html("header", {}, html("h1", {}, title), rest);
-export const card = (title, ...content) => html("section", { class: "card" }, title && html("h2", {}, title), content);
+export const card = (title, ...content) =>
+  html("section", { class: "card" }, title && html("h2", {}, title), content);
 export const columns = (...cards) => html("div", { class: "columns" }, cards);
 export const note = (text) => html("p", { class: "note" }, text);
 
@@ -25,7 +38,8 @@ export function bytes(count) {
 }
 
 export function figures(values) {
-  const figure = ([name, value]) => html("div", { class: "card figure" }, html("b", {}, value), html("span", {}, name));
+  const figure = ([name, value]) =>
+    html("div", { class: "card figure" }, html("b", {}, value), html("span", {}, name));
   return html("div", { class: "figures" }, Object.entries(values).map(figure));
 }
 
@@ -35,10 +49,25 @@ export function table(rows, layout, onSort, order = {}) {
   const kind = (column) => ({ class: column.numeric && "numeric" });
   const arrow = (column) => (column.sort === order.sort ? (order.sort_reverse ? " ↓" : " ↑") : "");
   const title = (column) =>
-    onSort && column.sort ? html("button", { onclick: () => onSort(column) }, column.title, arrow(column)) : column.title;
-  const line = (row) => html("tr", {}, layout.map((column) => html("td", kind(column), column.show(row))));
-  const head = html("tr", {}, layout.map((column) => html("th", kind(column), title(column))));
-  return html("div", { class: "scroll" }, html("table", {}, html("thead", {}, head), html("tbody", {}, rows.map(line))));
+    onSort && column.sort
+      ? html("button", { onclick: () => onSort(column) }, column.title, arrow(column))
+      : column.title;
+  const line = (row) =>
+    html(
+      "tr",
+      {},
+      layout.map((column) => html("td", kind(column), column.show(row))),
+    );
+  const head = html(
+    "tr",
+    {},
+    layout.map((column) => html("th", kind(column), title(column))),
+  );
+  return html(
+    "div",
+    { class: "scroll" },
+    html("table", {}, html("thead", {}, head), html("tbody", {}, rows.map(line))),
+  );
 }
 
 // The broker filters, sorts and pages, so the browser never holds more than one page.
@@ -48,22 +77,42 @@ export function pagedTable(path, layout, { filter = true } = {}) {
     Object.assign(query, { page: 1 }, changes);
     body.update();
   };
-  const sortBy = ({ sort, numeric }) => change({ sort, sort_reverse: sort === query.sort ? !query.sort_reverse : !!numeric });
-  const step = (text, page, last) => html("button", { disabled: page < 1 || page > last, onclick: () => change({ page }) }, text);
+  const sortBy = ({ sort, numeric }) =>
+    change({ sort, sort_reverse: sort === query.sort ? !query.sort_reverse : !!numeric });
+  const step = (text, page, last) =>
+    html("button", { disabled: page < 1 || page > last, onclick: () => change({ page }) }, text);
   const load = async () => ({ ...(await get(path, query)), order: { ...query } });
   const body = live(load, ({ items, page, page_count, filtered_count, order }) => [
     table(items, layout, sortBy, order),
     page_count > 1 &&
-      html("footer", {}, `Page ${page} of ${number(page_count)}, ${number(filtered_count)} in all`,
-        step("Previous", page - 1, page_count), step("Next", page + 1, page_count)),
+      html(
+        "footer",
+        {},
+        `Page ${page} of ${number(page_count)}, ${number(filtered_count)} in all`,
+        step("Previous", page - 1, page_count),
+        step("Next", page + 1, page_count),
+      ),
   ]);
   const oninput = (event) => change({ name: event.target.value });
-  return [filter && html("input", { type: "search", placeholder: "Filter by name", "aria-label": "Filter by name", oninput }), body];
+  return [
+    filter &&
+      html("input", {
+        type: "search",
+        placeholder: "Filter by name",
+        "aria-label": "Filter by name",
+        oninput,
+      }),
+    body,
+  ];
 }
 
 export function field(label, name, { options, lines, ...attributes } = {}) {
   const control = options
-    ? html("select", { name, ...attributes }, options.map((option) => html("option", {}, option)))
+    ? html(
+        "select",
+        { name, ...attributes },
+        options.map((option) => html("option", {}, option)),
+      )
     : html(lines ? "textarea" : "input", { name, rows: lines, spellcheck: "false", ...attributes });
   return html("label", { class: lines && "wide" }, html("span", {}, label), control);
 }
@@ -79,11 +128,16 @@ export function parseObject(text, what) {
 // `actions` maps each button's label to a function of the form's values, whose result is shown.
 export function form(fields, actions) {
   const result = html("div", { class: "result", role: "status" });
-  const buttons = Object.keys(actions).map((label, index) => html("button", { class: index ? null : "primary", value: label }, label));
+  const buttons = Object.keys(actions).map((label, index) =>
+    html("button", { class: index ? null : "primary", value: label }, label),
+  );
   async function onsubmit(event) {
     event.preventDefault();
     try {
-      put(result, await actions[event.submitter.value](Object.fromEntries(new FormData(event.target))));
+      put(
+        result,
+        await actions[event.submitter.value](Object.fromEntries(new FormData(event.target))),
+      );
       refresh();
     } catch (error) {
       put(result, html("p", { class: "error" }, error.message));
@@ -93,6 +147,7 @@ export function form(fields, actions) {
 }
 
 export function dangerous(label, question, action) {
-  const onclick = () => confirm(question) && action().then(refresh, (error) => alert(error.message));
+  const onclick = () =>
+    confirm(question) && action().then(refresh, (error) => alert(error.message));
   return html("button", { class: "danger", onclick }, label);
 }

@@ -1,9 +1,12 @@
 """Consumers, and whose turn it is."""
 
+from mypy_extensions import mypyc_attr
+
 from leveret.core.message import Entry
 from leveret.core.table import Table
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Consumer:
     """A front end subclasses this to receive a queue's messages."""
 

@@ -42,7 +42,7 @@ class Log(Changed):
         log.id = state.id
         log.end = log._recovered_end = state.end
         log.durable_count, log.durable_bytes = state.messages, state.body_bytes
-        log.expiring = bool(state.expiring)
+        log.expiring = state.expiring
         log._delivered_end = log._stored_delivered_end = min(state.delivered_end, state.end)
         log._recovered_returns = {row.seq: row.times for row in stored.returned}
         for run in stored.settled:

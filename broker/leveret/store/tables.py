@@ -72,8 +72,9 @@ class Tables:
                 raise Damaged(f"the definition {key} fails its checksum")
             snapshots[json.loads(name)].definitions[key] = json.loads(record)
         logs: dict[int, StoredLog] = {}
-        for *state, name in self.execute(f"SELECT * FROM logs{where}", values).fetchall():
-            logs[state[0]] = log = StoredLog(LogState(*state))
+        for *row, expiring, name in self.execute(f"SELECT * FROM logs{where}", values).fetchall():
+            # Compiled code takes no integer for a bool.
+            logs[row[0]] = log = StoredLog(LogState._make([*row, bool(expiring)]))
             if log.state.owner:
                 snapshots[json.loads(name)].logs.append(log)
         ours = f"log IN (SELECT id FROM logs{where})"
@@ -83,9 +84,9 @@ class Tables:
             if run.log in logs:
                 logs[run.log].settled.append(run)
         query = f"SELECT * FROM returned WHERE {ours}"
-        for row in map(Returned._make, self.execute(query, values).fetchall()):
-            self._logs_with_returns.add(row.log)
-            logs[row.log].returned.append(row)
+        for returned in map(Returned._make, self.execute(query, values).fetchall()):
+            self._logs_with_returns.add(returned.log)
+            logs[returned.log].returned.append(returned)
         if scratch := [log.state.id for log in logs.values() if not log.state.owner]:
             self.commit(scope or "", Batch(dropped=scratch))
         return snapshots

@@ -11,7 +11,7 @@ import psutil
 
 from conformance.process import allow_many_sockets
 
-PARTS = ("throughput", "footprint", "embedded", "growth", "stalls", "resp", "cluster")
+PARTS = ("throughput", "footprint", "embedded", "growth", "stalls", "resp", "cluster", "nodes")
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 
 

@@ -203,6 +203,8 @@ class ClassicQueue(Queue):
     def reject(self, entries: list[Entry], requeue: bool) -> None:
         if self.deleted:
             return
+        if self.max_priority and not requeue:  # The order in which RabbitMQ dead-letters them.
+            entries = sorted(entries, key=lambda entry: -self._priority(entry.message))
         for entry in entries:
             self._check_in(entry)
             if requeue:

@@ -21,6 +21,7 @@ from leveret.core.message import NOWHERE, Address, Message
 from leveret.core.properties import NO_PROPERTIES, Properties
 from leveret.core.session import Session
 from leveret.core.text import read_long
+from leveret.core.tuning import LARGEST_MAX_MESSAGE_SIZE
 from leveret.wire.outbox import VIEW_BYTES
 
 if TYPE_CHECKING:
@@ -28,7 +29,9 @@ if TYPE_CHECKING:
 
 _CLOSE: Final = 20 << 16 | 40
 _CLOSE_OK: Final = 20 << 16 | 41
+# What a channel can expect, besides one kind of frame.
 _CLOSING: Final = 0
+_OVERSIZED_BODY: Final = -1
 
 
 class Channel:
@@ -53,6 +56,7 @@ class Channel:
         self._flags = 0
         self._properties = NO_PROPERTIES
         self._missing = 0
+        self._oversize = 0
         self._pieces: list[bytes | memoryview] = []
         self._reserved = 0
         self.publisher = Publisher(self)
@@ -120,9 +124,10 @@ class Channel:
                 f"expected content header for class 60, got one for class {class_id} instead"
             )
         if size > self._max_message_size:
-            raise PreconditionFailed(
-                f"message size {size} is larger than configured max size {self._max_message_size}"
-            )
+            self._expected = _OVERSIZED_BODY
+            self._missing = self._oversize = size
+            self._skip_body(0)
+            return
         raw = data[start + 12 : end]
         if raw != self._properties.raw:
             try:
@@ -153,6 +158,15 @@ class Channel:
         if self._missing == 0:
             self._publish(b"".join(self._take_pieces()))
 
+    def _skip_body(self, size: int) -> None:
+        """As on RabbitMQ, the refusal does not interrupt a client that is still writing."""
+        self._missing -= size
+        if self._missing <= 0 or self._oversize > LARGEST_MAX_MESSAGE_SIZE:
+            raise PreconditionFailed(
+                f"message size {self._oversize} is larger than "
+                f"configured max size {self._max_message_size}"
+            )
+
     def _take_pieces(self) -> list[bytes | memoryview]:
         self.connection.unfinished.remove(self._reserved)
         pieces, self._pieces, self._reserved = self._pieces, [], 0
@@ -167,11 +181,14 @@ class Channel:
             self.connection.confirm_soon(self)
 
     def _on_unexpected(self, kind: int, data: bytes, start: int, end: int) -> None:
+        if self._expected == _OVERSIZED_BODY and kind == frames.BODY:
+            self._skip_body(end - start)
+            return
         if self._expected == frames.HEADER:
             raise UnexpectedFrame(
                 "expected content header for class 60, got non content header frame instead"
             )
-        if self._expected == frames.BODY:
+        if self._expected in (frames.BODY, _OVERSIZED_BODY):
             raise UnexpectedFrame("expected content body, got non content body frame instead")
         if self._expected == frames.METHOD:
             self.method_id = 0

@@ -12,7 +12,7 @@ from leveret.config.ignored import ALREADY_SO, MEANINGLESS, REFUSED
 from leveret.config.model import Amount, Config, Endpoint
 from leveret.core.arguments import QUEUE_TYPES
 from leveret.core.errors import StartupError
-from leveret.core.tuning import MECHANISMS
+from leveret.core.tuning import LARGEST_MAX_MESSAGE_SIZE, MECHANISMS
 from leveret.core.users import ALGORITHMS
 
 Reader = Callable[[str], Any]
@@ -57,7 +57,7 @@ TUNING_KEYS: dict[str, tuple[str, Reader]] = {
     "consumer_max_per_channel": ("consumer_max_per_channel", values.integer(1)),
     "handshake_timeout": ("handshake_timeout", values.integer(1, 3_600_000)),
     "consumer_timeout": ("consumer_timeout", values.integer(1)),
-    "max_message_size": ("max_message_size", values.integer(1, 2**29)),
+    "max_message_size": ("max_message_size", values.integer(1, LARGEST_MAX_MESSAGE_SIZE)),
     "default_queue_type": ("default_queue_type", values.one_of(*QUEUE_TYPES)),
     "password_hashing_module": ("password_algorithm", lambda t: _HASHING(t).rpartition("_")[2]),
     "ssl_cert_login_from": (

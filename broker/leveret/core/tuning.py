@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 MECHANISMS = ("PLAIN", "AMQPLAIN", "ANONYMOUS", "EXTERNAL")
 MAX_UNCOMMITTED = 256 * 1024 * 1024
+LARGEST_MAX_MESSAGE_SIZE = 512 * 1024 * 1024
 
 
 @dataclass

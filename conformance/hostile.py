@@ -99,7 +99,7 @@ def consumers_that_never_ack(broker):
         with contextlib.suppress(TimeoutError):
             while client.socket.recv(1 << 20):
                 pass
-        require(["all"] * (client.ready("q") == 0), "delivered past the memory alarm")
+        require(["all"] * (client.ready("q") == 0), "delivered though memory was short")
         client.do(method("queue.delete", queue="q"))
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from conformance.bulk import DELIVER, Amqp, Resp, command, declare, message, method
-from leveret.amqp.consumers import ALARM_PREFETCH
+from leveret.amqp.consumers import FORCED_PREFETCH
 from leveret.core.tuning import Tuning
 from tests.helpers import connect, connect_redis, count, refused
 
@@ -51,20 +51,24 @@ def test_queues_exchanges_and_bindings_have_a_limit(leveret, connection):
         connection.channel().exchange_declare("e")
 
 
-def test_memory_alarm_gives_a_prefetch_to_a_consumer_without_one(disk):
-    def set_alarm(reason):
-        disk._do(lambda: disk._server.node.set_alarm("memory", reason))
+def test_short_memory_holds_back_a_consumer_without_prefetch_before_any_publisher(disk):
+    resources = disk._server.resources
 
-    disk._do(disk._server.resources.stop)
+    def use_of_watermark(share):
+        resources.memory_used = lambda: resources.memory_limit * share
+        disk._do(resources.check)
+
     with Amqp(disk.port) as client:
-        client.do(declare("q"), message("q") * (ALARM_PREFETCH + 10))
-        set_alarm("low on memory")
-        client.until(DELIVER, ALARM_PREFETCH, method("basic.consume", queue="q"))
+        client.do(declare("q"), message("q") * (FORCED_PREFETCH + 10))
+        use_of_watermark(0.8)
+        client.until(DELIVER, FORCED_PREFETCH, method("basic.consume", queue="q"))
         assert client.ready("q") == 10
         client.until(DELIVER, 1, method("basic.ack", delivery_tag=1))
         assert client.ready("q") == 9
-        set_alarm(None)
-        client.until(DELIVER, 9)
+        client.do(message("q"))
+        assert client.ready("q") == 10
+        use_of_watermark(0.7)
+        client.until(DELIVER, 10)
 
 
 def test_costly_requests_are_all_served_though_their_client_has_left(leveret):

@@ -240,7 +240,7 @@ class Channel:
 
     def note_alarms(self) -> None:
         is_paged = self.session.vhost.journal.enabled
-        self.deliveries.short_of_memory = is_paged and "memory" in self.connection.node.alarms
+        self.deliveries.short_of_memory = is_paged and self.connection.node.short_of_memory
         self.deliveries.resume_stalled()
 
     def drop_reply_address(self) -> None:

@@ -11,8 +11,8 @@ from leveret.core.table import Table
 if TYPE_CHECKING:
     from leveret.amqp.deliveries import Deliveries
 
-# Under a memory alarm, a consumer without a prefetch gets this one, or it could load a backlog.
-ALARM_PREFETCH: Final = 1000
+# When memory is short, a consumer without a prefetch gets this one, or it could load a backlog.
+FORCED_PREFETCH: Final = 1000
 
 
 class ChannelConsumer(Consumer):
@@ -35,7 +35,7 @@ class ChannelConsumer(Consumer):
         if 0 < self.prefetch <= self.unacked:
             return False
         if 0 < deliveries.shared_prefetch <= deliveries.shared_unacked or (
-            deliveries.short_of_memory and self.prefetch == 0 and self.unacked >= ALARM_PREFETCH
+            deliveries.short_of_memory and self.prefetch == 0 and self.unacked >= FORCED_PREFETCH
         ):
             deliveries.stalled[self] = None
             return False

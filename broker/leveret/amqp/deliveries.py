@@ -47,7 +47,7 @@ class Deliveries:
         self.prefetch = 0
         self.shared_prefetch = 0
         self.shared_unacked = 0
-        # Consumers held up by the shared prefetch limit, an alarm or the socket, longest first.
+        # Consumers held up by the shared prefetch limit, memory or the socket, longest first.
         self.stalled: dict[ChannelConsumer, None] = {}
         self.closing = False
         self.short_of_memory = False

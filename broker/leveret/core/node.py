@@ -51,6 +51,7 @@ class Node:
         self.clients: dict[Client, None] = {}
         # While there is any alarm, publishers are blocked. Its value is the reason they are given.
         self.alarms: dict[str, str] = {}
+        self.short_of_memory = False
         self.name = "rabbit@localhost"
         self.default_user = "guest"
         self.observer: Observer | None = None
@@ -208,6 +209,14 @@ class Node:
         else:
             self.alarms[name] = reason
             log.warning("%s alarm set: publishers are blocked (%s)", name, reason)
+        self._announce_alarms()
+
+    def set_short_of_memory(self, is_short: bool) -> None:
+        if is_short != self.short_of_memory:
+            self.short_of_memory = is_short
+            self._announce_alarms()
+
+    def _announce_alarms(self) -> None:
         for client in list(self.clients):
             client.alarms_changed()
 

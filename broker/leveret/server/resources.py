@@ -11,6 +11,8 @@ from leveret.operations.host import Host
 from leveret.server.allocator import return_freed_memory
 
 CHECK_SECONDS = 0.1
+# Of the watermark. Consumers that hoard are held back before they can block every publisher.
+SHORT_SHARE = 0.75
 CGROUP_LIMITS = (
     Path("/sys/fs/cgroup/memory.max"),
     Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
@@ -44,13 +46,15 @@ class Resources:
     def check(self) -> None:
         self.stop()
         self._handle = asyncio.get_running_loop().call_later(CHECK_SECONDS, self.check)
-        if "memory" in self._host.node.alarms:
-            return_freed_memory()  # Or the alarm would stay on after a drain.
-        low_memory = self.memory_used() > self.memory_limit
-        self._host.node.set_alarm("memory", "low on memory" if low_memory else None)
+        node = self._host.node
+        if node.short_of_memory:
+            return_freed_memory()  # Or it would stay short after a drain.
+        used = self.memory_used()
+        node.set_short_of_memory(used > self.memory_limit * SHORT_SHARE)
+        node.set_alarm("memory", "low on memory" if used > self.memory_limit else None)
         if self._folder and self._folder.exists():
             low_disk = self.disk_free() < self.disk_limit
-            self._host.node.set_alarm("disk", "low on disk" if low_disk else None)
+            node.set_alarm("disk", "low on disk" if low_disk else None)
 
     def stop(self) -> None:
         if self._handle:

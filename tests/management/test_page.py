@@ -107,3 +107,17 @@ def test_publish_explain_replay_and_purge_work_among_10000_queues(leveret, api, 
     with page.expect_response("**/contents?*"):
         press(page, "Purge")
     assert leveret.peek("dead") == []
+
+
+@pytest.mark.parametrize(("noun", "kind"), [("queue", "quorum"), ("exchange", "topic")])
+def test_the_add_form_declares_a_durable_one_with_its_type_and_arguments(api, page, noun, kind):
+    log_in(page)
+    go(page, f"{noun}s")
+    expect(page.locator("h2")).to_have_text(f"Add a durable {noun}")
+    page.get_by_label("Name", exact=True).fill("added")
+    page.get_by_label("Type").select_option(kind)
+    page.get_by_label("Arguments (JSON)").fill('{"note": 1}')
+    press(page, f"Add {noun}")
+    expect(page.get_by_role("link", name="added")).to_be_visible()
+    added = api.get(f"{noun}s/%2F/added")
+    assert (added["type"], added["durable"], added["arguments"]["note"]) == (kind, True, 1)

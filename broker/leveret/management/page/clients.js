@@ -1,5 +1,14 @@
 import { send } from "./api.js";
-import { card, dangerous, heading, number, pagedTable, queueLink, rate, tags } from "./widgets.js";
+import {
+  card,
+  dangerous,
+  heading,
+  number,
+  pagedTable,
+  queueLink,
+  rateColumn,
+  tags,
+} from "./widgets.js";
 
 export const CONSUMER_COLUMNS = [
   { title: "Tag", show: (row) => row.consumer_tag },
@@ -40,8 +49,8 @@ export function connections({ vhost }) {
             numeric: true,
             show: (row) => number(row.channels),
           },
-          { title: "Bytes in", numeric: true, show: (row) => rate(row.recv_oct_details) },
-          { title: "Bytes out", numeric: true, show: (row) => rate(row.send_oct_details) },
+          rateColumn("Bytes in", (row) => row.recv_oct_details),
+          rateColumn("Bytes out", (row) => row.send_oct_details),
           { title: "", numeric: true, show: close },
         ],
       ),

@@ -7,16 +7,15 @@ import {
   address,
   card,
   dangerous,
+  declareCard,
   exchangeLink,
   field,
   figures,
-  form,
   heading,
   number,
   pagedTable,
   pairs,
-  parseObject,
-  rate,
+  rateColumn,
   tags,
 } from "./widgets.js";
 
@@ -32,11 +31,6 @@ const features = (exchange) => [
 ];
 
 export function exchangeList({ vhost }) {
-  const fields = [
-    field("Name", "name", { required: true }),
-    field("Type", "type", { options: TYPES }),
-    field("Arguments (JSON)", "table"),
-  ];
   return [
     heading("Exchanges"),
     card(
@@ -47,26 +41,12 @@ export function exchangeList({ vhost }) {
           { title: "Name", sort: "name", show: (row) => exchangeLink(vhost, row.name) },
           { title: "Type", sort: "type", show: (row) => row.type },
           { title: "Features", show: features },
-          { title: "In", numeric: true, show: (row) => rate(row.message_stats.publish_in_details) },
-          {
-            title: "Out",
-            numeric: true,
-            show: (row) => rate(row.message_stats.publish_out_details),
-          },
+          rateColumn("In", (row) => row.message_stats.publish_in_details),
+          rateColumn("Out", (row) => row.message_stats.publish_out_details),
         ],
       ),
     ),
-    card(
-      "Add a durable exchange",
-      form(fields, {
-        "Add exchange": ({ name, type, table }) =>
-          send("PUT", ["exchanges", vhost, name], {
-            type,
-            durable: true,
-            arguments: parseObject(table, "Arguments"),
-          }),
-      }),
-    ),
+    declareCard("exchange", vhost, TYPES),
   ];
 }
 
@@ -83,8 +63,8 @@ export function exchangePage(_, vhost, part) {
   const summary = (exchange) => [
     html("p", {}, tags(exchange.type), features(exchange)),
     figures({
-      published: number(exchange.message_stats.publish_in),
-      "routed to queues": number(exchange.message_stats.publish_out),
+      published: exchange.message_stats.publish_in,
+      "routed to queues": exchange.message_stats.publish_out,
     }),
     exchange.delayed &&
       card(`Delayed: ${number(exchange.messages_delayed)}`, messageList(vhost, exchange.delayed)),

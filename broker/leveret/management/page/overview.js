@@ -49,11 +49,7 @@ export function overview({ vhost, monitors }) {
   };
   return [
     heading("Overview"),
-    live(load, (totals) =>
-      figures(
-        Object.fromEntries(Object.entries(totals).map(([name, count]) => [name, number(count)])),
-      ),
-    ),
+    live(load, figures),
     charts,
     columns(
       card(

@@ -11,6 +11,7 @@ import {
   card,
   columns,
   dangerous,
+  declareCard,
   field,
   figures,
   form,
@@ -18,9 +19,8 @@ import {
   number,
   pagedTable,
   pairs,
-  parseObject,
   queueLink,
-  rate,
+  rateColumn,
   table,
   tags,
 } from "./widgets.js";
@@ -36,11 +36,6 @@ const features = (queue) =>
 const count = (title, sort) => ({ title, sort, numeric: true, show: (row) => number(row[sort]) });
 
 export function queueList({ vhost }) {
-  const fields = [
-    field("Name", "name", { required: true }),
-    field("Type", "type", { options: ["classic", "quorum", "stream"] }),
-    field("Arguments (JSON)", "table"),
-  ];
   return [
     heading("Queues"),
     card(
@@ -53,26 +48,12 @@ export function queueList({ vhost }) {
           count("Ready", "messages_ready"),
           count("Unacked", "messages_unacknowledged"),
           count("Consumers", "consumers"),
-          { title: "In", numeric: true, show: (row) => rate(row.message_stats.publish_details) },
-          {
-            title: "Out",
-            numeric: true,
-            show: (row) => rate(row.message_stats.deliver_get_details),
-          },
+          rateColumn("In", (row) => row.message_stats.publish_details),
+          rateColumn("Out", (row) => row.message_stats.deliver_get_details),
         ],
       ),
     ),
-    card(
-      "Add a durable queue",
-      form(fields, {
-        "Add queue": ({ name, type, table }) =>
-          send("PUT", ["queues", vhost, name], {
-            type,
-            durable: true,
-            arguments: parseObject(table, "Arguments"),
-          }),
-      }),
-    ),
+    declareCard("queue", vhost, ["classic", "quorum", "stream"]),
   ];
 }
 
@@ -115,11 +96,11 @@ export function queuePage(_, vhost, name) {
       pairs({ ...queue.arguments, "x-queue-type": undefined }),
     ),
     figures({
-      ready: number(queue.messages_ready),
-      unacked: number(queue.messages_unacknowledged),
-      consumers: number(queue.consumers),
+      ready: queue.messages_ready,
+      unacked: queue.messages_unacknowledged,
+      consumers: queue.consumers,
       size: bytes(queue.message_bytes),
-      "on disk only": number(queue.messages_paged_out),
+      "on disk only": queue.messages_paged_out,
     }),
   ];
   const peekFields = [

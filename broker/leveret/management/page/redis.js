@@ -9,7 +9,7 @@ export function redis({ vhost }) {
   const summary = (counts) =>
     figures(
       Object.fromEntries(
-        Object.entries(counts).map(([name, count]) => [name.replace("_", " "), number(count)]),
+        Object.entries(counts).map(([name, count]) => [name.replace("_", " "), count]),
       ),
     );
   return [

@@ -1,6 +1,6 @@
 // The pieces that views are made of.
 
-import { exchangePart, get, joinPath } from "./api.js";
+import { exchangePart, get, joinPath, send } from "./api.js";
 import { html, put } from "./dom.js";
 import { live, refresh } from "./live.js";
 
@@ -9,7 +9,7 @@ const PAGE_SIZE = 50;
 export const number = (value) =>
   (value ?? 0).toLocaleString("en", { maximumFractionDigits: value < 10 ? 1 : 0 });
 export const compact = (value) => value.toLocaleString("en", { notation: "compact" });
-export const rate = (details) => (details?.rate ? `${number(details.rate)}/s` : "–");
+const rate = (details) => (details?.rate ? `${number(details.rate)}/s` : "–");
 export const address = (...parts) => `#/${joinPath(parts)}`;
 export const link = (text, ...parts) => html("a", { href: address(...parts) }, text);
 export const queueLink = (vhost, name) => link(name, "queues", vhost, name);
@@ -38,10 +38,17 @@ export function bytes(count) {
 }
 
 export function figures(values) {
+  const shown = (value) => (typeof value === "string" ? value : number(value));
   const figure = ([name, value]) =>
-    html("div", { class: "card figure" }, html("b", {}, value), html("span", {}, name));
+    html("div", { class: "card figure" }, html("b", {}, shown(value)), html("span", {}, name));
   return html("div", { class: "figures" }, Object.entries(values).map(figure));
 }
+
+export const rateColumn = (title, details) => ({
+  title,
+  numeric: true,
+  show: (row) => rate(details(row)),
+});
 
 // A column has a `title` and a `show`; and may be `numeric`, or have a field to `sort` by.
 export function table(rows, layout, onSort, order = {}) {
@@ -144,6 +151,21 @@ export function form(fields, actions) {
     }
   }
   return html("form", { onsubmit }, html("div", { class: "fields" }, fields, buttons), result);
+}
+
+export function declareCard(kind, vhost, types) {
+  const fields = [
+    field("Name", "name", { required: true }),
+    field("Type", "type", { options: types }),
+    field("Arguments (JSON)", "table"),
+  ];
+  const declare = ({ name, type, table }) =>
+    send("PUT", [`${kind}s`, vhost, name], {
+      type,
+      durable: true,
+      arguments: parseObject(table, "Arguments"),
+    });
+  return card(`Add a durable ${kind}`, form(fields, { [`Add ${kind}`]: declare }));
 }
 
 export function dangerous(label, question, action) {

@@ -8,7 +8,7 @@ COPY broker broker
 RUN python3 -m venv /opt/leveret \
     && /opt/leveret/bin/pip wheel --no-deps --wheel-dir /wheels . \
     && /opt/leveret/bin/pip install "$(echo /wheels/*.whl)[postgres]" \
-    && /opt/leveret/bin/python -c 'import leveret.amqp.channel as m; assert m.__file__.endswith(".so")'
+    && /opt/leveret/bin/python -c 'import leveret.protocols.amqp.channel as m; assert m.__file__.endswith(".so")'
 
 FROM $BASE
 COPY --from=build /opt/leveret /opt/leveret

@@ -8,18 +8,21 @@ from setuptools import setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import BaseError, CCompilerError
 
+# Each pattern is a file under broker/leveret. A family of classes must be listed whole.
 HOT_MODULES = """
-    amqp/channel amqp/confirms amqp/connection amqp/consumers amqp/content amqp/deliveries
-    amqp/frames amqp/publisher amqp/reader wire/outbox wire/turns
-    core/access core/budget core/chunk core/classic core/clock core/consumer core/counters
-    core/deadletter core/delayed core/destination core/exchange core/journal core/lane core/log
-    core/message core/properties core/pubsub core/queue core/quorum core/ranges core/router
-    core/segments core/session core/settings core/stream core/table core/text core/vhost
-    core/matchers/base core/matchers/direct core/matchers/fanout core/matchers/hashing
-    core/matchers/headers core/matchers/topic
-    core/keyspace/database core/keyspace/groups core/keyspace/lists core/keyspace/streams
-    resp/arguments resp/blocking resp/client resp/connection resp/parser resp/replies resp/table
-    resp/commands/lists resp/commands/pops resp/commands/streams
+    core/base/clock core/base/counters core/base/message core/base/properties core/base/table
+    core/base/text core/log/budget core/log/chunk core/log/journal core/log/log core/log/ranges
+    core/log/segments core/routing/* core/routing/matchers/* core/auth/access
+    core/queues/classic core/queues/consumer core/queues/deadletter core/queues/lane
+    core/queues/queue core/queues/quorum core/queues/settings core/queues/stream
+    core/keys/database core/keys/groups core/keys/lists core/keys/pubsub core/keys/streams
+    core/session core/vhost net/outbox net/turns
+    protocols/amqp/channel protocols/amqp/confirms protocols/amqp/connection
+    protocols/amqp/consumers protocols/amqp/content protocols/amqp/deliveries
+    protocols/amqp/frames protocols/amqp/publisher protocols/amqp/reader
+    protocols/resp/arguments protocols/resp/blocking protocols/resp/client
+    protocols/resp/connection protocols/resp/parser protocols/resp/replies protocols/resp/table
+    protocols/resp/commands/lists protocols/resp/commands/pops protocols/resp/commands/streams
 """
 
 
@@ -42,7 +45,12 @@ def extensions():
         return []
     from mypyc.build import mypycify
 
-    paths = [f"broker/leveret/{name}.py" for name in HOT_MODULES.split()]
+    paths = [
+        str(path)
+        for pattern in HOT_MODULES.split()
+        for path in sorted(Path("broker/leveret").glob(f"{pattern}.py"))
+        if path.name != "__init__.py"
+    ]
     # The other modules import packages that a build does not install.
     flags = ["--follow-imports=silent", "--ignore-missing-imports"]
     try:

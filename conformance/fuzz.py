@@ -16,22 +16,22 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["leveret"]):
-    from leveret.amqp.connection import Connection
-    from leveret.amqp.methods import HANDLERS
     from leveret.config import erlang
     from leveret.config.conf import parse_conf
     from leveret.config.keys import WORKING_KEYS, apply_settings
     from leveret.config.model import Config
-    from leveret.core.clock import Clock
-    from leveret.core.errors import BrokerError
-    from leveret.core.journal import Journal
+    from leveret.core.base.clock import Clock
+    from leveret.core.base.errors import BrokerError
+    from leveret.core.base.tuning import Tuning
+    from leveret.core.log.journal import Journal
     from leveret.core.node import Node
-    from leveret.core.tuning import Tuning
+    from leveret.net.outbox import Flusher
     from leveret.operations.definitions import export_node, import_definitions
     from leveret.operations.fields import Fields
-    from leveret.resp.commands import COMMANDS
-    from leveret.resp.connection import RespConnection
-    from leveret.wire.outbox import Flusher
+    from leveret.protocols.amqp.connection import Connection
+    from leveret.protocols.amqp.methods import HANDLERS
+    from leveret.protocols.resp.commands import COMMANDS
+    from leveret.protocols.resp.connection import RespConnection
 
 from conformance.amqp.wire import METHODS, PROTOCOL_HEADER, encode_frame
 from conformance.bulk import Amqp, command, declare, message, method

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 __all__ = ["Broker", "BrokerError", "Explanation", "Message"]
 
 if TYPE_CHECKING:
-    from leveret.core.errors import BrokerError
+    from leveret.core.base.errors import BrokerError
     from leveret.operations.explain import Explanation
     from leveret.testing.broker import Broker
     from leveret.testing.message import Message
 else:
     _HOMES = {
         "Broker": "testing.broker",
-        "BrokerError": "core.errors",
+        "BrokerError": "core.base.errors",
         "Explanation": "operations.explain",
         "Message": "testing.message",
     }

@@ -1,8 +1,8 @@
 import pytest
 
 from conformance.bulk import DELIVER, Amqp, Resp, command, declare, message, method
-from leveret.amqp.consumers import FORCED_PREFETCH
-from leveret.core.tuning import Tuning
+from leveret.core.base.tuning import Tuning
+from leveret.protocols.amqp.consumers import FORCED_PREFETCH
 from tests.helpers import connect, connect_redis, count, refused
 
 

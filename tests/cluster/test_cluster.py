@@ -13,7 +13,7 @@ from conformance.cluster.postgres import Cable, Postgres
 from conformance.process import BrokerProcess
 from leveret import Broker
 from leveret.cluster.relay import attach
-from leveret.core.batch import Batch
+from leveret.core.log.batch import Batch
 from leveret.core.vhost import VHOST_KEY
 from leveret.store.errors import Fenced, Unavailable
 from leveret.store.postgres import PostgresTables

@@ -8,7 +8,7 @@ import pytest
 
 from conformance.process import BrokerProcess
 from leveret.config.load import load_config
-from leveret.core.errors import StartupError
+from leveret.core.base.errors import StartupError
 from tests.helpers import ROOT, Api, connect, refused
 
 FILES = ROOT / "conformance/files"

@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pamqp import decode
 
-from leveret.core import chunk
-from leveret.core.consumer import Consumer, Rotation
-from leveret.core.destination import Binding, Destination
-from leveret.core.matchers.topic import TopicMatcher
-from leveret.core.message import Entry, Message, build_address
-from leveret.core.properties import NO_PROPERTIES, Properties, build_properties
-from leveret.core.ranges import Ranges
-from leveret.core.table import Table
+from leveret.core.base.message import Entry, Message, build_address
+from leveret.core.base.properties import NO_PROPERTIES, Properties, build_properties
+from leveret.core.base.table import Table
+from leveret.core.log import chunk
+from leveret.core.log.ranges import Ranges
+from leveret.core.queues.consumer import Consumer, Rotation
+from leveret.core.routing.destination import Binding, Destination
+from leveret.core.routing.matchers.topic import TopicMatcher
 
 names = st.text(max_size=20)
 values = st.recursive(

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from conformance.process import BrokerProcess
-from leveret.core.glob import compile_glob
-from leveret.resp.parser import Parser
-from leveret.resp.replies import bulk_array
+from leveret.core.keys.glob import compile_glob
+from leveret.protocols.resp.parser import Parser
+from leveret.protocols.resp.replies import bulk_array
 from tests.helpers import ROOT, Api, connect_redis, run_python
 
 

@@ -5,7 +5,7 @@ import pytest
 import redis
 
 from leveret import Broker
-from leveret.core.budget import Budget
+from leveret.core.log.budget import Budget
 from tests.helpers import Api, Gate, connect_redis
 
 

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from leveret.core.batch import Batch, Chunk, LogState, Returned, Settled
-from leveret.core.errors import StartupError
+from leveret.core.base.errors import StartupError
+from leveret.core.log.batch import Batch, Chunk, LogState, Returned, Settled
 from leveret.core.vhost import VHOST_KEY
 from leveret.store.errors import Damaged
 from leveret.store.postgres import PostgresTables

@@ -137,7 +137,7 @@ def publish(
     vhost: str,
 ) -> object:
     """Publish BODY, or else standard input, as a persistent message. "" is the default exchange."""
-    from leveret.core.properties import NAMES
+    from leveret.core.base.properties import NAMES
 
     if unknown := properties.keys() - set(NAMES):
         raise click.UsageError(f"there is no message property {unknown.pop()!r}")

@@ -15,7 +15,7 @@ STEPS = 1000
 def migrate(data_dir: Path, store: str) -> None:
     """Copy a stopped broker's data folder, messages included, into an unused database."""
     from leveret.config.model import require_postgres
-    from leveret.core.errors import StartupError
+    from leveret.core.base.errors import StartupError
 
     try:
         require_postgres()

@@ -56,7 +56,7 @@ def serve(
     # Imported here, so that the other commands start quickly.
     from leveret.config.load import load_config
     from leveret.config.places import in_image
-    from leveret.core.errors import StartupError
+    from leveret.core.base.errors import StartupError
     from leveret.server.process import run
 
     if sum(map(bool, (data_dir, in_memory, store))) > 1:

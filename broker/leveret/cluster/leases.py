@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from leveret.cluster import directory
 from leveret.cluster.directory import Directory, Peer
-from leveret.core.errors import ConnectionForced
+from leveret.core.base.errors import ConnectionForced
 from leveret.core.node import NODE_SCOPE, Node
 from leveret.store.errors import Damaged, Fenced, Unavailable
 from leveret.store.link import Link

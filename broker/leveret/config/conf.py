@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from leveret.core.errors import StartupError
+from leveret.core.base.errors import StartupError
 
 _LINE = re.compile(r"""([^\s=]+)\s*=\s*(?:'([^']*)'|"([^"]*)"|(.*?))(?:\s+#.*)?""")
 _VARIABLE = re.compile(r"\$\(\s*(\w+)\s*\)")

@@ -4,7 +4,7 @@ import re
 from collections import deque
 
 from leveret.config.conf import Setting
-from leveret.core.errors import StartupError
+from leveret.core.base.errors import StartupError
 
 Term = str | list["Term"] | tuple["Term", ...]
 

@@ -10,10 +10,10 @@ from leveret.config import values
 from leveret.config.conf import Setting
 from leveret.config.ignored import ALREADY_SO, MEANINGLESS, REFUSED
 from leveret.config.model import Amount, Config, Endpoint
-from leveret.core.arguments import QUEUE_TYPES
-from leveret.core.errors import StartupError
-from leveret.core.tuning import LARGEST_MAX_MESSAGE_SIZE, MECHANISMS
-from leveret.core.users import ALGORITHMS
+from leveret.core.auth.users import ALGORITHMS
+from leveret.core.base.errors import StartupError
+from leveret.core.base.tuning import LARGEST_MAX_MESSAGE_SIZE, MECHANISMS
+from leveret.core.queues.arguments import QUEUE_TYPES
 
 Reader = Callable[[str], Any]
 

@@ -15,7 +15,7 @@ from leveret.config.places import (
     node_name,
     plugins_file,
 )
-from leveret.core.errors import StartupError
+from leveret.core.base.errors import StartupError
 
 Environment = Mapping[str, str]
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from leveret.core.errors import StartupError
-from leveret.core.tuning import Tuning
+from leveret.core.base.errors import StartupError
+from leveret.core.base.tuning import Tuning
 
 
 class Endpoint(NamedTuple):

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 
 from leveret.config.model import Endpoint
-from leveret.core.errors import BrokerError
-from leveret.core.patterns import checked_pattern
+from leveret.core.base.errors import BrokerError
+from leveret.core.base.patterns import checked_pattern
 
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 _UNITS |= {f"{unit}ib": size for unit, size in _UNITS.items() if unit}

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from leveret.core.consumer import Consumer
-from leveret.core.counters import Counters
-from leveret.core.errors import BrokerError
-from leveret.core.message import Entry
-from leveret.core.queue import Queue
+from leveret.core.base.counters import Counters
+from leveret.core.base.errors import BrokerError
+from leveret.core.base.message import Entry
+from leveret.core.queues.consumer import Consumer
+from leveret.core.queues.queue import Queue
 from leveret.core.session import Session
 
 

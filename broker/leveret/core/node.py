@@ -6,19 +6,19 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, Protocol
 
-from leveret.core.batch import Snapshot
-from leveret.core.budget import Budget
+from leveret.core.auth.users import Permission, User, hash_password
+from leveret.core.base.clock import Clock
+from leveret.core.base.counters import Counters, SizeHistogram
+from leveret.core.base.errors import ConnectionForced, NotAllowed
+from leveret.core.base.message import Message
+from leveret.core.base.tuning import Tuning
 from leveret.core.clients import Client
-from leveret.core.clock import Clock
-from leveret.core.counters import Counters, SizeHistogram
-from leveret.core.errors import ConnectionForced, NotAllowed
-from leveret.core.journal import Journal, definition_key
-from leveret.core.message import Message
-from leveret.core.queue import Queue
+from leveret.core.log.batch import Snapshot
+from leveret.core.log.budget import Budget
+from leveret.core.log.journal import Journal, definition_key
+from leveret.core.queues.queue import Queue
 from leveret.core.recovery import by_kind, recover
 from leveret.core.session import Session
-from leveret.core.tuning import Tuning
-from leveret.core.users import Permission, User, hash_password
 from leveret.core.vhost import VHOST_KEY, Vhost
 
 # Users and global parameters are stored under a name that no vhost can have.

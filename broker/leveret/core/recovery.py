@@ -3,13 +3,13 @@
 import json
 from collections import defaultdict
 
-from leveret.core.batch import Record, Snapshot, StoredLog
-from leveret.core.exchange import Exchange
-from leveret.core.keyspace.recovery import recover_keys
-from leveret.core.policies import Policy
-from leveret.core.stream import StreamQueue
-from leveret.core.table import Table
-from leveret.core.users import Permission, TopicPermission
+from leveret.core.auth.users import Permission, TopicPermission
+from leveret.core.base.table import Table
+from leveret.core.keys.recovery import recover_keys
+from leveret.core.log.batch import Record, Snapshot, StoredLog
+from leveret.core.queues.policies import Policy
+from leveret.core.queues.stream import StreamQueue
+from leveret.core.routing.exchange import Exchange
 from leveret.core.vhost import VHOST_KEY, Vhost
 
 

@@ -1,10 +1,10 @@
 """The checks on a published message that need its properties decoded. Most messages skip them."""
 
-from leveret.core.errors import PreconditionFailed
-from leveret.core.message import Message, build_address
-from leveret.core.properties import MAX_TTL, NO_TTL, REPLY_TO
-from leveret.core.table import Table
-from leveret.core.users import User
+from leveret.core.auth.users import User
+from leveret.core.base.errors import PreconditionFailed
+from leveret.core.base.message import Message, build_address
+from leveret.core.base.properties import MAX_TTL, NO_TTL, REPLY_TO
+from leveret.core.base.table import Table
 
 
 def review(message: Message, user: User | None, reply_address: str | None) -> Message:

@@ -2,15 +2,15 @@
 
 import re
 
-from leveret.core import arguments as rules
-from leveret.core.destination import Binding, Destination, describe
-from leveret.core.errors import AccessRefused, PreconditionFailed, ResourceLocked
-from leveret.core.exchange import Exchange, check_type
-from leveret.core.message import Address
-from leveret.core.queue import Queue
-from leveret.core.table import Table
-from leveret.core.text import unique_name
-from leveret.core.users import allows
+from leveret.core.auth.users import allows
+from leveret.core.base.errors import AccessRefused, PreconditionFailed, ResourceLocked
+from leveret.core.base.message import Address
+from leveret.core.base.table import Table
+from leveret.core.base.text import unique_name
+from leveret.core.queues import arguments as rules
+from leveret.core.queues.queue import Queue
+from leveret.core.routing.destination import Binding, Destination, describe
+from leveret.core.routing.exchange import Exchange, check_type
 from leveret.core.vhost import Vhost
 
 

@@ -3,29 +3,29 @@
 from collections import Counter
 from functools import partial
 
-from leveret.core.access import Access
-from leveret.core.arguments import QUEUE_TYPES
-from leveret.core.batch import Record, StoredLog
-from leveret.core.budget import Budget
-from leveret.core.classic import ClassicQueue
-from leveret.core.clock import Clock
-from leveret.core.counters import Counters
-from leveret.core.delayed import DelayedMessages
-from leveret.core.destination import Binding, Destination, describe
-from leveret.core.errors import NotFound
-from leveret.core.exchange import BRIDGE, BUILT_IN, DELAYED, Exchange
-from leveret.core.journal import Journal, definition_key
-from leveret.core.keyspace.database import DATABASES, Database, Key
-from leveret.core.log import Log
-from leveret.core.message import Message
-from leveret.core.policies import Policies
-from leveret.core.pubsub import BridgeMatcher, PubSub
-from leveret.core.queue import Queue
-from leveret.core.quorum import QuorumQueue
-from leveret.core.router import Router, Unroutable
-from leveret.core.stream import StreamQueue
-from leveret.core.table import Table
-from leveret.core.tuning import Tuning
+from leveret.core.auth.access import Access
+from leveret.core.base.clock import Clock
+from leveret.core.base.counters import Counters
+from leveret.core.base.errors import NotFound
+from leveret.core.base.message import Message
+from leveret.core.base.table import Table
+from leveret.core.base.tuning import Tuning
+from leveret.core.keys.database import DATABASES, Database, Key
+from leveret.core.keys.pubsub import BridgeMatcher, PubSub
+from leveret.core.log.batch import Record, StoredLog
+from leveret.core.log.budget import Budget
+from leveret.core.log.journal import Journal, definition_key
+from leveret.core.log.log import Log
+from leveret.core.queues.arguments import QUEUE_TYPES
+from leveret.core.queues.classic import ClassicQueue
+from leveret.core.queues.policies import Policies
+from leveret.core.queues.queue import Queue
+from leveret.core.queues.quorum import QuorumQueue
+from leveret.core.queues.stream import StreamQueue
+from leveret.core.routing.delayed import DelayedMessages
+from leveret.core.routing.destination import Binding, Destination, describe
+from leveret.core.routing.exchange import BRIDGE, BUILT_IN, DELAYED, Exchange
+from leveret.core.routing.router import Router, Unroutable
 
 VHOST_KEY = definition_key("vhost")
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from aiohttp import hdrs, web
 
-from leveret.core.errors import BrokerError
+from leveret.core.base.errors import BrokerError
 from leveret.management import guard, metrics, spread
 from leveret.management.call import Ask, Call, Route
 from leveret.management.rates import SAMPLE_SECONDS, Rates

@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from leveret.core.exchange import Exchange
-from leveret.core.queue import Queue
+from leveret.core.auth.users import User
+from leveret.core.queues.queue import Queue
+from leveret.core.routing.exchange import Exchange
 from leveret.core.session import Session
-from leveret.core.users import User
 from leveret.core.vhost import Vhost
 from leveret.management.rates import Rates
 from leveret.management.replies import bad_request, no_object, not_authorised, not_found

@@ -5,9 +5,9 @@ from urllib.parse import urlsplit
 
 from aiohttp import hdrs, web
 
+from leveret.core.auth.users import User, is_loopback
+from leveret.core.base.text import to_text
 from leveret.core.node import Node
-from leveret.core.text import to_text
-from leveret.core.users import User, is_loopback
 from leveret.management.replies import Refusal, not_authorised
 
 SECURITY_HEADERS = {

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 from aiohttp import web
 
-from leveret.core.errors import PreconditionFailed
-from leveret.core.patterns import matches
+from leveret.core.base.errors import PreconditionFailed
+from leveret.core.base.patterns import matches
 from leveret.management.call import Call
 from leveret.management.replies import Refusal, raw_reply, to_json
 from leveret.management.slices import sliced

@@ -9,10 +9,10 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from leveret.core.counters import Counters, SizeHistogram
+from leveret.core.base.counters import Counters, SizeHistogram
+from leveret.core.base.text import to_bytes
 from leveret.core.node import Node
-from leveret.core.queue import Queue
-from leveret.core.text import to_bytes
+from leveret.core.queues.queue import Queue
 from leveret.management.slices import sliced
 from leveret.management.views import erlang, totals
 from leveret.management.views.node import add_up, file_handles, uptime_seconds

@@ -8,8 +8,14 @@ from decimal import Decimal
 
 from aiohttp import web
 
-from leveret.core.errors import AccessRefused, BrokerError, InternalError, NotFound, Unreachable
-from leveret.core.table import Table
+from leveret.core.base.errors import (
+    AccessRefused,
+    BrokerError,
+    InternalError,
+    NotFound,
+    Unreachable,
+)
+from leveret.core.base.table import Table
 
 
 class Refusal(Exception):

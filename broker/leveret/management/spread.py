@@ -9,7 +9,7 @@ from typing import Any
 
 from aiohttp import web
 
-from leveret.core.errors import Unreachable
+from leveret.core.base.errors import Unreachable
 from leveret.management.call import Ask, Call
 from leveret.management.listing import list_rows, with_columns
 from leveret.management.replies import raw_reply, reply

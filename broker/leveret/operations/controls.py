@@ -4,10 +4,15 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 
-from leveret.core.errors import BrokerError, ConnectionFailure, ConnectionForced, PreconditionFailed
-from leveret.core.message import Message
-from leveret.core.properties import MAX_TTL
-from leveret.core.queue import Queue
+from leveret.core.base.errors import (
+    BrokerError,
+    ConnectionFailure,
+    ConnectionForced,
+    PreconditionFailed,
+)
+from leveret.core.base.message import Message
+from leveret.core.base.properties import MAX_TTL
+from leveret.core.queues.queue import Queue
 from leveret.core.vhost import Vhost
 from leveret.operations.explain import explain
 from leveret.operations.host import Host
@@ -20,7 +25,7 @@ REPORTED_LINES = 50
 ALARM = "test"
 
 
-class Record:
+class Recording:
     """The latest messages, within a count and a size."""
 
     def __init__(self) -> None:
@@ -37,8 +42,8 @@ class Record:
 class Controls:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self.all = Record()
-        self.unroutable = Record()
+        self.all = Recording()
+        self.unroutable = Recording()
         self._nacks = 0
 
     # The node tells these two of every publish.
@@ -141,7 +146,7 @@ class Controls:
                     exchange.delayed.clear()
             vhost.flush_keys()
             vhost.router.unroutable.clear()
-        self.all, self.unroutable, self._nacks = Record(), Record(), 0
+        self.all, self.unroutable, self._nacks = Recording(), Recording(), 0
         self.block(None)
 
     # Telling.

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from leveret.core.clock import Clock
-from leveret.core.errors import BrokerError, NotFound, PreconditionFailed, StartupError
-from leveret.core.exchange import BUILT_IN, Exchange
-from leveret.core.journal import Journal
+from leveret.core.base.clock import Clock
+from leveret.core.base.errors import BrokerError, NotFound, PreconditionFailed, StartupError
+from leveret.core.log.journal import Journal
 from leveret.core.node import Node
+from leveret.core.routing.exchange import BUILT_IN, Exchange
 from leveret.core.session import Session
 from leveret.core.vhost import Vhost
 from leveret.operations import entities

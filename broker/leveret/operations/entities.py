@@ -5,21 +5,21 @@ import binascii
 from dataclasses import asdict, replace
 from typing import Any
 
-from leveret.core.arguments import QUEUE_TYPES
-from leveret.core.destination import Binding
-from leveret.core.errors import PreconditionFailed
-from leveret.core.exchange import Exchange
-from leveret.core.node import Node
-from leveret.core.patterns import checked_pattern
-from leveret.core.policies import Policy
-from leveret.core.queue import Queue
-from leveret.core.users import (
+from leveret.core.auth.users import (
     ALGORITHMS,
     Permission,
     TopicPermission,
     User,
     hash_password,
 )
+from leveret.core.base.errors import PreconditionFailed
+from leveret.core.base.patterns import checked_pattern
+from leveret.core.node import Node
+from leveret.core.queues.arguments import QUEUE_TYPES
+from leveret.core.queues.policies import Policy
+from leveret.core.queues.queue import Queue
+from leveret.core.routing.destination import Binding
+from leveret.core.routing.exchange import Exchange
 from leveret.core.vhost import Vhost
 from leveret.operations.fields import Fields, checked_name
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from leveret.core.delayed import delay_of
-from leveret.core.destination import Binding, Destination
-from leveret.core.exchange import Exchange, build_matcher
-from leveret.core.matchers.headers import HeaderRule
-from leveret.core.message import Message
+from leveret.core.base.message import Message
+from leveret.core.routing.delayed import delay_of
+from leveret.core.routing.destination import Binding, Destination
+from leveret.core.routing.exchange import Exchange, build_matcher
+from leveret.core.routing.matchers.headers import HeaderRule
 from leveret.core.vhost import Vhost
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from typing import Any
 
-from leveret.core import arguments
-from leveret.core.errors import PreconditionFailed
-from leveret.core.table import Table
-from leveret.core.text import to_bytes
+from leveret.core.base.errors import PreconditionFailed
+from leveret.core.base.table import Table
+from leveret.core.base.text import to_bytes
+from leveret.core.queues import arguments
 
 
 def checked_name(value: object, what: str) -> str:

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from leveret.core.classic import ClassicQueue
-from leveret.core.errors import PreconditionFailed
-from leveret.core.message import Entry, Message, build_address
+from leveret.core.base.errors import PreconditionFailed
+from leveret.core.base.message import Entry, Message, build_address
+from leveret.core.base.properties import build_properties
 from leveret.core.node import Node
-from leveret.core.properties import build_properties
-from leveret.core.queue import Queue
+from leveret.core.queues.classic import ClassicQueue
+from leveret.core.queues.queue import Queue
 from leveret.core.review import review
 from leveret.core.session import Session
 

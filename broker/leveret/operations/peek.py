@@ -2,14 +2,14 @@
 
 import asyncio
 
-from leveret.core.classic import ClassicQueue
-from leveret.core.delayed import DelayedMessages
-from leveret.core.errors import InternalError
-from leveret.core.log import Log
-from leveret.core.message import Entry
+from leveret.core.base.errors import InternalError
+from leveret.core.base.message import Entry
+from leveret.core.log.log import Log
 from leveret.core.node import Node
-from leveret.core.queue import Queue
-from leveret.core.stream import StreamQueue
+from leveret.core.queues.classic import ClassicQueue
+from leveret.core.queues.queue import Queue
+from leveret.core.queues.stream import StreamQueue
+from leveret.core.routing.delayed import DelayedMessages
 
 PAGE_BYTES = 256 * 1024
 # One look reads no more than this from disk.

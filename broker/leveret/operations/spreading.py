@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from leveret.core.errors import BrokerError, PreconditionFailed
+from leveret.core.base.errors import BrokerError, PreconditionFailed
 from leveret.operations.definitions import import_definitions, rehearse_import
 from leveret.operations.entities import Json
 from leveret.operations.host import Host

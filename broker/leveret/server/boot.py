@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from leveret.config.model import Config
-from leveret.core.errors import BrokerError, StartupError
+from leveret.core.auth.users import Permission
+from leveret.core.base.errors import BrokerError, StartupError
 from leveret.core.node import Node
-from leveret.core.users import Permission
 from leveret.operations.definitions import import_definitions, read_files
 from leveret.operations.entities import Json
 from leveret.operations.fields import checked_name

@@ -6,15 +6,15 @@ import ssl
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
-from leveret.amqp.connection import Connection
 from leveret.cluster.directory import Peer
-from leveret.cluster.member import Member
+from leveret.cluster.membership import Membership
 from leveret.cluster.relay import Doorway
 from leveret.config.model import Config
-from leveret.core.errors import BrokerError, ConnectionForced, StartupError
-from leveret.core.users import is_loopback
+from leveret.core.auth.users import is_loopback
+from leveret.core.base.errors import BrokerError, ConnectionForced, StartupError
 from leveret.operations import spreading
 from leveret.operations.entities import Json
+from leveret.protocols.amqp.connection import Connection
 from leveret.server import sockets
 from leveret.store.errors import Unavailable
 from leveret.store.postgres import PostgresTables
@@ -24,13 +24,13 @@ if TYPE_CHECKING:
 
 
 class Joining:
-    member: Member
+    member: Membership
 
     def __init__(self, server: "Server", url: str) -> None:
         self._server, self._url = server, url
         self.tables = PostgresTables(url)
 
-    async def join(self, definitions: list[tuple[str, Json]]) -> Member:
+    async def join(self, definitions: list[tuple[str, Json]]) -> Membership:
         server, config, store = self._server, self._server.config, self._server.storage.store
         assert store
         try:
@@ -42,7 +42,7 @@ class Joining:
             port = server.port("clustering")
             server.node.name += "" if config.names_node else f"-{port}"
             me = Peer(self.tables.node_id, server.node.name, host, port)
-            self.member = member = Member(
+            self.member = member = Membership(
                 server.node,
                 server.storage,
                 self.tables,

@@ -5,8 +5,8 @@ import sys
 import time
 from collections.abc import Callable
 
-from leveret.core.clock import Clock
-from leveret.core.message import NEVER
+from leveret.core.base.clock import Clock
+from leveret.core.base.message import NEVER
 
 # A test that patches `time` replaces module attributes, but does not look inside a tuple.
 _REAL = (time.time, time.monotonic)

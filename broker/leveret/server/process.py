@@ -8,9 +8,9 @@ import signal
 import sys
 from pathlib import Path
 
-from leveret.amqp.frames import IS_COMPILED
 from leveret.config.model import Config
-from leveret.core.errors import StartupError
+from leveret.core.base.errors import StartupError
+from leveret.protocols.amqp.frames import IS_COMPILED
 from leveret.server.allocator import reuse_large_blocks
 from leveret.server.loop import new_loop
 from leveret.server.polling import Poller

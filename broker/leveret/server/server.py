@@ -8,24 +8,24 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
-from leveret.amqp.connection import Connection
-from leveret.amqp.methods import HANDLERS
 from leveret.config.model import Config
 from leveret.core.clients import Client
 from leveret.core.node import Node
+from leveret.net.outbox import Flusher
+from leveret.net.tls import build_context
 from leveret.operations.controls import Controls
 from leveret.operations.entities import Json
 from leveret.operations.host import Cluster
-from leveret.resp.commands import COMMANDS
-from leveret.resp.connection import RespConnection
+from leveret.protocols.amqp.connection import Connection
+from leveret.protocols.amqp.methods import HANDLERS
+from leveret.protocols.resp.commands import COMMANDS
+from leveret.protocols.resp.connection import RespConnection
 from leveret.server import boot, sockets
 from leveret.server.loop import ClockDriver
 from leveret.server.resources import Resources
-from leveret.server.tls import build_context
 from leveret.server.web import Web
 from leveret.store.sqlite import SqliteTables
 from leveret.store.storage import Storage
-from leveret.wire.outbox import Flusher
 
 if TYPE_CHECKING:
     from leveret.server.joining import Joining

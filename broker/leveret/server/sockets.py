@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from leveret.config.places import control_address
-from leveret.core.errors import StartupError
+from leveret.core.base.errors import StartupError
 
 _LOOPBACK = ("127.0.0.1", "::1")
 _EVERYWHERE = ("0.0.0.0", "::")

@@ -5,9 +5,9 @@ import logging
 import time
 from collections.abc import Callable
 
-from leveret.core.batch import Batch, Chunk
-from leveret.core.errors import InternalError
-from leveret.core.journal import Journal, PageRequest
+from leveret.core.base.errors import InternalError
+from leveret.core.log.batch import Batch, Chunk
+from leveret.core.log.journal import Journal, PageRequest
 from leveret.store.errors import Damaged, Fenced, Unavailable
 from leveret.store.store import Store
 

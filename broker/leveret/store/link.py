@@ -9,7 +9,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from leveret.core.errors import StartupError
+from leveret.core.base.errors import StartupError
 from leveret.store.errors import Unavailable
 
 SCHEMA = "leveret"

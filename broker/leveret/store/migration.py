@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from leveret.core.batch import Batch, Snapshot, StoredLog
-from leveret.core.errors import StartupError
+from leveret.core.base.errors import StartupError
+from leveret.core.log.batch import Batch, Snapshot, StoredLog
 from leveret.core.node import NODE_SCOPE
 from leveret.core.vhost import VHOST_KEY
 from leveret.store.errors import Damaged, Unavailable

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from hashlib import sha256
 from typing import Any
 
-from leveret.core.batch import Batch, Snapshot
+from leveret.core.log.batch import Batch, Snapshot
 from leveret.core.node import NODE_SCOPE
 from leveret.core.vhost import VHOST_KEY
 from leveret.store.errors import Fenced

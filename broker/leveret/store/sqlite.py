@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from leveret.core.batch import Snapshot
-from leveret.core.errors import StartupError
+from leveret.core.base.errors import StartupError
+from leveret.core.log.batch import Snapshot
 from leveret.store.errors import Damaged, Unavailable
 from leveret.store.tables import FORMAT_VERSION, Row, Tables, check_version, checked_chunk
 

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
-from leveret.core.batch import Snapshot
-from leveret.core.journal import Journal
+from leveret.core.log.batch import Snapshot
+from leveret.core.log.journal import Journal
 from leveret.store.committer import Committer
 from leveret.store.store import Store
 from leveret.store.tables import Tables

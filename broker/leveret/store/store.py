@@ -6,8 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from leveret.core.batch import Batch, Chunk, Snapshot
-from leveret.core.errors import StartupError
+from leveret.core.base.errors import StartupError
+from leveret.core.log.batch import Batch, Chunk, Snapshot
 from leveret.store.errors import Damaged, Unavailable
 from leveret.store.tables import Tables
 

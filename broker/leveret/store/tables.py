@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager
 from typing import Any
 from zlib import crc32
 
-from leveret.core.batch import Batch, Chunk, LogState, Returned, Settled, Snapshot, StoredLog
-from leveret.core.errors import StartupError
-from leveret.core.message import NEVER
+from leveret.core.base.errors import StartupError
+from leveret.core.base.message import NEVER
+from leveret.core.log.batch import Batch, Chunk, LogState, Returned, Settled, Snapshot, StoredLog
 from leveret.store.errors import Damaged
 
 FORMAT_VERSION = 1

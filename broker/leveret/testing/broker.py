@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 from leveret.config.model import Config, Endpoint
-from leveret.core.errors import NotFound, PreconditionFailed
+from leveret.core.base.errors import NotFound, PreconditionFailed
 from leveret.core.review import review
 from leveret.core.session import Session
 from leveret.core.vhost import Vhost
 from leveret.operations import messages, peek
-from leveret.operations.controls import Controls, Record
+from leveret.operations.controls import Controls, Recording
 from leveret.operations.explain import Explanation, explain
 from leveret.server.server import Server
 from leveret.testing.message import Message, describe
@@ -275,7 +275,7 @@ class Broker:
         return self._submit(perform).result()
 
 
-def _described(record: Record) -> list[Message]:
+def _described(record: Recording) -> list[Message]:
     return [describe(message) for _, message in record.items]
 
 

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from leveret.core import message
-from leveret.core.table import Table
+from leveret.core.base import message
+from leveret.core.base.table import Table
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,9 +5,9 @@ from zlib import crc32
 
 from aiohttp import hdrs, web
 
-from leveret.core.destination import Binding, Destination
-from leveret.core.table import Table
-from leveret.core.text import to_bytes
+from leveret.core.base.table import Table
+from leveret.core.base.text import to_bytes
+from leveret.core.routing.destination import Binding, Destination
 from leveret.core.vhost import Vhost
 from leveret.management.call import Call, Routes, present
 from leveret.management.listing import list_objects

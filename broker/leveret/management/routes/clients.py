@@ -1,7 +1,7 @@
 from dataclasses import replace
 
+from leveret.core.base.errors import ConnectionForced
 from leveret.core.clients import Client, ConnectionView
-from leveret.core.errors import ConnectionForced
 from leveret.management.call import Call, Routes, present
 from leveret.management.listing import list_objects, list_rows, with_columns
 from leveret.management.replies import not_authorised

@@ -7,7 +7,7 @@ from leveret.management.call import Call, Routes, present
 from leveret.management.replies import Refusal
 from leveret.management.views.messages import show_entry, show_message
 from leveret.operations import peek
-from leveret.operations.controls import Controls, Record
+from leveret.operations.controls import Controls, Recording
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ def _vhost(call: Call) -> str:
     ).name
 
 
-def _show(call: Call, record: Record) -> object:
+def _show(call: Call, record: Recording) -> object:
     return [show_message(message, call.query) | {"vhost": vhost} for vhost, message in record.items]
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import asdict
 
-from leveret.core.errors import PreconditionFailed
-from leveret.core.message import Entry
+from leveret.core.base.errors import PreconditionFailed
+from leveret.core.base.message import Entry
 from leveret.core.review import review
 from leveret.management.call import Call, Routes
 from leveret.management.replies import Refusal

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from operator import attrgetter
 
-from leveret.core.queue import Queue
+from leveret.core.queues.queue import Queue
 from leveret.management.call import Call, Routes
 from leveret.management.listing import list_objects, with_columns
 from leveret.management.replies import written

@@ -1,4 +1,4 @@
-from leveret.core.text import to_text
+from leveret.core.base.text import to_text
 from leveret.management.call import Call, Routes
 from leveret.management.listing import list_objects, list_rows
 from leveret.management.views.redis import show_channels, show_key, summarise

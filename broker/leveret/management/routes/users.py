@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from leveret.core.users import User
+from leveret.core.auth.users import User
 from leveret.core.vhost import Vhost
 from leveret.management.call import Call, Routes, present
 from leveret.management.listing import list_rows

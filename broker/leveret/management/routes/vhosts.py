@@ -1,4 +1,4 @@
-from leveret.core.users import Permission
+from leveret.core.auth.users import Permission
 from leveret.management.call import Call, Routes
 from leveret.management.listing import list_objects, with_columns
 from leveret.management.replies import written

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from leveret.core.base.message import NEVER
 from leveret.core.clients import ChannelView, ConnectionView
-from leveret.core.message import NEVER
-from leveret.core.queue import Queue
+from leveret.core.queues.queue import Queue
 from leveret.management.call import Call
 from leveret.management.views import erlang, totals
 from leveret.operations.entities import Json

@@ -3,10 +3,10 @@
 import base64
 from datetime import UTC, datetime
 
-from leveret.core.errors import PreconditionFailed
-from leveret.core.message import Entry, Message
-from leveret.core.properties import NAMES, NUMBER_WIDTHS
-from leveret.core.text import to_bytes
+from leveret.core.base.errors import PreconditionFailed
+from leveret.core.base.message import Entry, Message
+from leveret.core.base.properties import NAMES, NUMBER_WIDTHS
+from leveret.core.base.text import to_bytes
 from leveret.operations.entities import Json
 from leveret.operations.fields import Fields
 from leveret.operations.messages import compose

@@ -7,7 +7,7 @@ import sys
 import psutil
 
 from leveret.config.places import BUILT_IN_PLUGINS
-from leveret.core.exchange import DELAYED, ROUTING_TYPES
+from leveret.core.routing.exchange import DELAYED, ROUTING_TYPES
 from leveret.core.vhost import Vhost
 from leveret.management.call import Call
 from leveret.management.views import erlang, totals

@@ -1,9 +1,9 @@
 """Queues and exchanges."""
 
-from leveret.core.classic import ClassicQueue
-from leveret.core.exchange import Exchange
-from leveret.core.message import NEVER, OVERHEAD
-from leveret.core.queue import Queue
+from leveret.core.base.message import NEVER, OVERHEAD
+from leveret.core.queues.classic import ClassicQueue
+from leveret.core.queues.queue import Queue
+from leveret.core.routing.exchange import Exchange
 from leveret.core.vhost import Vhost
 from leveret.management.call import Call
 from leveret.management.views import erlang, totals

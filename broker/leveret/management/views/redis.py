@@ -1,9 +1,9 @@
 """Redis's lists, streams, groups and subscribers."""
 
-from leveret.core.keyspace.database import Key
-from leveret.core.keyspace.streams import Stream
-from leveret.core.message import NEVER
-from leveret.core.text import to_text
+from leveret.core.base.message import NEVER
+from leveret.core.base.text import to_text
+from leveret.core.keys.database import Key
+from leveret.core.keys.streams import Stream
 from leveret.core.vhost import Vhost
 from leveret.operations.entities import Json
 

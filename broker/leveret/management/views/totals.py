@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from leveret.core.base.counters import Counters
 from leveret.core.clients import ConnectionView
-from leveret.core.counters import Counters
-from leveret.core.exchange import Exchange
 from leveret.core.node import Node
-from leveret.core.queue import Queue
+from leveret.core.queues.queue import Queue
+from leveret.core.routing.exchange import Exchange
 from leveret.core.vhost import Vhost
 from leveret.management.rates import Totals
 from leveret.management.slices import sliced

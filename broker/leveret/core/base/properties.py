@@ -1,0 +1,158 @@
+"""A message's properties, kept as the bytes that the publisher sent."""
+
+from collections.abc import Mapping
+from typing import Final
+
+from mypy_extensions import mypyc_attr
+
+from leveret.core.base.table import Table, skip_field
+from leveret.core.base.text import long_string, read_long, short_string, to_text
+
+NAMES: Final = (
+    "content_type", "content_encoding", "headers", "delivery_mode", "priority", "correlation_id",
+    "reply_to", "expiration", "message_id", "timestamp", "type", "user_id", "app_id", "cluster_id",
+)  # fmt: skip
+NUMBER_WIDTHS: Final = {"delivery_mode": 1, "priority": 1, "timestamp": 8}
+NO_TTL: Final = -1
+MAX_TTL: Final = 315_360_000_000  # Ten years, in milliseconds.
+REPLY_TO: Final = "amq.rabbitmq.reply-to"
+_REPLY_TO_SIZE: Final = 21
+
+
+@mypyc_attr(acyclic=True)
+class Properties:
+    """Checks the encoding, and notes the few facts that every publish needs.
+
+    Raises ValueError or IndexError, so that no consumer is sent what it cannot decode.
+    """
+
+    __slots__ = ("needs_review", "persistent", "priority", "raw", "ttl")
+
+    def __init__(self, raw: bytes) -> None:
+        self.raw = raw
+        self.persistent = False
+        self.priority = 0
+        self.ttl = NO_TTL
+        # Set by CC, BCC, user_id, direct reply-to or a bad expiration: all else passes unread.
+        self.needs_review = False
+        if self._scan(raw) != len(raw):
+            raise ValueError("the properties do not match their flags")
+
+    def _scan(self, raw: bytes) -> int:
+        flags = raw[0] << 8 | raw[1]
+        at = 2
+        if flags == 0:
+            return at
+        if flags & 0x8000:  # content_type
+            at += 1 + raw[at]
+        if flags & 0x4000:  # content_encoding
+            at += 1 + raw[at]
+        if flags & 0x2000:
+            at = self._scan_headers(raw, at)
+        if flags & 0x1000:
+            self.persistent = raw[at] == 2
+            at += 1
+        if flags & 0x0800:
+            self.priority = raw[at]
+            at += 1
+        if flags & 0x0400:  # correlation_id
+            at += 1 + raw[at]
+        if flags & 0x0200:  # reply_to
+            self.needs_review |= raw[at] == _REPLY_TO_SIZE
+            at += 1 + raw[at]
+        if flags & 0x0100:
+            self._read_expiration(raw[at + 1 : at + 1 + raw[at]])
+            at += 1 + raw[at]
+        if flags & 0x0080:  # message_id
+            at += 1 + raw[at]
+        if flags & 0x0040:  # timestamp
+            at += 8
+        if flags & 0x0020:  # type
+            at += 1 + raw[at]
+        if flags & 0x0010:  # user_id
+            self.needs_review = True
+            at += 1 + raw[at]
+        if flags & 0x0008:  # app_id
+            at += 1 + raw[at]
+        if flags & 0x0004:  # cluster_id
+            at += 1 + raw[at]
+        return at
+
+    def _scan_headers(self, raw: bytes, at: int) -> int:
+        end = at + 4 + read_long(raw, at)
+        at += 4
+        while at < end:
+            size = raw[at]
+            at += 1 + size
+            if size <= 3 and raw[at - 2 : at] == b"CC":
+                self.needs_review = True
+            at = skip_field(raw, at, 0)
+        if at != end:
+            raise ValueError("a header overruns its table")
+        return end
+
+    def _read_expiration(self, text: bytes) -> None:
+        if text.removeprefix(b"+").isdigit() and int(text) <= MAX_TTL:
+            self.ttl = int(text)
+        else:
+            self.needs_review = True
+
+    def to_dict(self) -> dict[str, object]:
+        """The properties that are present, with `headers` as a Table."""
+        raw = self.raw
+        flags, at = raw[0] << 8 | raw[1], 2
+        values: dict[str, object] = {}
+        for position, name in enumerate(NAMES):
+            if not flags & 0x8000 >> position:
+                continue
+            if name == "headers":
+                end = at + 4 + read_long(raw, at)
+                values[name] = Table.decode(raw[at + 4 : end])
+            elif name in NUMBER_WIDTHS:
+                end = at + NUMBER_WIDTHS[name]
+                values[name] = int.from_bytes(raw[at:end], "big")
+            else:
+                end = at + 1 + raw[at]
+                values[name] = to_text(raw[at + 1 : end])
+            at = end
+        return values
+
+    def headers(self) -> Table:
+        """A copy, which the caller may edit and pass to `replace`."""
+        headers = self.to_dict().get("headers")
+        return headers if isinstance(headers, Table) else Table()
+
+    def replace(self, **changes: object) -> "Properties":
+        """None removes a property."""
+        return build_properties(self.to_dict() | changes)
+
+
+def build_properties(values: Mapping[str, object]) -> Properties:
+    """Raises ValueError for an unknown property or a value of the wrong kind."""
+    for name in values:
+        if name not in NAMES:
+            raise ValueError(f"there is no message property '{name}'")
+    flags, parts = 0, []
+    for position, name in enumerate(NAMES):
+        value = values.get(name)
+        if value is not None:
+            flags |= 0x8000 >> position
+            parts.append(_encode_property(name, value))
+    return Properties(flags.to_bytes(2, "big") + b"".join(parts))
+
+
+def _encode_property(name: str, value: object) -> bytes:
+    if name == "headers":
+        if isinstance(value, Mapping):
+            value = Table.of(value)
+        if isinstance(value, Table):
+            return long_string(value.encode())
+    elif name in NUMBER_WIDTHS:
+        if isinstance(value, int) and 0 <= value < 1 << 8 * NUMBER_WIDTHS[name]:
+            return value.to_bytes(NUMBER_WIDTHS[name], "big")
+    elif isinstance(value, str):
+        return short_string(value)
+    raise ValueError(f"{value!r} is not a valid value for the property '{name}'")
+
+
+NO_PROPERTIES: Final = Properties(b"\x00\x00")

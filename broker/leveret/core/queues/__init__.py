@@ -1,0 +1,1 @@
+"""The three types of queue, their consumers, and what becomes of their messages."""

@@ -1,0 +1,84 @@
+"""Consumers, and whose turn it is."""
+
+from mypy_extensions import mypyc_attr
+
+from leveret.core.base.message import Entry
+from leveret.core.base.table import Table
+
+
+@mypyc_attr(allow_interpreted_subclasses=True)
+class Consumer:
+    """A front end subclasses this to receive a queue's messages."""
+
+    def __init__(
+        self, tag: str, no_ack: bool, exclusive: bool, prefetch: int, arguments: Table
+    ) -> None:
+        self.tag = tag
+        self.no_ack = no_ack
+        self.exclusive = exclusive
+        self.prefetch = prefetch
+        self.arguments = arguments
+        self.priority = arguments.integer("x-priority") or 0
+        self.unacked = 0
+        # False for one that stands by behind a single active consumer, or has been cancelled.
+        self.active = False
+        self.in_rotation = False
+        self.before: Consumer = self
+        self.after: Consumer = self
+
+    def has_credit(self) -> bool:
+        """After saying no, a consumer must call its queue's `resume` when that changes."""
+        raise NotImplementedError
+
+    def deliver(self, entry: Entry) -> None:
+        raise NotImplementedError
+
+    def cancelled(self) -> None:
+        """The broker, not the client, has ended the subscription."""
+        raise NotImplementedError
+
+
+class Rotation:
+    """A ring of consumers for each priority. One without credit steps out, and costs nothing."""
+
+    __slots__ = ("_lower", "_next")
+
+    def __init__(self) -> None:
+        self._next: Consumer | None = None  # In the ring of the highest priority.
+        self._lower: dict[int, Consumer] = {}  # Who is next in each of the others.
+
+    def join(self, consumer: Consumer) -> None:
+        consumer.in_rotation = True
+        first = self._next
+        if first is None or consumer.priority > first.priority:
+            if first is not None:
+                self._lower[first.priority] = first
+            first = self._next = consumer
+        elif consumer.priority < first.priority:
+            first = self._lower.setdefault(consumer.priority, consumer)
+        consumer.before, consumer.after = first.before, first
+        consumer.before.after = first.before = consumer
+
+    def leave(self, consumer: Consumer) -> None:
+        if not consumer.in_rotation:
+            return
+        consumer.in_rotation = False
+        before, after, lower = consumer.before, consumer.after, self._lower
+        before.after, after.before = after, before
+        consumer.before = consumer.after = consumer
+        if consumer is self._next:
+            self._next = (
+                after if after is not consumer else lower.pop(max(lower)) if lower else None
+            )
+        elif after is consumer:
+            del lower[consumer.priority]
+        elif lower.get(consumer.priority) is consumer:
+            lower[consumer.priority] = after
+
+    def next_with_credit(self) -> Consumer | None:
+        while (consumer := self._next) is not None:
+            if consumer.has_credit():
+                self._next = consumer.after
+                return consumer
+            self.leave(consumer)
+        return None

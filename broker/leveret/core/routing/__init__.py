@@ -1,0 +1,1 @@
+"""Exchanges, bindings and delays. They know destinations, and not what a queue is."""

@@ -1,0 +1,1 @@
+"""The front ends. Each is a codec and a translation, and none imports another."""

@@ -1,0 +1,279 @@
+"""A channel. Publishes and acks are read here, from their bytes; `methods` has the rest."""
+
+from typing import TYPE_CHECKING, Any, Final
+
+from pamqp import commands
+
+from leveret.core.base.counters import Counters
+from leveret.core.base.errors import (
+    BrokerError,
+    FrameError,
+    PreconditionFailed,
+    UnexpectedFrame,
+    Unsupported,
+)
+from leveret.core.base.message import NOWHERE, Address, Message
+from leveret.core.base.properties import NO_PROPERTIES, Properties
+from leveret.core.base.text import read_long
+from leveret.core.base.tuning import LARGEST_MAX_MESSAGE_SIZE
+from leveret.core.session import Session
+from leveret.net.outbox import VIEW_BYTES
+from leveret.protocols.amqp import codec, frames
+from leveret.protocols.amqp.consumers import ReplyAddress
+from leveret.protocols.amqp.content import ContentWriter
+from leveret.protocols.amqp.deliveries import Deliveries
+from leveret.protocols.amqp.publisher import Publisher
+
+if TYPE_CHECKING:
+    from leveret.protocols.amqp.connection import Connection
+
+_CLOSE: Final = 20 << 16 | 40
+_CLOSE_OK: Final = 20 << 16 | 41
+# What a channel can expect, besides one kind of frame.
+_CLOSING: Final = 0
+_OVERSIZED_BODY: Final = -1
+
+
+class Channel:
+    def __init__(self, connection: "Connection", session: Session, number: int) -> None:
+        self.connection = connection
+        self.session = session
+        self.number = number
+        self.outbox = connection.outbox
+        self.counters = Counters()
+        self.content = ContentWriter(self.outbox, number, connection.frame_max)
+        self.deliveries = Deliveries(
+            self, self.outbox, self.content, session.vhost.clock, self.counters
+        )
+        self.reply_address: ReplyAddress | None = None
+        self.last_declared_queue = ""
+        self.method_id = 0
+        self.closed = False
+        self._max_message_size = session.vhost.tuning.max_message_size
+        self._expected = frames.METHOD
+        self._address = NOWHERE
+        self._cancelled: list[str] | None = None
+        self._flags = 0
+        self._properties = NO_PROPERTIES
+        self._missing = 0
+        self._oversize = 0
+        self._pieces: list[bytes | memoryview] = []
+        self._reserved = 0
+        self.publisher = Publisher(self)
+        self.note_alarms()
+
+    def on_frame(self, kind: int, data: bytes, start: int, end: int) -> bool:
+        """Returns False if the frame has to wait."""
+        if kind != self._expected:
+            self._on_unexpected(kind, data, start, end)
+        elif kind == frames.BODY:
+            self._on_body(data, start, end)
+        elif kind == frames.HEADER:
+            self._on_header(data, start, end)
+        else:
+            method_id = self.method_id = read_method_id(data, start, end)
+            if method_id == frames.PUBLISH:
+                return self._on_publish(data, start + 6, end)
+            if method_id == frames.ACK and end - start == 13:
+                self._on_ack(data, start + 4)
+            else:
+                return self._on_method(method_id, data[start + 4 : end])
+        return True
+
+    def _on_method(self, method_id: int, payload: bytes) -> bool:
+        self.send_confirms()
+        # Clients expect the reply to queue.delete before the cancels that it causes.
+        cancelled: list[str] = []
+        self._cancelled = cancelled
+        done = self.connection.dispatch(self, method_id, payload)
+        self._cancelled = None
+        for consumer_tag in cancelled:
+            self.announce_cancel(consumer_tag)
+        return done
+
+    def _on_ack(self, data: bytes, start: int) -> None:
+        if frames.IS_COMPILED:
+            tag = read_long(data, start) << 32 | read_long(data, start + 4)
+        else:
+            (tag,) = frames.unpack_tag(data, start)
+        self.settle(tag, data[start + 8] & 1 != 0, None)
+
+    def _on_publish(self, data: bytes, start: int, end: int) -> bool:
+        if not self.connection.admits_publish(self.session.vhost.journal):
+            return False
+        encoded = data[start : end - 1]
+        if encoded != self._address.encoded:
+            try:
+                self._address = Address(encoded)
+            except (IndexError, ValueError):
+                raise FrameError("the fields of basic.publish do not fill its frame") from None
+        self._flags = data[end - 1]
+        self._expected = frames.HEADER
+        return True
+
+    def _on_header(self, data: bytes, start: int, end: int) -> None:
+        if end - start < 14:
+            raise FrameError("a content header is cut short")
+        if frames.IS_COMPILED:
+            class_id = data[start] << 8 | data[start + 1]
+            size = read_long(data, start + 4) << 32 | read_long(data, start + 8)
+        else:
+            class_id, size = frames.unpack_class_and_size(data, start)
+        if class_id != frames.BASIC_CLASS:
+            raise UnexpectedFrame(
+                f"expected content header for class 60, got one for class {class_id} instead"
+            )
+        if size > self._max_message_size:
+            self._expected = _OVERSIZED_BODY
+            self._missing = self._oversize = size
+            self._skip_body(0)
+            return
+        raw = data[start + 12 : end]
+        if raw != self._properties.raw:
+            try:
+                self._properties = Properties(raw)
+            except (IndexError, ValueError) as error:
+                cause = "they are cut short" if isinstance(error, IndexError) else error
+                raise FrameError(f"malformed message properties: {cause}") from None
+        if size:
+            self._missing = size
+            self._expected = frames.BODY
+        else:
+            self._publish(b"")
+
+    def _on_body(self, data: bytes, start: int, end: int) -> None:
+        size = end - start
+        self._missing -= size
+        if self._missing == 0 and not self._pieces:
+            self._publish(data[start:end])
+            return
+        if self._missing < 0:
+            raise FrameError("a body is longer than its content header says")
+        if size:
+            self.connection.unfinished.add(size)
+            self._reserved += size
+            self._pieces.append(
+                memoryview(data)[start:end] if size >= VIEW_BYTES else data[start:end]
+            )
+        if self._missing == 0:
+            self._publish(b"".join(self._take_pieces()))
+
+    def _skip_body(self, size: int) -> None:
+        """As on RabbitMQ, the refusal does not interrupt a client that is still writing."""
+        self._missing -= size
+        if self._missing <= 0 or self._oversize > LARGEST_MAX_MESSAGE_SIZE:
+            raise PreconditionFailed(
+                f"message size {self._oversize} is larger than "
+                f"configured max size {self._max_message_size}"
+            )
+
+    def _take_pieces(self) -> list[bytes | memoryview]:
+        self.connection.unfinished.remove(self._reserved)
+        pieces, self._pieces, self._reserved = self._pieces, [], 0
+        return pieces
+
+    def _publish(self, body: bytes) -> None:
+        self._expected = frames.METHOD
+        if self._flags & 2:
+            raise Unsupported("immediate=true")
+        self.publisher.publish(Message(self._address, self._properties, body), self._flags & 1 != 0)
+        if self.publisher.confirms is not None:
+            self.connection.confirm_soon(self)
+
+    def _on_unexpected(self, kind: int, data: bytes, start: int, end: int) -> None:
+        if self._expected == _OVERSIZED_BODY and kind == frames.BODY:
+            self._skip_body(end - start)
+            return
+        if self._expected == frames.HEADER:
+            raise UnexpectedFrame(
+                "expected content header for class 60, got non content header frame instead"
+            )
+        if self._expected in (frames.BODY, _OVERSIZED_BODY):
+            raise UnexpectedFrame("expected content body, got non content body frame instead")
+        if self._expected == frames.METHOD:
+            self.method_id = 0
+            raise UnexpectedFrame("expected method frame, got non method frame instead")
+        # The channel is closing, and the client may not know yet.
+        method_id = read_method_id(data, start, end) if kind == frames.METHOD else 0
+        if method_id == _CLOSE:
+            self.send(commands.Channel.CloseOk)
+        elif method_id == _CLOSE_OK:
+            self.connection.forget_channel(self)
+
+    def settle(self, tag: int, multiple: bool, requeue: bool | None) -> None:
+        """Ack if `requeue` is None, or else reject."""
+        taken = self.deliveries.take(tag, multiple)
+        if self.publisher.transaction is not None:
+            self.publisher.transaction.settlements.append((taken, requeue))
+        else:
+            self.deliveries.settle(taken, requeue)
+
+    def send(self, method: codec.Method, *values: Any) -> None:
+        self.outbox.send(codec.encode(self.number, method, *values))
+
+    def send_content(self, message: Message, method: codec.Method, *values: Any) -> None:
+        frame = codec.encode(self.number, method, *values)
+        self.outbox.parts.append(frame[:-1])
+        self.content.write(message, len(frame) - 1)
+
+    def send_confirms(self) -> None:
+        if self.publisher.confirms is not None:
+            self.publisher.confirms.send_due()
+
+    def await_store(self) -> None:
+        """Whatever is sent next waits until the changes that it reports are on disk."""
+        journal = self.session.vhost.journal
+        if journal.holds_replies():
+            self.outbox.hold_until_stored(journal)
+
+    def reply_when_stored(self, nowait: bool, method: codec.Method, *values: Any) -> None:
+        if not nowait:
+            self.await_store()
+            self.send(method, *values)
+
+    def announce_cancel(self, consumer_tag: str) -> None:
+        self.deliveries.consumers.pop(consumer_tag, None)
+        if self._cancelled is not None:
+            self._cancelled.append(consumer_tag)
+        elif not self.closed and self.connection.can("consumer_cancel_notify"):
+            self.send(commands.Basic.Cancel, consumer_tag, True)
+
+    def note_alarms(self) -> None:
+        is_paged = self.session.vhost.journal.enabled
+        self.deliveries.short_of_memory = is_paged and self.connection.node.short_of_memory
+        self.deliveries.resume_stalled()
+
+    def drop_reply_address(self) -> None:
+        if self.reply_address is not None:
+            self.reply_address.deleted = True
+            del self.session.vhost.router.reply_addresses[self.reply_address.name]
+            self.reply_address = None
+
+    def fail(self, error: BrokerError, method_id: int) -> None:
+        self.send_confirms()
+        self.close()
+        self.connection.report(self.number, commands.Channel.Close, error, method_id)
+
+    def close(self) -> None:
+        if self.closed:
+            return
+        self.closed = True
+        self._expected = _CLOSING
+        self._take_pieces()
+        publisher = self.publisher
+        if publisher.confirms is not None:
+            publisher.confirms.close()
+        if publisher.transaction is not None:
+            self.deliveries.restore(publisher.next_transaction().settled())
+            publisher.transaction = None
+        self.drop_reply_address()
+        self.deliveries.close()
+
+
+def read_method_id(data: bytes, start: int, end: int) -> int:
+    if end - start < 4:
+        raise FrameError("a method frame is too short to name its method")
+    if frames.IS_COMPILED:
+        return read_long(data, start)
+    method_id: int = frames.unpack_method_id(data, start)[0]
+    return method_id

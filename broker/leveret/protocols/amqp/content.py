@@ -1,0 +1,80 @@
+"""Writes the frames that carry a message to a client."""
+
+from leveret.core.base.message import Message
+from leveret.core.base.text import short_string
+from leveret.net.outbox import VIEW_BYTES, Outbox
+from leveret.protocols.amqp import frames
+
+
+class ContentWriter:
+    """Writes one channel's header and body frames, reusing their heads while sizes repeat."""
+
+    def __init__(self, outbox: Outbox, channel: int, frame_max: int) -> None:
+        self._outbox = outbox
+        self._channel = channel
+        self._room = frame_max - frames.OVERHEAD
+        self._properties_size = -1
+        self._body_size = -1
+        self._header_head = b""
+        self._body_head = b""
+
+    def write(self, message: Message, method_size: int) -> None:
+        """Follows a method frame that is in the outbox already, all but its last byte."""
+        outbox, properties, body = self._outbox, message.properties.raw, message.body
+        size = len(body)
+        if size != self._body_size or len(properties) != self._properties_size:
+            self._prepare(len(properties), size)
+        parts = outbox.parts
+        parts.append(self._header_head)
+        parts.append(properties)
+        if size >= VIEW_BYTES or size > self._room:
+            self._write_large(body)
+        elif size:
+            parts.append(self._body_head)
+            parts.append(body)
+        parts.append(frames.END)
+        outbox.added(method_size + len(properties) + size + 29)
+
+    def _prepare(self, properties_size: int, body_size: int) -> None:
+        self._header_head = frames.pack_header_head(
+            frames.FRAME_END, frames.HEADER, self._channel, 12 + properties_size,
+            frames.BASIC_CLASS, 0, body_size,
+        )  # fmt: skip
+        if body_size != self._body_size:
+            self._body_head = self._head_for(body_size)
+        self._properties_size, self._body_size = properties_size, body_size
+
+    def _head_for(self, size: int) -> bytes:
+        return frames.pack_body_head(frames.FRAME_END, frames.BODY, self._channel, size)
+
+    def _write_large(self, body: bytes) -> None:
+        view = memoryview(body)
+        for start in range(0, len(body), self._room):
+            piece = view[start : start + self._room]
+            self._outbox.parts.append(self._head_for(len(piece)))
+            self._outbox.add_view(piece)
+
+
+class DeliverWriter:
+    """Writes basic.deliver and its content for one consumer tag."""
+
+    def __init__(self, outbox: Outbox, content: ContentWriter, channel: int, tag: str) -> None:
+        self._outbox = outbox
+        self._content = content
+        self._channel = channel
+        self._tag = short_string(tag)
+        self._address_size = -1
+        self._head = b""
+
+    def write(self, delivery_tag: int, redelivered: bool, message: Message) -> None:
+        address = message.address.encoded
+        if len(address) != self._address_size:
+            self._address_size = len(address)
+            size = 13 + len(self._tag) + len(address)
+            head = frames.pack_method_head(frames.METHOD, self._channel, size, frames.DELIVER)
+            self._head = head + self._tag
+        parts = self._outbox.parts
+        parts.append(self._head)
+        parts.append(frames.pack_delivery_tag(delivery_tag, redelivered))
+        parts.append(address)
+        self._content.write(message, len(self._head) + 9 + len(address))

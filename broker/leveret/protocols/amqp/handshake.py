@@ -1,0 +1,141 @@
+"""The connection class of methods: from the protocol header to an open session."""
+
+import logging
+import platform
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from pamqp.commands import Connection as Methods
+
+from leveret.core.auth.users import User, is_loopback
+from leveret.core.base.errors import AccessRefused, ChannelMisuse, CommandInvalid, NotAllowed
+from leveret.core.base.table import Table
+from leveret.protocols.amqp import codec, frames, login
+from leveret.version import RABBITMQ_VERSION, VERSION
+
+if TYPE_CHECKING:
+    from leveret.protocols.amqp.connection import Connection
+
+CAPABILITIES = (
+    "publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify",
+    "connection.blocked", "consumer_priorities", "authentication_failure_close",
+    "per_consumer_qos", "direct_reply_to",
+)  # fmt: skip
+# Some 0-9-1 clients still send the header of 0-9.
+HEADERS = (frames.PROTOCOL_HEADER, b"AMQP\x01\x01\x00\x09")
+# RabbitMQ answers what is not AMQP at all with the header of AMQP 1.0.
+ANSWER_TO_STRANGERS = b"AMQP\x03\x01\x00\x00"
+
+log = logging.getLogger("leveret")
+
+
+class Handshake:
+    def __init__(self, connection: "Connection") -> None:
+        self._connection = connection
+        self._tuning = connection.node.tuning
+        self._expected: codec.Method = Methods.StartOk
+        self._user: User | None = None
+        info = connection.transport.get_extra_info
+        self.peer: tuple[str, int] = (info("peername") or ("0.0.0.0", 0))[:2]
+        self.local: tuple[str, int] = (info("sockname") or ("0.0.0.0", 0))[:2]
+        self.name = "{}:{} -> {}:{}".format(*self.peer, *self.local)
+        self.connected_at = connection.node.clock.now()
+        self.client_properties = Table()
+        self.capabilities: dict[str, object] = {}
+        self.mechanism = ""
+
+    def greet(self, header: bytes) -> None:
+        connection = self._connection
+        if header not in HEADERS:
+            log.warning("%s: expected the AMQP 0-9-1 header, got %r", self.name, header)
+            is_amqp = header.startswith(b"AMQP")
+            connection.outbox.send(frames.PROTOCOL_HEADER if is_amqp else ANSWER_TO_STRANGERS)
+            connection.hang_up()
+            return
+        properties = Table.of(
+            {
+                "capabilities": dict.fromkeys(CAPABILITIES, True),
+                "cluster_name": connection.node.cluster_name(),
+                "information": f"Leveret {VERSION}, a stand-in for RabbitMQ",
+                "platform": f"Leveret {VERSION} on Python {platform.python_version()}",
+                "product": "RabbitMQ",
+                "version": RABBITMQ_VERSION,
+            }
+        )
+        mechanisms = " ".join(login.offered(self._tuning, connection.transport)).encode()
+        self._offer(Methods.Start, 0, 9, properties, mechanisms, b"en_US")
+
+    def _offer(self, method: codec.Method, *values: Any) -> None:
+        if not self._connection.is_greeted:
+            self._connection.send(method, *values)
+
+    def on_method(self, method: codec.Method, values: list[Any]) -> None:
+        steps: dict[codec.Method, Callable[..., None]] = {
+            Methods.StartOk: self._start_ok,
+            Methods.TuneOk: self._tune_ok,
+            Methods.Open: self._open,
+            Methods.UpdateSecret: self._update_secret,
+        }
+        if method is not self._expected:
+            state = "running" if self._connection.session else "starting"
+            raise ChannelMisuse(f"unexpected method in connection state {state}")
+        steps[method](*values)
+
+    def _start_ok(self, properties: Table, mechanism: str, response: bytes, locale: str) -> None:
+        connection, tuning = self._connection, self._tuning
+        self.client_properties, self.mechanism = properties, mechanism
+        if isinstance(capabilities := properties.get("capabilities"), dict):
+            self.capabilities = capabilities
+        if mechanism not in login.offered(tuning, connection.transport):
+            raise CommandInvalid(f"unknown authentication mechanism '{mechanism}'")
+        if credentials := login.credentials(mechanism, response, tuning, connection.transport):
+            self._user = connection.node.authenticate(
+                *credentials, loopback=is_loopback(self.peer[0])
+            )
+        if self._user:
+            self._offer(
+                Methods.Tune, tuning.channel_max, tuning.frame_max, tuning.heartbeat_seconds
+            )
+            self._expected = Methods.TuneOk
+        elif connection.can("authentication_failure_close"):
+            refusal = AccessRefused(
+                f"Login was refused using authentication mechanism {mechanism}. "
+                "For details see the broker logfile."
+            )
+            connection.fail(refusal, 0)
+        else:
+            connection.hang_up()
+
+    def _tune_ok(self, channel_max: int, frame_max: int, heartbeat: int) -> None:
+        connection, tuning = self._connection, self._tuning
+        frame_max = frame_max or tuning.frame_max
+        if not frames.MIN_FRAME_MAX <= frame_max <= tuning.frame_max:
+            raise NotAllowed(
+                f"negotiated frame_max = {frame_max} is outside the allowed range "
+                f"{frames.MIN_FRAME_MAX} to {tuning.frame_max}"
+            )
+        if 0 < tuning.channel_max < channel_max:
+            raise NotAllowed(
+                f"negotiated channel_max = {channel_max} is higher than "
+                f"the maximum allowed value ({tuning.channel_max})"
+            )
+        connection.frame_max, connection.channel_max = frame_max, channel_max or tuning.channel_max
+        connection.heartbeat.start(heartbeat)
+        self._expected = Methods.Open
+
+    def _open(self, vhost: str, capabilities: str, insist: bool) -> None:
+        connection, node = self._connection, self._connection.node
+        assert self._user
+        if connection.is_served_here and not connection.is_served_here(vhost):
+            connection.step_aside()
+            return
+        connection.session = node.open_session(self._user, vhost)
+        node.churn["connection_created"] += 1
+        connection.set_deadline(None)
+        connection.send(Methods.OpenOk, "")
+        self._expected = Methods.UpdateSecret
+        log.debug("%s: user %r opened vhost %r", self.name, self._user.name, vhost)
+
+    def _update_secret(self, secret: bytes, reason: str) -> None:
+        # With passwords there is no token to renew, and RabbitMQ accepts whatever is sent.
+        self._connection.send(Methods.UpdateSecretOk)

@@ -1,0 +1,62 @@
+"""The SASL mechanisms: each turns a client's response into a name and a password."""
+
+from asyncio import BaseTransport
+from collections.abc import Iterable
+from typing import Any
+
+from leveret.core.base.table import Table
+from leveret.core.base.text import to_text
+from leveret.core.base.tuning import Tuning
+
+_ABBREVIATIONS = {
+    "commonName": "CN", "countryName": "C", "domainComponent": "DC", "emailAddress": "EMAILADDRESS",
+    "localityName": "L", "organizationName": "O", "organizationalUnitName": "OU",
+    "stateOrProvinceName": "ST", "streetAddress": "STREET", "userId": "UID",
+}  # fmt: skip
+
+
+def offered(tuning: Tuning, transport: BaseTransport) -> list[str]:
+    usable = {
+        "ANONYMOUS": tuning.anonymous_login is not None,
+        "EXTERNAL": bool(transport.get_extra_info("peercert")),
+    }
+    return [name for name in tuning.auth_mechanisms if usable.get(name, True)]
+
+
+def credentials(
+    mechanism: str, response: bytes, tuning: Tuning, transport: BaseTransport
+) -> tuple[str, str | None] | None:
+    """None if the response is malformed. A certificate needs no password."""
+    if mechanism == "ANONYMOUS":
+        return tuning.anonymous_login
+    if mechanism == "EXTERNAL":
+        name = _name_in(transport.get_extra_info("peercert"), tuning.certificate_login_from)
+        return (name, None) if name else None
+    if mechanism == "PLAIN":
+        parts = to_text(response).split("\0")
+        return (parts[1], parts[2]) if len(parts) == 3 else None
+    try:
+        table = Table.decode(response)
+    except (IndexError, ValueError):
+        return None
+    name, password = table.text("LOGIN"), table.text("PASSWORD")
+    return None if name is None or password is None else (name, password)
+
+
+def _name_in(certificate: dict[str, Any], source: str) -> str | None:
+    if source == "common_name":
+        attributes = [pair for part in certificate["subject"] for pair in part]
+        return ",".join(value for key, value in attributes if key == "commonName")
+    if source == "subject_alternative_name":
+        names = certificate.get("subjectAltName", ())
+        return next((value for kind, value in names if kind == "DNS"), None)
+    return distinguished_name(certificate["subject"])
+
+
+def distinguished_name(parts: Iterable[Iterable[tuple[str, str]]]) -> str:
+    escapes = {ord(character): f"\\{character}" for character in '"+,;<>\\'}
+    attributes = [pair for part in parts for pair in part]
+    return ",".join(
+        f"{_ABBREVIATIONS.get(key, key)}={value.translate(escapes)}"
+        for key, value in reversed(attributes)
+    )

@@ -1,0 +1,86 @@
+"""Cuts a byte stream into frames, without copying those that arrive whole."""
+
+from typing import Final
+
+from leveret.core.base.errors import FrameError
+from leveret.core.base.text import read_long
+from leveret.net.turns import STEPS_PER_LOOK, Turn
+from leveret.protocols.amqp.frames import FRAME_END, HEAD_SIZE, IS_COMPILED, OVERHEAD, unpack_head
+
+_KINDS: Final = b"\x00\x01\x01\x01\x00\x00\x00\x00\x01" + bytes(247)
+
+
+class FrameReader:
+    def __init__(self, frame_max: int) -> None:
+        self.frame_max = frame_max
+        self.paused = False
+        self.yielded = False  # Paused only so that other clients get a turn.
+        self._turn = Turn()
+        self._partial: list[bytes] = []
+        self._missing = 0
+        self._unread = b""
+
+    def on_frame(self, kind: int, channel: int, data: bytes, start: int, end: int) -> bool:
+        """Handle the payload `data[start:end]`, or return False to be offered it again later."""
+        raise NotImplementedError
+
+    def feed(self, data: bytes) -> None:
+        """Raises FrameError, after which the stream is beyond repair."""
+        at = 0
+        while self._missing and not self.paused:
+            piece = data[at : at + self._missing]
+            at += len(piece)
+            self._partial.append(piece)
+            self._missing -= len(piece)
+            if self._missing:
+                return
+            whole, self._partial = b"".join(self._partial), []
+            self._cut(whole, 0)
+        if self.paused:
+            self._unread += data[at:]
+        else:
+            self._cut(data, at)
+
+    def unpause(self) -> None:
+        unread, self._unread = self._unread, b""
+        self.paused = self.yielded = False
+        self.feed(unread)
+
+    def _cut(self, data: bytes, at: int) -> None:
+        size, steps = len(data), 0
+        while at < size:
+            start = at + HEAD_SIZE
+            if start > size:
+                self._await_rest(data[at:], start - size)
+                return
+            if IS_COMPILED:
+                kind, channel = data[at], data[at + 1] << 8 | data[at + 2]
+                length = read_long(data, at + 3)
+            else:
+                kind, channel, length = unpack_head(data, at)
+            if not _KINDS[kind]:
+                raise FrameError(f"unknown frame type {kind}")
+            if length > self.frame_max:
+                raise FrameError(
+                    f"a frame of {length + OVERHEAD} bytes exceeds frame_max {self.frame_max}"
+                )
+            end = start + length
+            if end >= size:
+                self._await_rest(data[at:], end + 1 - size)
+                return
+            if data[end] != FRAME_END:
+                raise FrameError(f"a frame ends with {data[end]:#04x} in place of 0xce")
+            if not self.on_frame(kind, channel, data, start, end):
+                self.paused = True
+                self._unread = data[at:]
+                return
+            at = end + 1
+            steps += 1
+            if steps % STEPS_PER_LOOK == 0 and self._turn.is_over(steps):
+                self.paused = self.yielded = True
+                self._unread = data[at:]
+                return
+
+    def _await_rest(self, begun: bytes, missing: int) -> None:
+        self._partial = [begun]
+        self._missing = missing

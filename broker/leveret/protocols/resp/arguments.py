@@ -1,0 +1,99 @@
+"""Reads a command's arguments as strictly as Redis does."""
+
+import math
+import re
+from typing import Final
+
+from leveret.core.base.message import NEVER
+from leveret.core.keys.streams import MAX_ID
+from leveret.protocols.resp.replies import error, syntax_error
+
+NOT_AN_INTEGER: Final = "value is not an integer or out of range"
+LARGEST: Final = 2**63 - 1
+SEQUENCE_MASK: Final = 2**64 - 1
+
+_INTEGER: Final = re.compile(rb"0|-?[1-9][0-9]{0,18}")
+_ID: Final = re.compile(rb"\+?([0-9]{1,40})(?:-\+?([0-9]{1,40}))?")
+
+
+def integer(text: bytes, complaint: str = NOT_AN_INTEGER, lowest: int = -LARGEST - 1) -> int:
+    if _INTEGER.fullmatch(text) is None or not lowest <= int(text) <= LARGEST:
+        raise error(complaint)
+    return int(text)
+
+
+def side(text: bytes) -> bool:
+    """True for the left."""
+    if text.lower() not in (b"left", b"right"):
+        raise syntax_error()
+    return text.lower() == b"left"
+
+
+def seconds_timeout(text: bytes) -> int:
+    try:
+        seconds = math.nan if b"_" in text or text != text.strip() else float(text)
+    except ValueError:
+        seconds = math.nan
+    if math.isnan(seconds):
+        raise error("timeout is not a float or out of range")
+    if seconds * 1000 > LARGEST:
+        raise error("timeout is out of range")
+    return timeout(math.ceil(max(seconds * 1000, -1.0)))
+
+
+def timeout(milliseconds: int) -> int:
+    if milliseconds < 0:
+        raise error("timeout is negative")
+    return min(milliseconds, NEVER) or NEVER
+
+
+def maybe_id(text: bytes, missing_sequence: int = 0) -> int | None:
+    match = _ID.fullmatch(text)
+    if match is None:
+        return None
+    time, sequence = int(match[1]), int(match[2] or missing_sequence)
+    return time << 64 | sequence if max(time, sequence) <= SEQUENCE_MASK else None
+
+
+def entry_id(text: bytes, missing_sequence: int = 0) -> int:
+    found = maybe_id(text, missing_sequence)
+    if found is None:
+        raise error("Invalid stream ID specified as stream command argument")
+    return found
+
+
+def bound(text: bytes, is_end: bool) -> int:
+    """One end of a range: an id, `-`, `+`, or `(id` to leave that id out."""
+    if text in (b"-", b"+"):
+        return 0 if text == b"-" else MAX_ID
+    found = entry_id(text.removeprefix(b"("), SEQUENCE_MASK if is_end else 0)
+    if text.startswith(b"("):
+        found += -1 if is_end else 1
+        if not 0 <= found <= MAX_ID:
+            raise error(f"invalid {'end' if is_end else 'start'} ID for the interval")
+    return found
+
+
+def show_id(value: int) -> bytes:
+    return b"%d-%d" % (value >> 64, value & SEQUENCE_MASK)
+
+
+class Options:
+    """Walks through a command's optional words."""
+
+    def __init__(self, words: list[bytes], start: int) -> None:
+        self._words = words
+        self.at = start
+
+    def left(self) -> int:
+        return len(self._words) - self.at
+
+    def take(self, word: bytes, values: int = 0) -> bool:
+        """If `word` comes next, with enough after it, move past it."""
+        found = self.left() > values and self._words[self.at].lower() == word
+        self.at += found
+        return found
+
+    def value(self) -> bytes:
+        self.at += 1
+        return self._words[self.at - 1]

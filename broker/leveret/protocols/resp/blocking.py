@@ -1,0 +1,54 @@
+"""A command that waits for one of its keys."""
+
+from collections.abc import Callable
+
+from leveret.core.base.clock import Timer
+from leveret.core.base.message import NEVER
+from leveret.core.keys.database import Database, Waiter
+from leveret.core.keys.lists import List
+
+# Given the key that may have changed, it returns the reply, or None to go on waiting.
+Attempt = Callable[[bytes], object]
+
+
+class Blocked(Waiter):
+    def __init__(
+        self,
+        database: Database,
+        names: list[bytes],
+        timeout: int,
+        attempt: Attempt,
+        finish: Callable[[object], None],
+    ) -> None:
+        """`finish` gets the reply, or None at the timeout."""
+        self._database = database
+        self._names = list(dict.fromkeys(names))
+        self._attempt = attempt
+        self._finish = finish
+        self._timer = Timer(database.clock, self._time_out)
+        if timeout != NEVER:
+            self._timer.fire_by(database.clock.now() + timeout + 1)
+        for name in self._names:
+            database.waiters.setdefault(name, {})[self] = None
+
+    def retry(self, name: bytes) -> bool:
+        was_list = isinstance(self._database.keys.get(name), List)
+        reply = self._attempt(name) if self._names else None
+        if reply is not None:
+            self.cancel()
+            self._finish(reply)
+        # Once a list is used up, those further back need not look.
+        return reply is None or not was_list or name in self._database.keys
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+        names, self._names = self._names, []
+        for name in names:
+            waiters = self._database.waiters[name]
+            del waiters[self]
+            if not waiters:
+                del self._database.waiters[name]
+
+    def _time_out(self) -> None:
+        self.cancel()
+        self._finish(None)

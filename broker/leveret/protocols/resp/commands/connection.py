@@ -1,0 +1,176 @@
+from leveret.core.base.errors import NotAllowed
+from leveret.core.base.message import NEVER
+from leveret.core.base.text import to_text
+from leveret.core.keys.database import DATABASES, Database
+from leveret.protocols.resp.arguments import Options, integer
+from leveret.protocols.resp.client import RespClient
+from leveret.protocols.resp.commands.clients import printable_name
+from leveret.protocols.resp.replies import (
+    NOTHING,
+    OK,
+    Raw,
+    ReplyError,
+    error,
+    shown,
+    syntax_error,
+    verbatim,
+)
+from leveret.protocols.resp.table import BEFORE_LOGIN, NOT_QUEUED, WHILE_SUBSCRIBED, Command
+from leveret.version import REDIS_VERSION, VERSION
+
+
+def ping(client: RespClient, words: list[bytes]) -> object:
+    if len(words) > 2:
+        raise error("wrong number of arguments for 'ping' command")
+    if client.subscriptions and not client.resp3:
+        return [b"pong", b"".join(words[1:])]
+    return words[1] if len(words) == 2 else Raw(b"+PONG\r\n")
+
+
+def echo(client: RespClient, words: list[bytes]) -> object:
+    return words[1]
+
+
+def _log_in(client: RespClient, name: bytes, password: bytes) -> None:
+    """Redis's user `default` stands for the broker's default user."""
+    node, user_name = client.node, to_text(name)
+    if user_name == "default" and user_name not in node.users:
+        user_name = node.default_user
+    user = node.authenticate(user_name, to_text(password), loopback=client.is_local())
+    if user is None:
+        raise ReplyError("WRONGPASS invalid username-password pair or user is disabled.")
+    try:
+        client.log_in(user)
+    except NotAllowed as refusal:
+        raise ReplyError(f"NOPERM {refusal}") from None
+
+
+def auth(client: RespClient, words: list[bytes]) -> object:
+    """AUTH [user] password"""
+    if len(words) > 3:
+        raise syntax_error()
+    try:
+        _log_in(client, words[1] if len(words) == 3 else b"default", words[-1])
+    except ReplyError:
+        if len(words) == 3 or client.session is None:
+            raise
+        raise error(
+            "AUTH <password> called without any password configured for the default user. "
+            "Are you sure your configuration is correct?"
+        ) from None
+    return OK
+
+
+def hello(client: RespClient, words: list[bytes]) -> object:
+    """HELLO [version [AUTH user password] [SETNAME name]]"""
+    version, options = 3 if client.resp3 else 2, Options(words, 1)
+    if options.left():
+        version = integer(options.value(), "Protocol version is not an integer or out of range")
+    if version not in (2, 3):
+        raise ReplyError("NOPROTO unsupported protocol version")
+    login, name = None, client.client_name
+    while options.left():
+        if options.take(b"auth", 2):
+            login = options.value(), options.value()
+        elif options.take(b"setname", 1):
+            name = printable_name(options.value(), "Client names")
+        else:
+            raise error(f"Syntax error in HELLO option '{shown(options.value())}'")
+    if login:
+        _log_in(client, *login)
+    if client.session is None:
+        raise ReplyError(
+            "NOAUTH HELLO must be called with the client already authenticated, or with AUTH"
+        )
+    client.resp3, client.client_name = version == 3, name
+    return {
+        "server": "redis", "version": REDIS_VERSION, "proto": version, "id": client.id,
+        "mode": "standalone", "role": "master", "modules": [],
+    }  # fmt: skip
+
+
+def select(client: RespClient, words: list[bytes]) -> object:
+    number = integer(words[1])
+    if not 0 <= number < DATABASES:
+        raise error("DB index is out of range")
+    client.database_number = number
+    return OK
+
+
+def quit_(client: RespClient, words: list[bytes]) -> object:
+    client.answer(OK)
+    client.hang_up()
+    return NOTHING
+
+
+def reset(client: RespClient, words: list[bytes]) -> object:
+    client.reset()
+    client.log_in_as_guest()
+    return Raw(b"+RESET\r\n")
+
+
+def _key_counts(database: Database) -> str:
+    expiring = sum(key.expires != NEVER for key in database.keys.values())
+    return f"keys={len(database.keys)},expires={expiring}"
+
+
+def info(client: RespClient, words: list[bytes]) -> object:
+    vhost = client.logged_in().vhost
+    clients = [each for each in client.node.clients if isinstance(each, RespClient)]
+    sections: dict[str, dict[str, object]] = {
+        "Server": {
+            "redis_version": REDIS_VERSION,
+            "leveret_version": VERSION,
+            "redis_mode": "standalone",
+        },
+        "Clients": {
+            "connected_clients": len(clients),
+            "blocked_clients": sum(each.blocked is not None for each in clients),
+        },
+        "Persistence": {"loading": 0, "aof_enabled": int(vhost.journal.enabled)},
+        "Stats": {
+            "pubsub_channels": len(vhost.pubsub.channels.by_name),
+            "pubsub_patterns": len(vhost.pubsub.patterns.by_name),
+        },
+        "Replication": {"role": "master", "connected_slaves": 0},
+        "Cluster": {"cluster_enabled": 0},
+        "Keyspace": {
+            f"db{each.number}": _key_counts(each) for each in vhost.databases if each.keys
+        },
+    }
+    wanted = {to_text(word.lower()) for word in words[1:]} or {"all"}
+    return verbatim(
+        "\r\n".join(
+            "".join([f"# {title}\r\n", *(f"{name}:{value}\r\n" for name, value in fields.items())])
+            for title, fields in sections.items()
+            if wanted & {title.lower(), "all", "default", "everything"}
+        )
+    )
+
+
+def time(client: RespClient, words: list[bytes]) -> object:
+    seconds, milliseconds = divmod(client.node.clock.now(), 1000)
+    return [str(seconds), str(milliseconds * 1000)]
+
+
+def help_(client: RespClient, words: list[bytes]) -> object:
+    prefix = words[0].lower() + b"|"
+    return [
+        Raw(b"+%b\r\n" % name.removeprefix(prefix).upper())
+        for name in client.commands.commands
+        if name.startswith(prefix)
+    ]
+
+
+COMMANDS = [
+    Command("auth", auth, -2, BEFORE_LOGIN),
+    Command("echo", echo, 2),
+    Command("hello", hello, -1, BEFORE_LOGIN),
+    Command("info", info, -1),
+    Command("ping", ping, -1, WHILE_SUBSCRIBED),
+    Command("quit", quit_, -1, BEFORE_LOGIN | WHILE_SUBSCRIBED | NOT_QUEUED),
+    Command("reset", reset, 1, BEFORE_LOGIN | WHILE_SUBSCRIBED | NOT_QUEUED),
+    Command("select", select, 2),
+    Command("time", time, 1),
+    *(Command(f"{family}|help", help_, 2) for family in ("client", "pubsub", "xgroup", "xinfo")),
+]

@@ -1,0 +1,271 @@
+"""Making consumer groups, and settling or claiming their pending entries."""
+
+from itertools import islice
+
+from leveret.core.keys.groups import Group, Member
+from leveret.core.keys.streams import MAX_ID, Stream
+from leveret.protocols.resp.arguments import (
+    LARGEST,
+    Options,
+    bound,
+    entry_id,
+    integer,
+    maybe_id,
+    show_id,
+)
+from leveret.protocols.resp.client import RespClient, check_name
+from leveret.protocols.resp.commands.streams import create, show_entry
+from leveret.protocols.resp.replies import (
+    NULL_ARRAY,
+    OK,
+    ReplyError,
+    error,
+    misused_subcommand,
+    shown,
+    syntax_error,
+)
+from leveret.protocols.resp.table import GROWS, KEYED, Command
+
+# XAUTOCLAIM looks at this many pending entries for each that it is asked for.
+ATTEMPTS_PER_CLAIM = 10
+
+
+def group_at(
+    client: RespClient, name: bytes, group_name: bytes, context: str = ""
+) -> tuple[Stream, Group]:
+    stream = client.stream_at(name, "read")
+    if stream is None or group_name not in stream.groups:
+        raise ReplyError(
+            f"NOGROUP No such key '{shown(name)}' or consumer group '{shown(group_name)}'{context}"
+        )
+    return stream, stream.groups[group_name]
+
+
+def group_in(stream: Stream, name: bytes) -> Group:
+    if name not in stream.groups:
+        raise ReplyError(
+            f"NOGROUP No such consumer group '{shown(name)}' for key name '{shown(stream.name)}'"
+        )
+    return stream.groups[name]
+
+
+def _existing(client: RespClient, name: bytes) -> Stream:
+    stream = client.stream_at(name, "configure")
+    if stream is None:
+        raise error(
+            "The XGROUP subcommand requires the key to exist. Note that for CREATE you may want "
+            "to use the MKSTREAM option to create an empty stream automatically."
+        )
+    return stream
+
+
+def _start_options(client: RespClient, words: list[bytes]) -> tuple[bool, int]:
+    options, may_create, entries_read = Options(words, 5), False, -1
+    while options.left():
+        if client.last_command == "xgroup|create" and options.take(b"mkstream"):
+            may_create = True
+        elif not options.take(b"entriesread", 1):
+            raise misused_subcommand(words)
+        elif (entries_read := integer(options.value())) < -1:
+            raise error("value for ENTRIESREAD must be positive or -1")
+    return may_create, entries_read
+
+
+def _place(stream: Stream, group: Group, last_id: int | None, entries_read: int) -> object:
+    group.last_id = stream.last_id if last_id is None else last_id
+    group.entries_read = None if entries_read < 0 else min(entries_read, stream.added)
+    group.save()
+    return OK
+
+
+def create_group(client: RespClient, words: list[bytes]) -> object:
+    """XGROUP CREATE key group id|$ [MKSTREAM] [ENTRIESREAD count]"""
+    may_create, entries_read = _start_options(client, words)
+    stream = client.stream_at(words[2], "configure") if may_create else _existing(client, words[2])
+    name, last_id = check_name(words[3]), None if words[4] == b"$" else entry_id(words[4])
+    stream = stream or create(client, words[2])
+    if name in stream.groups:
+        raise ReplyError("BUSYGROUP Consumer Group name already exists")
+    stream.groups[name] = Group(stream.journal, stream.uid, name)
+    return _place(stream, stream.groups[name], last_id, entries_read)
+
+
+def set_id(client: RespClient, words: list[bytes]) -> object:
+    """XGROUP SETID key group id|$ [ENTRIESREAD count]"""
+    _, entries_read = _start_options(client, words)
+    stream = _existing(client, words[2])
+    group, named = group_in(stream, words[3]), {b"$": None, b"-": 0, b"+": MAX_ID}
+    return _place(
+        stream, group, named[words[4]] if words[4] in named else entry_id(words[4]), entries_read
+    )
+
+
+def destroy(client: RespClient, words: list[bytes]) -> object:
+    stream = _existing(client, words[2])
+    group = stream.groups.pop(words[3], None)
+    if group:
+        group.destroy()
+        stream.database.stir(stream.name)
+    return int(group is not None)
+
+
+def create_member(client: RespClient, words: list[bytes]) -> object:
+    group = group_in(_existing(client, words[2]), words[3])
+    is_new = check_name(words[4]) not in group.members
+    if is_new:
+        group.member(words[4], client.node.clock.now())
+    return int(is_new)
+
+
+def delete_member(client: RespClient, words: list[bytes]) -> object:
+    group = group_in(_existing(client, words[2]), words[3])
+    member = group.members.get(words[4])
+    held = len(member.pending) if member else 0
+    if member:
+        group.remove_member(member)
+    return held
+
+
+def xack(client: RespClient, words: list[bytes]) -> object:
+    stream = client.stream_at(words[1], "read")
+    group = stream.groups.get(words[2]) if stream else None
+    return sum(map(group.acknowledge, [entry_id(word) for word in words[3:]])) if group else 0
+
+
+def xpending(client: RespClient, words: list[bytes]) -> object:
+    """XPENDING key group [[IDLE milliseconds] start end count [member]]"""
+    if len(words) == 3:
+        return _summary(group_at(client, words[1], words[2])[1])
+    options = Options(words, 3)
+    if not 6 <= len(words) <= 9:
+        raise syntax_error()
+    min_idle = integer(options.value()) if options.take(b"idle", 1) else 0
+    if options.left() < 3:
+        raise syntax_error()
+    start, end, count = options.value(), options.value(), max(0, integer(options.value()))
+    low, high, now = bound(start, False), bound(end, True), client.node.clock.now()
+    _, group = group_at(client, words[1], words[2])
+    holder = group.members.get(options.value()) if options.left() else group
+    if holder is None:
+        return []
+    rows = ((each, holder.pending[each]) for each in holder.pending.irange(low, high))
+    idle = ((each, pending) for each, pending in rows if now - pending.time >= min_idle)
+    return [
+        [show_id(each), pending.member.name, max(0, now - pending.time), pending.deliveries]
+        for each, pending in islice(idle, count)
+    ]
+
+
+def _summary(group: Group) -> object:
+    if not group.pending:
+        return [0, None, None, NULL_ARRAY]
+    held = [
+        [name, str(len(member.pending))]
+        for name, member in sorted(group.members.items())
+        if member.pending
+    ]
+    return [
+        len(group.pending),
+        show_id(group.pending.keys()[0]),
+        show_id(group.pending.keys()[-1]),
+        held,
+    ]
+
+
+class Claim:
+    """Moves pending entries to one member, and gathers the reply."""
+
+    def __init__(self, client: RespClient, min_idle: int) -> None:
+        self.client = client
+        self.now = self.time = client.node.clock.now()
+        self.min_idle = min_idle
+        self.deliveries = -1
+        self.force = self.just_id = False
+        self.claimed: list[object] = []
+        self.gone: list[bytes] = []
+
+    def take(self, stream: Stream, group: Group, member: Member, wanted: int) -> None:
+        pending, fields = group.pending.get(wanted), stream.fields_of(wanted)
+        if fields is None:
+            if group.acknowledge(wanted):
+                self.gone.append(show_id(wanted))
+        elif self.now - pending.time >= self.min_idle if pending else self.force:
+            self.client.add_to_reply(0 if self.just_id else len(fields))
+            counted = (pending.deliveries if pending else 1) + (not self.just_id)
+            group.assign(
+                wanted, member, self.time, self.deliveries if self.deliveries >= 0 else counted
+            )
+            member.active = self.now
+            group.save_member(member)
+            self.claimed.append(show_id(wanted) if self.just_id else show_entry(wanted, fields))
+
+
+def xclaim(client: RespClient, words: list[bytes]) -> object:
+    """XCLAIM key group member min-idle id ... [IDLE|TIME|RETRYCOUNT|LASTID n] [FORCE|JUSTID]"""
+    stream, group = group_at(client, words[1], words[2])
+    claim = Claim(client, integer(words[4], "Invalid min-idle-time argument for XCLAIM"))
+    options, wanted, last_id = Options(words, 5), [], 0
+    while options.left() and maybe_id(words[options.at]) is not None:
+        wanted.append(entry_id(options.value()))
+
+    def number(option: str) -> int:
+        return integer(options.value(), f"Invalid {option} option argument for XCLAIM")
+
+    while options.left():
+        if options.take(b"force"):
+            claim.force = True
+        elif options.take(b"justid"):
+            claim.just_id = True
+        elif options.take(b"idle", 1):
+            claim.time = claim.now - number("IDLE")
+        elif options.take(b"time", 1):
+            claim.time = number("TIME")
+        elif options.take(b"retrycount", 1):
+            claim.deliveries = number("RETRYCOUNT")
+        elif options.take(b"lastid", 1):
+            last_id = entry_id(options.value())
+        else:
+            raise error(f"Unrecognized XCLAIM option '{shown(options.value())}'")
+    if not 0 <= claim.time <= claim.now:
+        claim.time = claim.now
+    member = group.member(check_name(words[3]), claim.now)
+    if last_id > group.last_id:
+        group.last_id = last_id
+        group.save()
+    for each in wanted:
+        claim.take(stream, group, member, each)
+    return claim.claimed
+
+
+def xautoclaim(client: RespClient, words: list[bytes]) -> object:
+    """XAUTOCLAIM key group member min-idle start [COUNT count] [JUSTID]"""
+    claim = Claim(client, integer(words[4], "Invalid min-idle-time argument for XAUTOCLAIM"))
+    start, options, count = bound(words[5], False), Options(words, 6), 100
+    while options.left():
+        if options.take(b"justid"):
+            claim.just_id = True
+        elif not options.take(b"count", 1):
+            raise syntax_error()
+        elif (count := integer(options.value(), "COUNT must be > 0", 1)) > LARGEST // 16:
+            raise error("COUNT must be > 0")
+    stream, group = group_at(client, words[1], words[2])
+    member, attempts = group.member(check_name(words[3]), claim.now), count * ATTEMPTS_PER_CLAIM
+    while (following := next(group.pending.irange(start), None)) is not None:
+        if attempts == 0 or len(claim.claimed) + len(claim.gone) == count:
+            break
+        claim.take(stream, group, member, following)
+        start, attempts = following + 1, attempts - 1
+    return [show_id(following or 0), claim.claimed, claim.gone]
+
+
+COMMANDS = [
+    Command("xack", xack, -4, KEYED),
+    Command("xautoclaim", xautoclaim, -6, KEYED),
+    Command("xclaim", xclaim, -6, KEYED),
+    Command("xgroup|create", create_group, -5, KEYED | GROWS),
+    Command("xgroup|createconsumer", create_member, 5, KEYED | GROWS),
+    Command("xgroup|delconsumer", delete_member, 5, KEYED),
+    Command("xgroup|destroy", destroy, 4, KEYED),
+    Command("xgroup|setid", set_id, -5, KEYED),
+    Command("xpending", xpending, -3, KEYED),
+]

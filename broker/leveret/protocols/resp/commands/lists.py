@@ -1,0 +1,153 @@
+"""The commands that look into a list, or change its middle."""
+
+from leveret.protocols.resp import bridge
+from leveret.protocols.resp.arguments import LARGEST, Options, integer
+from leveret.protocols.resp.client import RespClient
+from leveret.protocols.resp.replies import OK, error, syntax_error
+from leveret.protocols.resp.table import GROWS, KEYED, Command
+
+
+def _span(first: int, last: int, length: int) -> tuple[int, int]:
+    """Redis's two inclusive indexes, as a start and an exclusive end."""
+    start = max(0, first + length if first < 0 else first)
+    end = min(length, (last + length if last < 0 else last) + 1)
+    return (start, end) if start < end else (0, 0)
+
+
+def llen(client: RespClient, words: list[bytes]) -> object:
+    if bridge.is_bridged(words[1]):
+        return bridge.length(client, words[1], of_stream=False)
+    source = client.list_at(words[1], "read")
+    return 0 if source is None else source.length
+
+
+def lrange(client: RespClient, words: list[bytes]) -> object:
+    first, last = integer(words[2]), integer(words[3])
+    source = client.list_at(words[1], "read")
+    found: list[bytes] = []
+    if source is not None:
+        start, end = _span(first, last, source.length)
+        for block in source.blocks:
+            if end <= 0:
+                break
+            if start < block.count:
+                client.add_to_reply(block.size)
+                found += source.items(block)[max(0, start) : end]
+            start, end = start - block.count, end - block.count
+    return found
+
+
+def lindex(client: RespClient, words: list[bytes]) -> object:
+    source = client.list_at(words[1], "read")
+    if source is None or not -source.length <= (index := integer(words[2])) < source.length:
+        return None
+    block, offset = source.locate(index % source.length)
+    return source.items(block)[offset]
+
+
+def lset(client: RespClient, words: list[bytes]) -> object:
+    target = client.list_at(words[1], "write")
+    if target is None:
+        raise error("no such key")
+    index = integer(words[2])
+    if not -target.length <= index < target.length:
+        raise error("index out of range")
+    block, offset = target.locate(index % target.length)
+    items = target.items(block)
+    target.replace(block, [*items[:offset], words[3], *items[offset + 1 :]])
+    target.changed()
+    return OK
+
+
+def linsert(client: RespClient, words: list[bytes]) -> object:
+    """LINSERT key BEFORE|AFTER pivot item"""
+    if words[2].lower() not in (b"before", b"after"):
+        raise syntax_error()
+    target = client.list_at(words[1], "write")
+    if target is None:
+        return 0
+    for block in target.blocks:
+        items = target.items(block)
+        if words[3] in items:
+            offset = items.index(words[3]) + (words[2].lower() == b"after")
+            target.replace(block, [*items[:offset], words[4], *items[offset:]])
+            target.changed()
+            return target.length
+    return -1
+
+
+def lrem(client: RespClient, words: list[bytes]) -> object:
+    """LREM key count item. A negative count starts from the right, and 0 means all."""
+    count, doomed = integer(words[2]), words[3]
+    source = client.list_at(words[1], "read")
+    if source is None:
+        return 0
+    step, wanted, before = -1 if count < 0 else 1, abs(count) or LARGEST, source.length
+    for block in list(source.blocks)[::step]:
+        items = source.items(block)[::step]
+        copies = min(items.count(doomed), wanted - (before - source.length))
+        for _ in range(copies):
+            items.remove(doomed)
+        if copies:
+            source.replace(block, items[::step])
+        if before - source.length == wanted:
+            break
+    removed = before - source.length
+    if removed:
+        source.finish_change()
+    return removed
+
+
+def ltrim(client: RespClient, words: list[bytes]) -> object:
+    first, last = integer(words[2]), integer(words[3])
+    source = client.list_at(words[1], "read")
+    if source is not None:
+        start, end = _span(first, last, source.length)
+        source.drop_items(source.length - end, False)
+        source.drop_items(start, True)
+        source.finish_change()
+    return OK
+
+
+def lpos(client: RespClient, words: list[bytes]) -> object:
+    """LPOS key item [RANK rank] [COUNT count] [MAXLEN length]"""
+    options, rank, count, most = Options(words, 3), 1, -1, 0
+    while options.left():
+        if options.take(b"rank", 1):
+            rank = integer(options.value())
+            if rank == 0:
+                raise error(
+                    "RANK can't be zero: use 1 to start from the first match, 2 from the second "
+                    "... or use negative to start from the end of the list"
+                )
+        elif options.take(b"count", 1):
+            count = integer(options.value(), "COUNT can't be negative", 0)
+        elif options.take(b"maxlen", 1):
+            most = integer(options.value(), "MAXLEN can't be negative", 0)
+        else:
+            raise syntax_error()
+    source, step = client.list_at(words[1], "read"), -1 if rank < 0 else 1
+    found: list[int] = []
+    skipped, wanted, seen = abs(rank) - 1, abs(count) or LARGEST, 0
+    if source is not None:
+        for block in list(source.blocks)[::step]:
+            if len(found) - skipped >= wanted or 0 < most <= seen:
+                break
+            for item in source.items(block)[::step]:
+                if item == words[2] and not 0 < most <= seen:
+                    found.append(seen if step == 1 else source.length - 1 - seen)
+                seen += 1
+    found = found[skipped:][:wanted]
+    return found if count >= 0 else found[0] if found else None
+
+
+COMMANDS = [
+    Command("lindex", lindex, 3, KEYED),
+    Command("linsert", linsert, 5, KEYED | GROWS),
+    Command("llen", llen, 2, KEYED),
+    Command("lpos", lpos, -3, KEYED),
+    Command("lrange", lrange, 4, KEYED),
+    Command("lrem", lrem, 4, KEYED),
+    Command("lset", lset, 4, KEYED | GROWS),
+    Command("ltrim", ltrim, 4, KEYED),
+]

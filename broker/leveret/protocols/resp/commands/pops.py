@@ -1,0 +1,194 @@
+"""The commands that make a list a queue: pushes, pops and moves. They work on `amqp:` keys too."""
+
+from leveret.core.base.message import NEVER
+from leveret.core.keys.lists import List
+from leveret.protocols.resp import bridge
+from leveret.protocols.resp.arguments import Options, integer, seconds_timeout, side
+from leveret.protocols.resp.blocking import Attempt
+from leveret.protocols.resp.client import BRIDGE_PREFIX, RespClient
+from leveret.protocols.resp.replies import NULL, NULL_ARRAY, error, syntax_error
+from leveret.protocols.resp.table import GROWS, KEYED, Command
+
+NO_WAIT = 0
+
+
+def _push(client: RespClient, name: bytes, items: list[bytes], left: bool) -> int:
+    if name.startswith(BRIDGE_PREFIX):
+        return bridge.push(client, name, items)
+    target = client.list_at(name, "write")
+    if target is None:
+        target = List(client.database(), name)
+        target.database.add(target)
+    for item in items:
+        target.push(item, left)
+    target.changed()
+    return target.length
+
+
+def _pop(client: RespClient, name: bytes, left: bool, count: int) -> list[bytes] | None:
+    items: list[bytes] = []
+    if name.startswith(BRIDGE_PREFIX):
+        while len(items) < count and bridge.take(client, name, items.append) is not None:
+            if client.reply_is_full(len(items[-1])):
+                break
+        return items if items or count == 0 else None
+    source = client.list_at(name, "read")
+    if source is None:
+        return None
+    for _ in range(min(count, source.length)):
+        items.append(source.pop(left))
+        if client.reply_is_full(len(items[-1])):
+            break
+    if items:
+        source.finish_change()
+    return items
+
+
+def _move(
+    client: RespClient, source: bytes, destination: bytes, from_left: bool, to_left: bool
+) -> bytes | None:
+    """It is pushed first, so that a refusal loses nothing. Both halves are in one batch."""
+    if source.startswith(BRIDGE_PREFIX):
+        return bridge.take(client, source, lambda item: _push(client, destination, [item], to_left))
+    origin = client.list_at(source, "read")
+    if origin is None:
+        return None
+    item = origin.peek(from_left)
+    _push(client, destination, [item], to_left)
+    origin.pop(from_left)
+    origin.finish_change()
+    return item
+
+
+def _serve(
+    client: RespClient, names: list[bytes], timeout: int, attempt: Attempt, nothing: object
+) -> object:
+    """Try each key in turn, and then wait if the command may."""
+    for name in names:
+        reply = attempt(name)
+        if reply is not None:
+            return reply
+    return _wait(client, names, timeout, attempt, nothing)
+
+
+def _wait(
+    client: RespClient, names: list[bytes], timeout: int, attempt: Attempt, nothing: object
+) -> object:
+    def while_waiting(name: bytes) -> object:
+        key = client.database().get(name)
+        if key is not None and not isinstance(key, List):
+            return None
+        reply = attempt(name)
+        return (
+            nothing
+            if reply is None and timeout == NO_WAIT and not bridge.is_paging(client, name)
+            else reply
+        )
+
+    if client.executing or (
+        timeout == NO_WAIT and not any(bridge.is_paging(client, name) for name in names)
+    ):
+        return nothing
+    return client.block(names, NEVER if timeout == NO_WAIT else timeout, while_waiting)
+
+
+def lpush(client: RespClient, words: list[bytes]) -> object:
+    return _push(client, words[1], words[2:], True)
+
+
+def rpush(client: RespClient, words: list[bytes]) -> object:
+    return _push(client, words[1], words[2:], False)
+
+
+def push_if_exists(client: RespClient, words: list[bytes]) -> object:
+    name = words[1]
+    found = bridge.find(client, name) if bridge.is_bridged(name) else client.list_at(name, "write")
+    return 0 if found is None else _push(client, name, words[2:], client.last_command == "lpushx")
+
+
+def pop(client: RespClient, words: list[bytes]) -> object:
+    """LPOP or RPOP key [count]"""
+    left = client.last_command == "lpop"
+    if len(words) == 2 and not words[1].startswith(BRIDGE_PREFIX):
+        items = _pop(client, words[1], left, 1)
+        return None if items is None else items[0]
+    return _pop_some(client, words, left)
+
+
+def _pop_some(client: RespClient, words: list[bytes], left: bool) -> object:
+    if len(words) > 3:
+        raise error(f"wrong number of arguments for '{client.last_command}' command")
+    single = len(words) == 2
+    count = 1 if single else integer(words[2], "value is out of range, must be positive", 0)
+
+    def attempt(name: bytes) -> object:
+        items = _pop(client, name, left, count)
+        return items[0] if items and single else items
+
+    return _serve(client, words[1:2], NO_WAIT, attempt, NULL if single else NULL_ARRAY)
+
+
+def blocking_pop(client: RespClient, words: list[bytes]) -> object:
+    """BLPOP or BRPOP key ... timeout"""
+    left = client.last_command == "blpop"
+
+    def attempt(name: bytes) -> object:
+        items = _pop(client, name, left, 1)
+        return None if items is None else [name, items[0]]
+
+    return _serve(client, words[1:-1], seconds_timeout(words[-1]), attempt, NULL_ARRAY)
+
+
+def pop_many(client: RespClient, words: list[bytes]) -> object:
+    """LMPOP, or BLMPOP timeout, and then: numkeys key ... LEFT|RIGHT [COUNT count]"""
+    blocks = client.last_command == "blmpop"
+    first = 3 if blocks else 2
+    end = first + integer(words[first - 1], "numkeys should be greater than 0", 1)
+    if end >= len(words):
+        raise syntax_error()
+    left, options = side(words[end]), Options(words, end + 1)
+    count = (
+        integer(options.value(), "count should be greater than 0", 1)
+        if options.take(b"count", 1)
+        else 1
+    )
+    if options.left():
+        raise syntax_error()
+
+    def attempt(name: bytes) -> object:
+        items = _pop(client, name, left, count)
+        return None if items is None else [name, items]
+
+    timeout = seconds_timeout(words[1]) if blocks else NO_WAIT
+    return _serve(client, words[first:end], timeout, attempt, NULL_ARRAY)
+
+
+def move(client: RespClient, words: list[bytes]) -> object:
+    """LMOVE source destination LEFT|RIGHT LEFT|RIGHT, RPOPLPUSH, and their blocking forms."""
+    from_left, to_left = (side(words[3]), side(words[4])) if len(words) >= 5 else (False, True)
+    timeout = seconds_timeout(words[-1]) if client.last_command.startswith("b") else NO_WAIT
+    return _serve(
+        client,
+        words[1:2],
+        timeout,
+        lambda name: _move(client, name, words[2], from_left, to_left),
+        NULL,
+    )
+
+
+COMMANDS = [
+    Command("blmove", move, 6, KEYED),
+    Command("blmpop", pop_many, -5, KEYED),
+    Command("blpop", blocking_pop, -3, KEYED),
+    Command("brpop", blocking_pop, -3, KEYED),
+    Command("brpoplpush", move, 4, KEYED),
+    Command("lmove", move, 5, KEYED),
+    Command("lmpop", pop_many, -4, KEYED),
+    Command("lpop", pop, -2, KEYED),
+    Command("lpush", lpush, -3, KEYED | GROWS),
+    Command("lpushx", push_if_exists, -3, KEYED | GROWS),
+    Command("rpop", pop, -2, KEYED),
+    Command("rpoplpush", move, 3, KEYED),
+    Command("rpush", rpush, -3, KEYED | GROWS),
+    Command("rpushx", push_if_exists, -3, KEYED | GROWS),
+]

@@ -1,0 +1,221 @@
+"""Adding to streams, trimming them and reading ranges."""
+
+from collections.abc import Iterator
+from typing import Final
+
+from leveret.core.keys.streams import MAX_ID, Stream
+from leveret.protocols.resp import bridge
+from leveret.protocols.resp.arguments import (
+    LARGEST,
+    SEQUENCE_MASK,
+    Options,
+    bound,
+    entry_id,
+    integer,
+    show_id,
+)
+from leveret.protocols.resp.client import BRIDGE_PREFIX, RespClient
+from leveret.protocols.resp.replies import NULL_ARRAY, OK, Raw, bulk_array, error, syntax_error
+from leveret.protocols.resp.table import GROWS, KEYED, Command
+
+NOT_ABOVE_TOP: Final = (
+    "The ID specified in XADD is equal or smaller than the target stream top item"
+)
+
+
+def show_entry(found_id: int, fields: bytes) -> list[object]:
+    return [show_id(found_id), Raw(fields)]
+
+
+def collect(client: RespClient, entries: Iterator[tuple[int, bytes]], count: int) -> list[object]:
+    """A count of 0 means all."""
+    found: list[object] = []
+    for found_id, fields in entries:
+        client.add_to_reply(len(fields))
+        found.append(show_entry(found_id, fields))
+        if len(found) == count:
+            break
+    return found
+
+
+def readable(client: RespClient, name: bytes) -> Stream | bridge.StreamView | None:
+    return (
+        bridge.StreamView(client, name)
+        if bridge.is_bridged(name)
+        else client.stream_at(name, "read")
+    )
+
+
+def create(client: RespClient, name: bytes) -> Stream:
+    stream = Stream(client.database(), name)
+    stream.database.add(stream)
+    stream.changed()
+    return stream
+
+
+class Trim:
+    """MAXLEN|MINID [=|~] threshold [LIMIT count]. Trimming is exact even with `~`, as it may be."""
+
+    def __init__(self) -> None:
+        self.asked = False
+        self._max_length = LARGEST
+        self._min_id = 0
+        self._approximate = False
+        self._limit = -1
+
+    def read(self, options: Options) -> bool:
+        if options.take(b"limit", 1):
+            self._limit = integer(options.value())
+            if self._limit < 0:
+                raise error("The LIMIT argument must be >= 0.")
+            return True
+        by_length = options.take(b"maxlen", 1)
+        if not by_length and not options.take(b"minid", 1):
+            return False
+        if self.asked:
+            raise error(
+                "syntax error, MAXLEN and MINID options at the same time are not compatible"
+            )
+        self.asked, self._approximate = True, options.take(b"~", 1)
+        if not self._approximate:
+            options.take(b"=", 1)
+        if not by_length:
+            self._min_id = entry_id(options.value())
+            return True
+        self._max_length = integer(options.value())
+        if self._max_length < 0:
+            raise error("The MAXLEN argument must be >= 0.")
+        return True
+
+    def check(self) -> None:
+        if self._limit > 0 and not self.asked:
+            raise error("syntax error, LIMIT cannot be used without specifying a trimming strategy")
+        if self._limit >= 0 and not self._approximate:
+            raise error("syntax error, LIMIT cannot be used without the special ~ option")
+
+    def apply(self, stream: Stream) -> int:
+        return stream.trim(
+            self._max_length, self._min_id, self._limit if self._limit > 0 else LARGEST
+        )
+
+
+def xadd(client: RespClient, words: list[bytes]) -> object:
+    """XADD key [NOMKSTREAM] [trimming] *|id field value ..."""
+    name, at, may_create = words[1], 2, True
+    trim: Trim | None = None
+    if words[2] != b"*":
+        options, trim = Options(words, 2), Trim()
+        while True:
+            if options.take(b"nomkstream"):
+                may_create = False
+            elif not trim.read(options):
+                break
+        at = options.at
+    wanted = words[at] if at < len(words) else b"*"
+    numbered = wanted.endswith(b"-*") and wanted.count(b"-") == 1
+    lowest = 0 if wanted == b"*" else entry_id(wanted[:-2] if numbered else wanted)
+    if trim is not None:
+        trim.check()
+    fields = words[at + 1 :]
+    if len(fields) < 2 or len(fields) % 2:
+        raise error("wrong number of arguments for 'xadd' command")
+    if name.startswith(BRIDGE_PREFIX):
+        if wanted != b"*" or (trim is not None and trim.asked):
+            raise error("an AMQP stream has its own ids and retention: use a plain XADD with *")
+        return show_id(bridge.add_entry(client, name, fields))
+    if lowest == 0 and wanted != b"*" and not numbered:
+        raise error("The ID specified in XADD must be greater than 0-0")
+    stream = client.stream_at(name, "write")
+    if stream is None and not may_create:
+        return None
+    stream = stream or create(client, name)
+    if stream.last_id == MAX_ID:
+        raise error("The stream has exhausted the last possible ID, unable to add more items")
+    new_id = max(client.node.clock.now() << 64 if wanted == b"*" else lowest, stream.last_id + 1)
+    if wanted != b"*" and new_id > (lowest | SEQUENCE_MASK if numbered else lowest):
+        raise error(NOT_ABOVE_TOP)
+    stream.add(new_id, bulk_array(fields))
+    if trim is not None and trim.asked:
+        trim.apply(stream)
+    return show_id(new_id)
+
+
+def xtrim(client: RespClient, words: list[bytes]) -> object:
+    options, trim = Options(words, 2), Trim()
+    while options.left():
+        if not trim.read(options):
+            raise syntax_error()
+    trim.check()
+    stream = client.stream_at(words[1], "read")
+    return 0 if stream is None else trim.apply(stream)
+
+
+def xdel(client: RespClient, words: list[bytes]) -> object:
+    stream = client.stream_at(words[1], "read")
+    if stream is None:
+        return 0
+    doomed = [entry_id(word) for word in words[2:]]
+    return sum([stream.remove(each) for each in doomed])
+
+
+def xlen(client: RespClient, words: list[bytes]) -> object:
+    if bridge.is_bridged(words[1]):
+        return bridge.length(client, words[1], of_stream=True)
+    stream = client.stream_at(words[1], "read")
+    return 0 if stream is None else stream.length
+
+
+def xrange(client: RespClient, words: list[bytes]) -> object:
+    """XRANGE key start end [COUNT count], or XREVRANGE with the end first."""
+    reverse = client.last_command == "xrevrange"
+    low, high = bound(words[3 if reverse else 2], False), bound(words[2 if reverse else 3], True)
+    options, count = Options(words, 4), LARGEST
+    while options.left():
+        if not options.take(b"count", 1):
+            raise syntax_error()
+        count = integer(options.value())
+    stream = readable(client, words[1])
+    if stream is None:
+        return []
+    return collect(client, stream.scan(low, high, reverse), count) if count > 0 else NULL_ARRAY
+
+
+def xsetid(client: RespClient, words: list[bytes]) -> object:
+    """XSETID key id [ENTRIESADDED count] [MAXDELETEDID id]"""
+    last_id, options, added, deleted_id = entry_id(words[2]), Options(words, 3), -1, 0
+    smaller = "The ID specified in XSETID is smaller than"
+    while options.left():
+        if options.take(b"entriesadded", 1):
+            if (added := integer(options.value())) < 0:
+                raise error("entries_added must be positive")
+        elif not options.take(b"maxdeletedid", 1):
+            raise syntax_error()
+        elif last_id < (deleted_id := entry_id(options.value())):
+            raise error(f"{smaller} the provided max_deleted_entry_id")
+    stream = client.stream_at(words[1], "configure")
+    if stream is None:
+        raise error("no such key")
+    if last_id < stream.max_deleted_id:
+        raise error(f"{smaller} current max_deleted_entry_id")
+    # Deleted entries count while their segment lasts, since ids in the log must keep growing.
+    if stream.length and last_id < stream.entries.segments[-1].newest:
+        raise error(f"{smaller} the target stream top item")
+    if 0 <= added < stream.length:
+        raise error(
+            "The entries_added specified in XSETID is smaller than the target stream length"
+        )
+    stream.last_id, stream.max_deleted_id = last_id, deleted_id or stream.max_deleted_id
+    stream.added = added if added >= 0 else stream.added
+    stream.save()
+    return OK
+
+
+COMMANDS = [
+    Command("xadd", xadd, -5, KEYED | GROWS),
+    Command("xdel", xdel, -3, KEYED),
+    Command("xlen", xlen, 2, KEYED),
+    Command("xrange", xrange, -4, KEYED),
+    Command("xrevrange", xrange, -4, KEYED),
+    Command("xsetid", xsetid, -3, KEYED),
+    Command("xtrim", xtrim, -4, KEYED),
+]

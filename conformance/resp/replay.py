@@ -63,20 +63,20 @@ def main() -> int:
     )
     parser.add_argument("-k", dest="pattern", default="", help="substring or glob of area/name")
     parser.add_argument(
-        "dirs",
+        "paths",
         metavar="DIR",
         nargs="*",
         type=Path,
         default=[Path(__file__).with_name("scenarios")],
-        help="folder of *.resp files",
+        help="folder or single file",
     )
     args = parser.parse_args()
 
-    for folder in args.dirs:
-        if not folder.is_dir():
-            parser.error(f"{folder} is not a folder")
+    if missing := [path for path in args.paths if not path.exists()]:
+        parser.error(f"{missing[0]} does not exist")
+    paths = [f for p in args.paths for f in (sorted(p.glob("*.resp")) if p.is_dir() else [p])]
     try:
-        files = {path: load(path) for folder in args.dirs for path in sorted(folder.glob("*.resp"))}
+        files = {path: load(path) for path in paths}
     except CorpusError as error:
         parser.error(str(error))
 

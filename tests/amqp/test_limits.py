@@ -2,7 +2,7 @@ import pytest
 
 from conformance.bulk import DELIVER, Amqp, Resp, command, declare, message, method
 from leveret.core.base.tuning import Tuning
-from leveret.protocols.amqp.consumers import FORCED_PREFETCH
+from leveret.core.queues.unacked import FORCED_PREFETCH
 from tests.helpers import connect, connect_redis, count, refused
 
 

@@ -13,10 +13,10 @@ from conformance.cluster.postgres import Cable, Postgres
 from conformance.process import BrokerProcess
 from leveret import Broker
 from leveret.cluster.relay import attach
+from leveret.cluster.tables import LeasedTables
 from leveret.core.log.batch import Batch
 from leveret.core.vhost import VHOST_KEY
 from leveret.store.errors import Fenced, Unavailable
-from leveret.store.postgres import PostgresTables
 from tests.helpers import (
     PERSISTENT,
     ROOT,
@@ -143,7 +143,7 @@ def test_without_the_database_nothing_is_confirmed_and_service_resumes(start, po
 
 
 def test_commit_of_a_replaced_owner_is_fenced(postgres, store_url):
-    old, new = PostgresTables(store_url), PostgresTables(store_url)
+    old, new = LeasedTables(store_url), LeasedTables(store_url)
     with contextlib.closing(old), contextlib.closing(new):
         old.open()
         old.commit("v", Batch({VHOST_KEY: {}}))
@@ -159,7 +159,7 @@ def test_commit_of_a_replaced_owner_is_fenced(postgres, store_url):
 def test_commit_whose_wait_for_a_standby_is_cancelled_is_not_a_success(postgres):
     with (
         contextlib.closing(Postgres()) as server,
-        contextlib.closing(PostgresTables(server.url())) as tables,
+        contextlib.closing(LeasedTables(server.url())) as tables,
     ):
         tables.open()
         server.require_standby()

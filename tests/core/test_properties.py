@@ -70,7 +70,7 @@ def test_entries_come_out_of_chunks_as_they_went_in(rows):
         message, address = entry.message, entry.message.address
         return (
             entry.seq,
-            entry.time,
+            entry.due,
             entry.durable,
             address.key,
             address.cc,
@@ -82,12 +82,14 @@ def test_entries_come_out_of_chunks_as_they_went_in(rows):
         Entry(
             Message(build_address("x", key, tuple(cc)), build_properties(values), body),
             seq * 3,
-            seq,
             durable,
+            seq,
         )
         for seq, (key, cc, values, body, durable) in enumerate(rows)
     ]
-    unpacked = [entry for each in chunk.pack(1, entries) for entry in chunk.unpack(each.data)]
+    unpacked = [
+        entry for each in chunk.pack(1, entries, False) for entry in chunk.unpack(each.data, False)
+    ]
     assert list(map(plain, unpacked)) == list(map(plain, entries))
 
 

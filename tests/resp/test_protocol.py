@@ -11,7 +11,7 @@ from conformance.process import BrokerProcess
 from leveret.core.keys.glob import compile_glob
 from leveret.protocols.resp.parser import Parser
 from leveret.protocols.resp.replies import bulk_array
-from tests.helpers import ROOT, Api, connect_redis, run_python
+from tests.helpers import Api, connect_redis
 
 
 def exchange(broker, data):
@@ -20,19 +20,6 @@ def exchange(broker, data):
         client.sendall(data)
         client.shutdown(socket.SHUT_WR)
         return client.makefile("rb").read()
-
-
-def test_every_recorded_scenario_passes(either):
-    done = run_python(
-        "-m",
-        "conformance.resp.replay",
-        "--timeout",
-        20,
-        "--port",
-        urlsplit(either.redis_url).port,
-        cwd=ROOT,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @given(

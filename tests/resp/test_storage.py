@@ -18,7 +18,7 @@ def paging(tmp_path, monkeypatch):
         budget.cache_limit = 1
         return budget
 
-    monkeypatch.setattr("leveret.core.node.Budget", small_budget)
+    monkeypatch.setattr("leveret.core.commons.Budget", small_budget)
     with Broker(data_dir=tmp_path) as broker:
         yield broker
 

@@ -62,14 +62,14 @@ async def test_nothing_is_promised_before_its_commit_returns(disk, monkeypatch, 
 
 @pytest.mark.parametrize("prepare", [confirm, commit, declare])
 async def test_that_check_fails_when_the_order_is_broken(disk, monkeypatch, prepare):
-    patient, running = Committer._commit, []
+    patient, running = Committer._store_batch, []
 
     async def hasty(*arguments):
         running.append(asyncio.create_task(patient(*arguments)))
         return True
 
     gate = Gate(monkeypatch)
-    monkeypatch.setattr(Committer, "_commit", hasty)
+    monkeypatch.setattr(Committer, "_store_batch", hasty)
     assert await is_answered_before_the_commit_returns(disk, gate, prepare)
 
 

@@ -5,11 +5,11 @@ import random
 
 import pytest
 
+from leveret.cluster.tables import LeasedTables
 from leveret.core.base.errors import StartupError
 from leveret.core.log.batch import Batch, Chunk, LogState, Returned, Settled
 from leveret.core.vhost import VHOST_KEY
 from leveret.store.errors import Damaged
-from leveret.store.postgres import PostgresTables
 from leveret.store.sqlite import SqliteTables
 
 
@@ -17,9 +17,7 @@ from leveret.store.sqlite import SqliteTables
 def tables(request, tmp_path):
     is_sqlite = request.param == "sqlite"
     opened = (
-        SqliteTables(tmp_path)
-        if is_sqlite
-        else PostgresTables(request.getfixturevalue("store_url"))
+        SqliteTables(tmp_path) if is_sqlite else LeasedTables(request.getfixturevalue("store_url"))
     )
     with contextlib.closing(opened):
         opened.open()

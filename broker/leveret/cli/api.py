@@ -15,11 +15,11 @@ from leveret.cli.output import printable
 from leveret.config.places import control_address
 
 
-class Unreachable(click.ClickException):
+class NoAnswer(click.ClickException):
     exit_code = 69
 
 
-class Refused(click.ClickException):
+class ApiRefusal(click.ClickException):
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(printable(reason))
         self.status = status
@@ -81,9 +81,9 @@ class Api:
                 answer = json.loads(response.read() or "null")
         except (OSError, http.client.HTTPException, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
-            raise Unreachable(f"cannot reach a broker {self._where}: {cause}") from None
+            raise NoAnswer(f"cannot reach a broker {self._where}: {cause}") from None
         if response.status >= 400:
             reason = str(answer.get("reason") if isinstance(answer, dict) else response.reason)
             vague = response.status == 404 and " " not in reason.replace("Not Found", "")
-            raise Refused(response.status, f"not found: {' '.join(path)}" if vague else reason)
+            raise ApiRefusal(response.status, f"not found: {' '.join(path)}" if vague else reason)
         return answer

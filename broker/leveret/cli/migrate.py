@@ -19,7 +19,7 @@ def migrate(data_dir: Path, store: str) -> None:
 
     try:
         require_postgres()
-        from leveret.store import migration
+        from leveret.cluster import migration
 
         with click.progressbar(length=STEPS, label="Copying") as bar:
             copied = 0

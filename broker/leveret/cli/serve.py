@@ -77,6 +77,11 @@ def serve(
         config.control_dir = folder if in_image(os.environ) else config.data_dir
         config.definitions = [definitions] if definitions else config.definitions
         config.test_controls = test_controls
-        run(config)
+        is_whole = run(config)
     except StartupError as error:
         raise click.ClickException(str(error)) from None
+    if not is_whole:
+        raise click.ClickException(
+            "the last changes could not be stored. Nothing that was confirmed is lost, "
+            "but messages that were acked may be delivered again"
+        )

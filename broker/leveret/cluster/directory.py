@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from leveret.cluster.tables import RENEWED
 from leveret.store.link import Link
-from leveret.store.postgres import RENEWED
 
 
 class Peer(NamedTuple):

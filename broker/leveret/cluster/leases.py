@@ -8,11 +8,11 @@ from contextlib import suppress
 
 from leveret.cluster import directory
 from leveret.cluster.directory import Directory, Peer
+from leveret.cluster.tables import LEASE_SECONDS, LeasedTables
 from leveret.core.base.errors import ConnectionForced
 from leveret.core.node import NODE_SCOPE, Node
 from leveret.store.errors import Damaged, Fenced, Unavailable
 from leveret.store.link import Link
-from leveret.store.postgres import LEASE_SECONDS, PostgresTables
 from leveret.store.storage import Storage
 
 RENEW_SECONDS = 0.5
@@ -29,12 +29,11 @@ class Leases:
         self,
         node: Node,
         storage: Storage,
-        tables: PostgresTables,
+        tables: LeasedTables,
         url: str,
         me: Peer,
         on_change: Callable[[], None],
     ) -> None:
-        assert storage.store
         self.directory = Directory()
         self._node = node
         self._storage = storage
@@ -99,12 +98,11 @@ class Leases:
         self._on_change()
 
     async def reload_users(self) -> None:
-        version, journal = self.directory.shared_version, self._node.journal
+        version = self.directory.shared_version
         if version != self._shared_version and not self._storage.is_busy(NODE_SCOPE):
-            batch_number = journal.batch_number
             snapshots = await self._store.run(self._tables.load, NODE_SCOPE)
-            # A change of this node's own, made meanwhile, is not in what was read.
-            if batch_number == journal.batch_number and not journal.has_work:
+            # A change of this node's own, made meanwhile, is still queued behind this read.
+            if not self._storage.is_busy(NODE_SCOPE):
                 self._node.adopt_shared(snapshots[NODE_SCOPE])
                 self._shared_version = version
 
@@ -149,7 +147,7 @@ class Leases:
     def _lose(self, name: str) -> None:
         self._storage.abandon(name)
         reason = ConnectionForced(f"this node has lost its lease on vhost '{name}'")
-        if vhost := self._node.withdraw(name, reason, stored=False):
+        if vhost := self._node.withdraw(name, reason):
             log.error("%r", str(reason))
             vhost.destroy()
 

@@ -5,25 +5,48 @@ import logging
 import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import asdict
+from typing import NamedTuple
 
 from leveret.cluster import hop, relay
 from leveret.cluster.directory import Peer
 from leveret.cluster.hop import Hop, Note
 from leveret.cluster.leases import FAILURES, RENEW_SECONDS, Leases
 from leveret.cluster.relay import Doorway, Pipe
+from leveret.cluster.tables import LEASE_SECONDS, LeasedTables
+from leveret.core.auth.identity import Identity
 from leveret.core.base.errors import Unreachable
 from leveret.core.node import Node
-from leveret.store.postgres import LEASE_SECONDS, PostgresTables
 from leveret.store.storage import Storage
 
 # Long enough for a lost node's leases to lapse.
 LOCATE_SECONDS = LEASE_SECONDS + 3
 ASK_SECONDS = 60
 
-# Given a protocol's name, it makes one for a client that has been greeted already.
-Acceptor = Callable[[str], asyncio.Protocol]
+# Makes the protocol for a client that a doorway has greeted. False: no node has its vhost.
+Acceptor = Callable[["Arrival", bool], asyncio.Protocol]
 
 log = logging.getLogger("leveret")
+
+
+class Arrival(NamedTuple):
+    """A client that is ready to open its vhost, as one node tells another of it."""
+
+    protocol: str
+    vhost: str
+    identity: Identity | None  # None if it logs in later.
+
+    def to_note(self) -> Note:
+        return self._asdict() | {"identity": self.identity and asdict(self.identity)}
+
+    @classmethod
+    def from_note(cls, note: Note) -> "Arrival":
+        identity = note["identity"]
+        return cls(
+            note["protocol"],
+            note["vhost"],
+            identity and Identity(identity["name"], tuple(identity["tags"])),
+        )
 
 
 class Membership:
@@ -31,7 +54,7 @@ class Membership:
         self,
         node: Node,
         storage: Storage,
-        tables: PostgresTables,
+        tables: LeasedTables,
         url: str,
         me: Peer,
         context: ssl.SSLContext | None,
@@ -139,7 +162,10 @@ class Membership:
             elif note["vhost"] in self._node.vhosts:
                 link.send({"welcome": True})
                 relay.attach(
-                    link.transport, self._accept(note["protocol"]), link.leftover(), note["facts"]
+                    link.transport,
+                    self._accept(Arrival.from_note(note), True),
+                    link.leftover(),
+                    note["facts"],
                 )
                 return
         except OSError as error:
@@ -150,41 +176,34 @@ class Membership:
 
     # Relaying clients.
 
-    def seat(self, doorway: Doorway, protocol: str, vhost: str) -> None:
+    def seat(self, doorway: Doorway, arrival: Arrival) -> None:
         doorway.hold()
-        task = asyncio.create_task(self._seat(doorway, protocol, vhost))
+        task = asyncio.create_task(self._seat(doorway, arrival))
         self._seating.add(task)
         task.add_done_callback(self._seating.discard)
 
-    async def _seat(self, doorway: Doorway, protocol: str, vhost: str) -> None:
-        client = doorway.transport
+    async def _seat(self, doorway: Doorway, arrival: Arrival) -> None:
+        client, is_available = doorway.transport, True
         try:
             async with asyncio.timeout(LOCATE_SECONDS):
-                while (owner := await self.locate(vhost)) and not client.is_closing():
+                while (owner := await self.locate(arrival.vhost)) and not client.is_closing():
                     with suppress(OSError):
                         return await self._relay(
-                            doorway, protocol, vhost, self._leases.directory.peers[owner]
+                            doorway, arrival, self._leases.directory.peers[owner]
                         )
                     await asyncio.sleep(RENEW_SECONDS / 5)
                     await self.look_again()
         except (Unreachable, TimeoutError):
-            protocol += "/unavailable"
+            is_available = False
         if not client.is_closing():
-            relay.attach(client, self._accept(protocol), bytes(doorway.recorded))
+            relay.attach(client, self._accept(arrival, is_available), bytes(doorway.recorded))
         return None
 
-    async def _relay(self, doorway: Doorway, protocol: str, vhost: str, owner: Peer) -> None:
+    async def _relay(self, doorway: Doorway, arrival: Arrival, owner: Peer) -> None:
         client = doorway.transport
         link = await hop.dial(owner, self._leases.directory.secret, self._context)
         try:
-            link.send(
-                {
-                    "kind": "relay",
-                    "protocol": protocol,
-                    "vhost": vhost,
-                    "facts": relay.facts_of(client),
-                }
-            )
+            link.send({"kind": "relay", "facts": relay.facts_of(client), **arrival.to_note()})
             await asyncio.wait_for(link.receive(), hop.GREETING_SECONDS)
             if client.is_closing():
                 raise ConnectionError("the client has left")

@@ -72,6 +72,9 @@ class Config:
     log_level: str = "info"
     warnings: list[str] = field(default_factory=list)
 
+    def vhost_for_redis(self) -> str:
+        return self.redis_vhost or self.default_vhost
+
     def join_cluster(self, url: str, peer_address: str | None) -> None:
         require_postgres()
         self.store_url = url

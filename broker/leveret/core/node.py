@@ -4,20 +4,22 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, Protocol
+from typing import Any
 
+from leveret.core.auth.identity import Identity
 from leveret.core.auth.users import Permission, User, hash_password
 from leveret.core.base.clock import Clock
-from leveret.core.base.counters import Counters, SizeHistogram
 from leveret.core.base.errors import ConnectionForced, NotAllowed
-from leveret.core.base.message import Message
 from leveret.core.base.tuning import Tuning
 from leveret.core.clients import Client
-from leveret.core.log.batch import Snapshot
-from leveret.core.log.budget import Budget
-from leveret.core.log.journal import Journal, definition_key
+from leveret.core.commons import Commons
+from leveret.core.log.batch import Snapshot, definition_key
+from leveret.core.log.journal import Journal
+from leveret.core.log.records import Records
+from leveret.core.log.ticket import Ticket
 from leveret.core.queues.queue import Queue
-from leveret.core.recovery import by_kind, recover
+from leveret.core.recovery import recover
+from leveret.core.routing.observer import Observer
 from leveret.core.session import Session
 from leveret.core.vhost import VHOST_KEY, Vhost
 
@@ -28,20 +30,15 @@ _SEEDED_KEY = definition_key("seeded")
 log = logging.getLogger("leveret")
 
 
-class Observer(Protocol):
-    """Lets a test see and refuse publishes."""
-
-    def published(self, vhost: Vhost, message: Message, routed: bool) -> None: ...
-    def refuses(self, message: Message) -> bool: ...
-
-
-class Node:
+class Node(Commons):
     def __init__(
-        self, clock: Clock, tuning: Tuning, open_journal: Callable[[str], Journal]
+        self,
+        clock: Clock,
+        tuning: Tuning,
+        open_journal: Callable[[str], Journal],
+        observer: Observer | None = None,
     ) -> None:
-        self.clock = clock
-        self.tuning = tuning
-        self.budget = Budget()
+        super().__init__(clock, tuning, observer)
         self._open_journal = open_journal
         self.journal = open_journal(NODE_SCOPE)
         self.vhosts: dict[str, Vhost] = {}
@@ -49,16 +46,10 @@ class Node:
         self.parameters: dict[str, Any] = {}
         self.seeded = False
         self.clients: dict[Client, None] = {}
-        # While there is any alarm, publishers are blocked. Its value is the reason they are given.
-        self.alarms: dict[str, str] = {}
-        self.short_of_memory = False
         self.name = "rabbit@localhost"
         self.default_user = "guest"
-        self.observer: Observer | None = None
+        self.is_persistent = False
         self.churn: Counter[str] = Counter()
-        self.message_sizes = SizeHistogram()
-        # By vhost, what was done outside any channel that is still open.
-        self.past_traffic: dict[str, Counters] = {}
 
     def recover(self, snapshots: dict[str, Snapshot]) -> None:
         self.adopt_shared(snapshots.get(NODE_SCOPE, Snapshot()))
@@ -68,12 +59,13 @@ class Node:
 
     def adopt_shared(self, snapshot: Snapshot) -> None:
         """Take users and parameters as they are stored. Another node may have changed them."""
-        records, before = by_kind(snapshot), self.users
-        self.seeded = bool(records["seeded"])
-        self.users = {name: User(**record) for (name,), record in records["user"]}
-        self.parameters = {name: record["value"] for (name,), record in records["parameter"]}
+        records, before = Records(snapshot), self.users
+        self.seeded = bool(records.of("seeded"))
+        self.users = {name: User(**record) for (name,), record in records.of("user")}
+        self.parameters = {name: record["value"] for (name,), record in records.of("parameter")}
         for name in before.keys() - self.users.keys():
             self._forget_user(name)
+        self.enforce_access()
 
     def adopt(self, name: str, snapshot: Snapshot) -> None:
         vhost = self._create_vhost(name)
@@ -82,15 +74,13 @@ class Node:
         for user in vhost.access.users() - self.users.keys():
             vhost.access.forget(user)
 
-    def withdraw(self, name: str, reason: ConnectionForced, *, stored: bool = True) -> Vhost | None:
-        """Stop serving a vhost. If no more is stored, replies that wait for that are dropped."""
+    def withdraw(self, name: str, reason: ConnectionForced) -> Vhost | None:
+        """Stop serving a vhost."""
         vhost = self.vhosts.pop(name, None)
         if vhost is not None:
             vhost.closing = True
             for client, session in self.sessions():
                 if session.vhost is vhost:
-                    if not stored:
-                        client.drop_held_replies()
                     client.disconnect(reason)
         return vhost
 
@@ -107,7 +97,7 @@ class Node:
 
     def mark_seeded(self) -> None:
         self.seeded = True
-        self.journal.define(_SEEDED_KEY, {})
+        self.journal.topology.define(_SEEDED_KEY, {})
 
     # Vhosts, users and parameters.
 
@@ -117,57 +107,43 @@ class Node:
         return self.vhosts[name]
 
     def _create_vhost(self, name: str) -> Vhost:
-        vhost = Vhost(name, self.clock, self._open_journal(name), self.budget, self.tuning)
-        self.vhosts[name] = vhost
-        self.past_traffic.setdefault(name, Counters())
+        vhost = self.vhosts[name] = Vhost(name, self, self._open_journal(name))
         return vhost
 
-    def delete_vhost(self, vhost: Vhost) -> None:
+    def delete_vhost(self, vhost: Vhost) -> Ticket:
         self.withdraw(vhost.name, ConnectionForced(f"vhost '{vhost.name}' is deleted"))
-        vhost.destroy()
+        return vhost.destroy()
 
-    def put_user(self, user: User) -> None:
+    def put_user(self, user: User) -> Ticket:
         self.users[user.name] = user
-        self.journal.define(definition_key("user", user.name), asdict(user))
+        return self.journal.topology.define(definition_key("user", user.name), asdict(user))
 
-    def delete_user(self, name: str) -> None:
+    def delete_user(self, name: str) -> list[Ticket | None]:
         del self.users[name]
-        self.journal.define(definition_key("user", name), None)
-        self._forget_user(name)
+        ticket = self.journal.topology.define(definition_key("user", name), None)
+        return [ticket, *self._forget_user(name)]
 
-    def _forget_user(self, name: str) -> None:
-        for vhost in self.vhosts.values():
-            vhost.access.forget(name)
+    def _forget_user(self, name: str) -> list[Ticket | None]:
         for client, session in self.sessions():
             if session.user == name:
                 client.disconnect(ConnectionForced(f"user '{name}' is deleted"))
+        return [vhost.access.forget(name) for vhost in self.vhosts.values()]
 
     def cluster_name(self) -> str:
         return str(self.parameters.get("cluster_name", self.name))
 
-    def set_parameter(self, name: str, value: object) -> None:
+    def set_parameter(self, name: str, value: object) -> Ticket:
         """None removes it."""
         if value is None:
             del self.parameters[name]
         else:
             self.parameters[name] = value
         record = None if value is None else {"value": value}
-        self.journal.define(definition_key("parameter", name), record)
+        return self.journal.topology.define(definition_key("parameter", name), record)
 
     # Clients.
 
-    def authenticate(self, name: str, password: str | None, *, loopback: bool) -> User | None:
-        """`password` is None when a certificate has already proved the name."""
-        user = self.users.get(name)
-        if user is None or not (password is None or user.has_password(password)):
-            log.warning("login refused for user %r: invalid credentials", name)
-        elif name in self.tuning.loopback_users and not loopback:
-            log.warning("login refused: user %r can only connect from this machine", name)
-        else:
-            return user
-        return None
-
-    def open_session(self, user: User, vhost_name: str) -> Session:
+    def open_session(self, user: Identity, vhost_name: str) -> Session:
         vhost = self.vhosts.get(vhost_name)
         if vhost is None:
             raise NotAllowed(f"vhost {vhost_name} not found")
@@ -177,22 +153,29 @@ class Node:
         limit = vhost.limits.get("max-connections", -1)
         if limit >= 0 and limit <= sum(each.vhost is vhost for _, each in self.sessions()):
             raise NotAllowed(f"{refused}: connection limit ({limit}) is reached")
-        limit = user.limits.get("max-connections", -1)
+        limit = self.limit_of(user.name, "max-connections")
         if limit >= 0 and limit <= sum(each.user == user.name for _, each in self.sessions()):
             raise NotAllowed(
                 f"connection refused for user '{user.name}': "
                 f"user connection limit ({limit}) is reached"
             )
-        return Session(vhost, user.name)
+        return Session(vhost, user)
+
+    def limit_of(self, user_name: str, limit: str) -> int:
+        """Negative if there is none."""
+        user = self.users.get(user_name)
+        return -1 if user is None else user.limits.get(limit, -1)
 
     def sessions(self) -> list[tuple[Client, Session]]:
         return [(client, client.session) for client in self.clients if client.session]
 
     def enforce_access(self) -> None:
-        """Apply changed permissions to those who are already connected."""
+        """Apply changed tags and permissions to those who are already connected."""
         for client, session in self.sessions():
-            if session.user in session.vhost.access.permissions:
-                client.access_changed()
+            user = self.users.get(session.user or "")
+            if user is not None and user.name in session.vhost.access.permissions:
+                session.identity = user.identity()
+                session.cancel_forbidden_consumers()
             else:
                 client.disconnect(
                     ConnectionForced(
@@ -209,16 +192,15 @@ class Node:
         else:
             self.alarms[name] = reason
             log.warning("%s alarm set: publishers are blocked (%s)", name, reason)
-        self._announce_alarms()
+        for client in list(self.clients):
+            client.alarms_changed()
 
     def set_short_of_memory(self, is_short: bool) -> None:
         if is_short != self.short_of_memory:
             self.short_of_memory = is_short
-            self._announce_alarms()
-
-    def _announce_alarms(self) -> None:
-        for client in list(self.clients):
-            client.alarms_changed()
+            for holder in [each for vhost in self.vhosts.values() for each in vhost.holders]:
+                holder.short_of_memory = is_short
+                holder.resume_stalled()
 
     def queues(self) -> list[Queue]:
         return [queue for vhost in self.vhosts.values() for queue in vhost.queues.values()]

@@ -1,13 +1,13 @@
 """The checks on a published message that need its properties decoded. Most messages skip them."""
 
-from leveret.core.auth.users import User
+from leveret.core.auth.identity import Identity
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.message import Message, build_address
 from leveret.core.base.properties import MAX_TTL, NO_TTL, REPLY_TO
 from leveret.core.base.table import Table
 
 
-def review(message: Message, user: User | None, reply_address: str | None) -> Message:
+def review(message: Message, user: Identity | None, reply_address: str | None) -> Message:
     """Returns the message as it is to be routed: with its CC keys, and without its BCC header."""
     values = message.properties.to_dict()
     changes: dict[str, object] = {}

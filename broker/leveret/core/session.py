@@ -1,87 +1,108 @@
-"""One user's requests to one vhost, with RabbitMQ's checks in RabbitMQ's order."""
+"""One user in one vhost: the one way in for a message, and the holders of what comes out."""
 
-import re
+from collections.abc import Callable
 
-from leveret.core.auth.users import allows
-from leveret.core.base.errors import AccessRefused, PreconditionFailed, ResourceLocked
-from leveret.core.base.message import Address
-from leveret.core.base.table import Table
-from leveret.core.base.text import unique_name
-from leveret.core.queues import arguments as rules
-from leveret.core.queues.queue import Queue
-from leveret.core.routing.destination import Binding, Destination, describe
-from leveret.core.routing.exchange import Exchange, check_type
+from leveret.core.auth.identity import Identity
+from leveret.core.base.counters import Counters
+from leveret.core.base.errors import AccessRefused, PreconditionFailed, Refused
+from leveret.core.base.message import Message
+from leveret.core.log.ticket import Ticket
+from leveret.core.publisher import Publisher, Transaction, Unfinished
+from leveret.core.queues.unacked import Holder, close_together
+from leveret.core.review import review
+from leveret.core.routing.destination import Destination
+from leveret.core.routing.exchange import Exchange
+from leveret.core.topology import Topology
 from leveret.core.vhost import Vhost
 
-
-def _clean(name: str) -> str:
-    return name.replace("\n", "").replace("\r", "")
+_REFUSED_BY_TEST = "the message was refused by a test"
 
 
-class Session:
-    def __init__(self, vhost: Vhost, user: str | None) -> None:
-        """Without a user, everything is permitted."""
-        self.vhost = vhost
-        self.user = user
-        self._exclusive_queues: list[Queue] = []
+class Session(Topology):
+    def __init__(self, vhost: Vhost, identity: Identity | None) -> None:
+        """Without an identity, everything is permitted."""
+        self.user = None if identity is None else identity.name
+        super().__init__(vhost, self.user)
+        commons = self._commons = vhost.commons
+        self.identity = identity
+        self.unfinished = Unfinished(commons.tuning.max_uncommitted())
+        self._max_message_size = commons.tuning.max_message_size
+        self._holders: dict[Holder, None] = {}
         self._publishable: dict[str, Exchange] = {}
         self._access_version = vhost.access.version
-        self.has_topic_permissions = True
-        self._anything = False
-        self._anything_version = -1
+        self._checks_topics = True
 
-    # Permissions.
+    # Publishing.
 
-    def may(self, action: str, name: str) -> bool:
-        if self.user is None:
-            return True
-        permission = self.vhost.access.permissions.get(self.user)
-        return permission is not None and allows(getattr(permission, action), name)
+    def publish(self, message: Message, publisher: Publisher, mandatory: bool) -> Ticket | None:
+        """Raises Refused if a queue is full, after the others have taken the message."""
+        commons, size = self._commons, len(message.body)
+        if not publisher.heeds_alarms:
+            commons.require_no_alarm()
+        if size > self._max_message_size:
+            raise too_large(size, self._max_message_size)
+        exchange = self._exchange_for_publish(message.address.exchange)
+        if message.properties.needs_review:
+            message = review(message, self.identity, publisher.reply_to)
+        if self._checks_topics:
+            self.require_topics(exchange, message.address)
+        destinations = self.vhost.router.route(exchange, message)
+        publisher.counters.publish += 1
+        commons.message_sizes.add(size)
+        exchange.publish_in += 1
+        exchange.publish_out += len(destinations)
+        transaction = publisher.transaction
+        if transaction is None:
+            return self._put(message, destinations, publisher, mandatory)
+        self.unfinished.add(message.weight())
+        transaction.size += message.weight()
+        transaction.publishes.append((message, destinations, mandatory))
+        return None
 
-    def may_do_anything(self) -> bool:
-        """Cheap enough to ask before every command."""
-        access = self.vhost.access
-        if self._anything_version != access.version:
-            permission = access.permissions.get(self.user or "")
-            self._anything = permission is not None and (
-                permission.configure == permission.write == permission.read == ".*"
-            )
-            self._anything_version = access.version
-        return self._anything
+    def _put(
+        self,
+        message: Message,
+        destinations: list[Destination],
+        publisher: Publisher,
+        mandatory: bool,
+    ) -> Ticket | None:
+        observer = self._commons.observer
+        if observer is not None:
+            if publisher.confirming and observer.refuses(message):
+                raise Refused(_REFUSED_BY_TEST)
+            observer.published(self.vhost.name, message, len(destinations) > 0)
+        if not destinations:
+            self._give_up(message, publisher, mandatory)
+        ticket: Ticket | None = None
+        refuser: Destination | None = None
+        for destination in destinations:
+            if destination.limited and destination.refuses(len(message.body)):
+                destination.turn_away(message)
+                refuser = refuser or destination
+            else:
+                ticket = destination.put(message) or ticket
+        if refuser is not None:
+            raise refusal_by(refuser)
+        return ticket
 
-    def require(self, action: str, kind: str, name: str) -> None:
-        if kind == "exchange":
-            name = name or "amq.default"
-        if not self.may(action, name):
-            label = describe(kind, name, self.vhost.name)
-            raise AccessRefused(f"{action} access to {label} refused for user '{self.user}'")
+    def _give_up(self, message: Message, publisher: Publisher, mandatory: bool) -> None:
+        self.vhost.router.note_unroutable(message)
+        if mandatory:
+            publisher.counters.return_unroutable += 1
+        else:
+            publisher.counters.drop_unroutable += 1
+        publisher.on_unroutable(message, mandatory)
 
-    def require_topic(self, action: str, exchange: Exchange, key: str) -> None:
-        permission = self.vhost.access.topic_permissions.get((self.user or "", exchange.name))
-        if permission is None or exchange.routing_type != "topic":
-            return
-        pattern: str = getattr(permission, action)
-        pattern = pattern.replace("{username}", re.escape(permission.user))
-        if not allows(pattern.replace("{vhost}", re.escape(self.vhost.name)), key):
-            raise AccessRefused(
-                f"{action} access to topic '{key}' in {exchange.label} "
-                f"refused for user '{self.user}'"
-            )
-
-    def require_topics(self, exchange: Exchange, address: Address) -> None:
-        for key in (address.key, *address.cc, *address.bcc):
-            self.require_topic("write", exchange, key)
-
-    def exchange_for_publish(self, name: str) -> Exchange:
+    def _exchange_for_publish(self, name: str) -> Exchange:
         """Checked once, and again only after permissions change."""
         exchange = self._publishable.get(name)
-        access = self.vhost.access
-        if exchange is not None and not exchange.deleted and self._access_version == access.version:
+        version = self.vhost.access.version
+        if exchange is not None and not exchange.deleted and self._access_version == version:
             return exchange
-        if self._access_version != access.version or len(self._publishable) > 1000:
-            self._access_version = access.version
+        if self._access_version != version or len(self._publishable) > 1000:
+            self._access_version = version
             self._publishable.clear()
-        self.has_topic_permissions = any(user == self.user for user, _ in access.topic_permissions)
+        self._checks_topics = self.has_topic_permissions()
         self.require("write", "exchange", name)
         exchange = self.vhost.exchange(name)
         if exchange.internal:
@@ -89,213 +110,82 @@ class Session:
         self._publishable[name] = exchange
         return exchange
 
-    # Exchanges.
+    # Transactions.
 
-    def find_exchange(self, name: str) -> Exchange:
-        _refuse_default(_clean(name))
-        return self.vhost.exchange(_clean(name))
+    def commit(self, publisher: Publisher, holder: Holder | None) -> Ticket | None:
+        """All of it happens in this one call, and so reaches the store in one batch."""
+        ticket: Ticket | None = None
+        is_whole = True
+        for message, destinations, mandatory in self._end_transaction(publisher).publishes:
+            remaining = [destination for destination in destinations if not destination.deleted]
+            try:
+                ticket = self._put(message, remaining, publisher, mandatory) or ticket
+            except Refused:
+                is_whole = False
+        if holder is not None:
+            ticket = holder.commit(ticket is not None or not is_whole) or ticket
+        if not is_whole:
+            raise Refused("partial tx completion")
+        return ticket
 
-    def declare_exchange(
-        self,
-        name: str,
-        type: str,
-        durable: bool,
-        auto_delete: bool,
-        internal: bool,
-        arguments: Table,
-    ) -> Exchange:
-        check_type(type)
-        name = _clean(name)
-        _refuse_default(name)
-        self.require("configure", "exchange", name)
-        exchange = self.vhost.exchanges.get(name)
-        if exchange is None:
-            _refuse_reserved("exchange", name)
-            self._require_room(len(self.vhost.exchanges), "exchanges in a vhost")
-            self._check_exchange_argument(arguments, "alternate-exchange", "exchange", name)
-            exchange = Exchange(
-                self.vhost.name, name, type, durable, auto_delete, internal, arguments
-            )
-            self.vhost.add_exchange(exchange)
-        label = exchange.label
-        rules.require_same("type", type, exchange.type, label)
-        rules.require_same("durable", durable, exchange.durable, label)
-        rules.require_same("auto_delete", auto_delete, exchange.auto_delete, label)
-        rules.require_same("internal", internal, exchange.internal, label)
-        rules.require_same_arguments(arguments, exchange.arguments, ["alternate-exchange"], label)
-        return exchange
+    def require_room_for(self, transaction: Transaction, publisher: Publisher) -> None:
+        """For a commit that must be all or nothing: raises what a part of it might."""
+        observer = self._commons.observer
+        if observer is not None and publisher.confirming:
+            publisher.confirming = False  # A test is asked once.
+            if sum(observer.refuses(message) for message, _, _ in transaction.publishes):
+                raise Refused(_REFUSED_BY_TEST)
+        refuser = transaction.first_to_refuse()
+        if refuser is not None:
+            raise refusal_by(refuser)
 
-    def delete_exchange(self, name: str, if_unused: bool) -> None:
-        name = _clean(name)
-        _refuse_default(name)
-        if name.startswith("amq."):
-            label = describe("exchange", name, self.vhost.name)
-            raise AccessRefused(f"deletion of system {label} not allowed")
-        self.require("configure", "exchange", name)
-        exchange = self.vhost.exchanges.get(name)
-        if exchange is not None:
-            if if_unused and exchange.bindings:
-                raise PreconditionFailed(f"{exchange.label} in use")
-            self.vhost.delete_exchange(exchange)
+    def roll_back(self, publisher: Publisher, holder: Holder | None) -> None:
+        self._end_transaction(publisher)
+        if holder is not None:
+            holder.roll_back()
 
-    def _check_exchange_argument(self, arguments: Table, key: str, kind: str, name: str) -> None:
-        """Whoever names an exchange for overflow must be allowed to move messages there."""
-        target = rules.exchange_named_by(arguments, key, describe(kind, name, self.vhost.name))
-        if target is not None:
-            self.require("read", kind, name)
-            self.require("write", "exchange", target)
+    def _end_transaction(self, publisher: Publisher) -> Transaction:
+        ended = publisher.transaction
+        if ended is None:
+            raise PreconditionFailed("channel is not transactional")
+        self.unfinished.remove(ended.size)
+        publisher.transaction = Transaction()
+        return ended
 
-    # Queues.
+    # Holding messages.
 
-    def find_queue(self, name: str) -> Queue:
-        return self._unlocked(self.vhost.queue(_clean(name)))
+    def traffic(self) -> Counters:
+        """Where to count what is done outside a channel."""
+        return self._commons.past_traffic[self.vhost.name]
 
-    def readable_queue(self, name: str) -> Queue:
-        self.require("read", "queue", name)
-        return self._unlocked(self.vhost.queue(name))
+    def hold(self, counters: Counters, on_timeout: Callable[[int], None] | None = None) -> Holder:
+        holder = Holder(self._commons.clock, counters, on_timeout)
+        holder.short_of_memory = self._commons.short_of_memory
+        self._holders[holder] = self.vhost.holders[holder] = None
+        return holder
 
-    def declare_queue(
-        self, name: str, durable: bool, exclusive: bool, auto_delete: bool, arguments: Table
-    ) -> Queue:
-        durable = durable and not exclusive
-        if "x-queue-type" not in arguments:
-            replicable = durable and not auto_delete
-            arguments.set(
-                "x-queue-type", self.vhost.default_queue_type if replicable else "classic"
-            )
-        name = _clean(name)
-        if name:
-            _refuse_reserved("queue", name)
-        elif (queue_type := arguments.text("x-queue-type")) in ("quorum", "stream"):
-            raise PreconditionFailed(f"Cannot declare a server-named queue of type {queue_type}")
-        else:
-            name = unique_name("amq.gen-")
-        self.require("configure", "queue", name)
-        self.vhost.churn["queue_declared"] += 1
-        queue = self.vhost.queues.get(name)
-        if queue is None:
-            return self._create_queue(name, durable, exclusive, auto_delete, arguments)
-        if queue.owner is not (self if exclusive else None):
-            raise _locked(queue)
-        rules.require_same("durable", durable, queue.durable, queue.label)
-        rules.require_same("auto_delete", auto_delete, queue.auto_delete, queue.label)
-        compared = rules.compared_arguments(queue.type)
-        rules.require_same_arguments(arguments, queue.arguments, compared, queue.label)
-        queue.touch()
-        return queue
+    def release(self, holders: list[Holder]) -> None:
+        """Their messages go back, and their consumers end."""
+        close_together(holders)
+        for holder in holders:
+            self._holders.pop(holder, None)
+            self.vhost.holders.pop(holder, None)
 
-    def _create_queue(
-        self, name: str, durable: bool, exclusive: bool, auto_delete: bool, arguments: Table
-    ) -> Queue:
-        vhost = self.vhost
-        label = describe("queue", name, vhost.name)
-        self._check_exchange_argument(arguments, "x-dead-letter-exchange", "queue", name)
-        queue_type = rules.check_queue_arguments(arguments, label)
-        limit = vhost.limits.get("max-queues", -1)
-        limit = vhost.tuning.max_objects if limit < 0 else limit
-        if limit <= len(vhost.queues):
-            raise PreconditionFailed(
-                f"cannot declare queue '{name}': queue limit in vhost '{vhost.name}' "
-                f"({limit}) is reached"
-            )
-        if queue_type != "classic" and (auto_delete or not durable):
-            flaw = (
-                "auto-delete" if auto_delete else "exclusive-owner" if exclusive else "non-durable"
-            )
-            raise PreconditionFailed(f"invalid property '{flaw}' for {label}")
-        queue = vhost.add_queue(name, durable, auto_delete, arguments)
-        if exclusive:
-            queue.owner = self
-            self._remember_exclusive(queue)
-        return queue
-
-    def _remember_exclusive(self, queue: Queue) -> None:
-        self._exclusive_queues.append(queue)
-        count = len(self._exclusive_queues)
-        if count & (count - 1) == 0:  # At each doubling, let go of those deleted meanwhile.
-            self._exclusive_queues = [each for each in self._exclusive_queues if not each.deleted]
-
-    def delete_queue(self, name: str, if_unused: bool, if_empty: bool) -> int:
-        name = _clean(name)
-        self.require("configure", "queue", name)
-        queue = self.vhost.queues.get(name)
-        if queue is None:
-            return 0
-        self._unlocked(queue).check_deletable(if_unused, if_empty)
-        count = queue.ready
-        self.vhost.delete_queue(queue)
-        return count
-
-    def purge_queue(self, name: str) -> int:
-        queue = self.readable_queue(name)
-        count = queue.purge()
-        if count and queue.durable:
-            self.vhost.journal.hold_replies()
-        return count
-
-    def _unlocked(self, queue: Queue) -> Queue:
-        if queue.owner is not None and queue.owner is not self:
-            raise _locked(queue)
-        return queue
-
-    # Bindings. `kind` is that of the destination.
-
-    def bind(self, source: str, kind: str, name: str, key: str, arguments: Table) -> None:
-        source, name = _clean(source), _clean(name)
-        self._check_binding(source, kind, name, key)
-        exchange = self.vhost.exchange(source)
-        destination = self.find_queue(name) if kind == "queue" else self.vhost.exchange(name)
-        self._require_room(len(exchange.bindings), "bindings from an exchange")
-        self.vhost.bind(exchange, destination, key, arguments)
-
-    def unbind(self, source: str, kind: str, name: str, key: str, arguments: Table) -> None:
-        source, name = _clean(source), _clean(name)
-        self._check_binding(source, kind, name, key)
-        exchange = self.vhost.exchanges.get(source)
-        destination: Destination | None
-        destination = (
-            self.vhost.queues.get(name) if kind == "queue" else self.vhost.exchanges.get(name)
-        )
-        if exchange is None or destination is None:
-            return
-        binding = exchange.bindings.get(Binding(source, destination, key, arguments).identity)
-        if binding is not None:
-            if isinstance(destination, Queue):
-                self._unlocked(destination)
-            self.vhost.unbind(binding)
-
-    def _check_binding(self, source: str, kind: str, name: str, key: str) -> None:
-        self.require("write", kind, name)
-        if kind == "exchange":
-            _refuse_default(name)
-        _refuse_default(source)
-        self.require("read", "exchange", source)
-        if source in self.vhost.exchanges:
-            self.require_topic("read", self.vhost.exchanges[source], key)
-
-    def _require_room(self, count: int, what: str) -> None:
-        if count >= (limit := self.vhost.tuning.max_objects):
-            raise PreconditionFailed(f"the limit of {limit} {what} is reached")
+    def cancel_forbidden_consumers(self) -> None:
+        for holder in list(self._holders):
+            for tag, consumer in list(holder.consumers.items()):
+                if not self.may("read", consumer.queue.name):
+                    holder.cancel(tag)
+                    consumer.announce_cancel()
 
     def close(self) -> None:
-        for queue in self._exclusive_queues:
-            self.vhost.delete_queue(queue)
-        self._exclusive_queues.clear()
+        self.release(list(self._holders))
+        self.delete_exclusive_queues()
 
 
-def _refuse_default(exchange_name: str) -> None:
-    if not exchange_name:
-        raise AccessRefused("operation not permitted on the default exchange")
+def too_large(size: int, limit: int) -> PreconditionFailed:
+    return PreconditionFailed(f"message size {size} is larger than configured max size {limit}")
 
 
-def _refuse_reserved(kind: str, name: str) -> None:
-    if name.startswith("amq."):
-        raise AccessRefused(f"{kind} name '{name}' contains reserved prefix 'amq.*'")
-
-
-def _locked(queue: Queue) -> ResourceLocked:
-    return ResourceLocked(
-        f"cannot obtain exclusive access to locked {queue.label}. It could be originally declared "
-        "on another connection or the exclusive property value does not match that of the "
-        "original declaration."
-    )
+def refusal_by(destination: Destination) -> Refused:
+    return Refused(f"the message was refused by {destination.label}, which is full")

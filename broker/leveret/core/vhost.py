@@ -4,53 +4,53 @@ from collections import Counter
 from functools import partial
 
 from leveret.core.auth.access import Access
-from leveret.core.base.clock import Clock
 from leveret.core.base.counters import Counters
 from leveret.core.base.errors import NotFound
-from leveret.core.base.message import Message
 from leveret.core.base.table import Table
-from leveret.core.base.tuning import Tuning
+from leveret.core.commons import Commons
 from leveret.core.keys.database import DATABASES, Database, Key
 from leveret.core.keys.pubsub import BridgeMatcher, PubSub
-from leveret.core.log.batch import Record, StoredLog
-from leveret.core.log.budget import Budget
-from leveret.core.log.journal import Journal, definition_key
+from leveret.core.log.batch import Record, StoredLog, definition_key
+from leveret.core.log.journal import Journal
 from leveret.core.log.log import Log
+from leveret.core.log.ticket import Ticket
 from leveret.core.queues.arguments import QUEUE_TYPES
-from leveret.core.queues.classic import ClassicQueue
+from leveret.core.queues.context import Context
 from leveret.core.queues.policies import Policies
 from leveret.core.queues.queue import Queue
-from leveret.core.queues.quorum import QuorumQueue
-from leveret.core.queues.stream import StreamQueue
+from leveret.core.queues.types import build_queue
+from leveret.core.queues.unacked import Holder
 from leveret.core.routing.delayed import DelayedMessages
 from leveret.core.routing.destination import Binding, Destination, describe
 from leveret.core.routing.exchange import BRIDGE, BUILT_IN, DELAYED, Exchange
-from leveret.core.routing.router import Router, Unroutable
+from leveret.core.routing.router import Router
 
 VHOST_KEY = definition_key("vhost")
 
 
 class Vhost:
-    def __init__(
-        self, name: str, clock: Clock, journal: Journal, budget: Budget, tuning: Tuning
-    ) -> None:
+    def __init__(self, name: str, commons: Commons, journal: Journal) -> None:
         self.name = name
-        self.clock = clock
+        self.commons = commons
         self.journal = journal
-        self.budget = budget
-        self.tuning = tuning
-        self.exchanges: dict[str, Exchange] = {}
+        self.router = Router(commons.clock, commons.observer)
+        self.exchanges = self.router.exchanges
         self.queues: dict[str, Queue] = {}
-        self.router = Router(self.exchanges, self.queues)
-        self.access = Access(journal)
-        self.policies = Policies(journal)
+        self.holders: dict[Holder, None] = {}
+        self.access = Access(journal.topology)
+        self.policies = Policies(journal.topology)
         self.description = ""
         self.tags: list[str] = []
-        self.default_queue_type = tuning.default_queue_type
+        self.default_queue_type = commons.tuning.default_queue_type
         self.limits: dict[str, int] = {}
         self.closing = False
         self.churn: Counter[str] = Counter()
         self.deleted_queues = {queue_type: Counters() for queue_type in QUEUE_TYPES}
+        self._track = journal.topology
+        self._context = Context(
+            name, commons.clock, journal, commons.budget, self.router, self.policies,
+            commons.observer, commons.notices, commons.tuning.consumer_timeout, self._delete_unused,
+        )  # fmt: skip
         for exchange_name, exchange_type in BUILT_IN.items():
             if exchange_name == "amq.rabbitmq.log" and name != "/":
                 continue
@@ -58,10 +58,78 @@ class Vhost:
             self.exchanges[exchange_name] = Exchange(
                 name, exchange_name, exchange_type, True, False, internal, Table()
             )
-        self.databases = [Database(number, clock, journal, budget) for number in range(DATABASES)]
+        self.databases = [
+            Database(number, commons.clock, journal, commons.budget) for number in range(DATABASES)
+        ]
         self.pubsub = PubSub(name)
         self.exchanges[BRIDGE].matcher = BridgeMatcher(self.pubsub)
         self.serves_redis = False
+
+    # The vhost itself.
+
+    def save(self) -> Ticket:
+        """Store the description, tags, default queue type and limits."""
+        record: Record = {
+            "description": self.description,
+            "tags": list(self.tags),
+            "default_queue_type": self.default_queue_type,
+            "limits": dict(self.limits),
+        }
+        return self._track.define(VHOST_KEY, record)
+
+    def recover(self, record: Record) -> None:
+        self.description, self.tags = record["description"], record["tags"]
+        self.default_queue_type, self.limits = record["default_queue_type"], record["limits"]
+
+    def apply_policies(self) -> None:
+        for exchange in self.exchanges.values():
+            if exchange.name:
+                exchange.configure(self.policies.effective(exchange.name, None))
+        for queue in list(self.queues.values()):
+            queue.configure()
+        for holder in self.holders:
+            holder.review_deadlines()
+        self.router.changed()
+
+    def is_all_durable(self) -> bool:
+        """Whether a restart would lose nothing."""
+        return all(exchange.durable for exchange in self.exchanges.values()) and all(
+            q.durable and q.total() == q.persistent().count for q in self.queues.values()
+        )
+
+    def close(self) -> None:
+        for queue in self.queues.values():
+            queue.close()
+
+    def destroy(self) -> Ticket:
+        self.flush_keys()
+        for queue in list(self.queues.values()):
+            self.delete_queue(queue)
+        for exchange in list(self.exchanges.values()):
+            self.delete_exchange(exchange)
+        for policy in list(self.policies.by_name.values()):
+            self.policies.remove(policy)
+        for user in self.access.users():
+            self.access.forget(user)
+        self._track.define(VHOST_KEY, None)
+        return self.journal.entangle()
+
+    # Redis's keys.
+
+    def keys(self) -> list[Key]:
+        return [key for database in self.databases for key in database.keys.values()]
+
+    def flush_keys(self) -> None:
+        for database in self.databases:
+            database.flush()
+
+    # Exchanges.
+
+    def exchange(self, name: str) -> Exchange:
+        try:
+            return self.exchanges[name]
+        except KeyError:
+            raise NotFound(f"no {describe('exchange', name, self.name)}") from None
 
     def listed_exchanges(self) -> list[Exchange]:
         """Tools that expect RabbitMQ's exchanges do not see the bridge until it is in use."""
@@ -73,53 +141,26 @@ class Vhost:
             if self.exchanges[name] is not hidden
         ]
 
-    def keys(self) -> list[Key]:
-        return [key for database in self.databases for key in database.keys.values()]
+    def add_exchange(self, exchange: Exchange) -> None:
+        self.install_exchange(exchange, [])
+        if exchange.durable:
+            self._track.define(exchange.key, exchange.record())
 
-    def flush_keys(self) -> None:
-        for database in self.databases:
-            database.flush()
-
-    def save(self) -> None:
-        """Store the description, tags, default queue type and limits."""
-        record: Record = {
-            "description": self.description,
-            "tags": list(self.tags),
-            "default_queue_type": self.default_queue_type,
-            "limits": dict(self.limits),
-        }
-        self.journal.define(VHOST_KEY, record)
-
-    def exchange(self, name: str) -> Exchange:
-        try:
-            return self.exchanges[name]
-        except KeyError:
-            raise NotFound(f"no {describe('exchange', name, self.name)}") from None
-
-    def queue(self, name: str) -> Queue:
-        try:
-            return self.queues[name]
-        except KeyError:
-            raise NotFound(f"no {describe('queue', name, self.name)}") from None
-
-    def add_exchange(self, exchange: Exchange, delays: StoredLog | None = None) -> None:
+    def install_exchange(self, exchange: Exchange, logs: list[StoredLog]) -> None:
         self.exchanges[exchange.name] = exchange
         exchange.configure(self.policies.effective(exchange.name, None))
         if exchange.type == DELAYED:
-            owner = exchange.key if exchange.durable else ""
-            log = Log.recover(self.journal, delays) if delays else Log(self.journal, owner, 0)
-            release = partial(self._release, exchange)
-            exchange.delayed = DelayedMessages(log, self.clock, self.budget, release)
-        if exchange.durable:
-            record: Record = {
-                "type": exchange.type,
-                "auto_delete": exchange.auto_delete,
-                "internal": exchange.internal,
-                "arguments": exchange.arguments.encode().hex(),
-            }
-            self.journal.define(exchange.key, record)
+            log = Log(self.journal, self.journal.messages, exchange.key if exchange.durable else "")
+            for stored in logs:
+                log.recover(stored)
+            commons, release = self.commons, partial(self.router.release, exchange)
+            exchange.delayed = DelayedMessages(
+                log, commons.clock, commons.budget, commons.observer, release
+            )
+        self.router.changed()
 
-    def delete_exchange(self, exchange: Exchange) -> None:
+    def delete_exchange(self, exchange: Exchange) -> Ticket | None:
+        ticket: Ticket | None = None
         doomed = [exchange]  # Auto-delete exchanges can form a chain of any length.
         while doomed:
             exchange = doomed.pop()
@@ -127,120 +168,82 @@ class Vhost:
                 continue
             exchange.deleted = True
             for binding in dict.fromkeys([*exchange.bindings.values(), *exchange.incoming]):
-                source = self._remove_binding(binding)
+                source = self.exchanges[binding.source]
+                self._remove_binding(source, binding)
                 if source.auto_delete and not source.bindings:
                     doomed.append(source)
             del self.exchanges[exchange.name]
             if exchange.delayed is not None:
                 exchange.delayed.destroy()
             if exchange.durable:
-                self.journal.define(exchange.key, None)
+                ticket = self._track.define(exchange.key, None)
+        self.router.changed()
+        return ticket
+
+    # Queues.
+
+    def queue(self, name: str) -> Queue:
+        try:
+            return self.queues[name]
+        except KeyError:
+            raise NotFound(f"no {describe('queue', name, self.name)}") from None
 
     def add_queue(self, name: str, durable: bool, auto_delete: bool, arguments: Table) -> Queue:
-        queue_type = arguments.text("x-queue-type")
-        queue: Queue
-        if queue_type == "quorum":
-            queue = QuorumQueue(self, name, arguments)
-        elif queue_type == "stream":
-            queue = StreamQueue(self, name, arguments)
-        else:
-            queue = ClassicQueue(self, name, durable, auto_delete, arguments)
-        self.queues[name] = queue
-        self.churn["queue_created"] += 1
-        queue.configure(self.policies.effective(name, queue.type))
+        queue = self.install_queue(name, durable, auto_delete, arguments)
         if durable:
-            record: Record = {"auto_delete": auto_delete, "arguments": arguments.encode().hex()}
-            self.journal.define(queue.key, record)
+            self._track.define(queue.key, queue.record())
         return queue
 
-    def delete_queue(self, queue: Queue) -> None:
+    def install_queue(self, name: str, durable: bool, auto_delete: bool, arguments: Table) -> Queue:
+        queue = build_queue(self._context, name, durable, auto_delete, arguments)
+        self.queues[name] = self.router.named[name] = queue
+        self.churn["queue_created"] += 1
+        self.router.changed()
+        return queue
+
+    def delete_queue(self, queue: Queue) -> Ticket | None:
         if queue.deleted:
-            return
-        del self.queues[queue.name]
+            return None
+        del self.queues[queue.name], self.router.named[queue.name]
         self.churn["queue_deleted"] += 1
         self.deleted_queues[queue.type].absorb(queue.counters)
+        ticket: Ticket | None = None
         for binding in list(queue.incoming):
-            self.unbind(binding)
+            ticket = self.unbind(binding) or ticket
         queue.destroy()
-        if queue.durable:
-            self.journal.define(queue.key, None)
+        self.router.changed()
+        return self._track.define(queue.key, None) if queue.durable else ticket
 
-    def bind(self, source: Exchange, destination: Destination, key: str, arguments: Table) -> None:
+    def _delete_unused(self, name: str) -> None:
+        if not self.closing:
+            self.delete_queue(self.queues[name])
+
+    # Bindings.
+
+    def bind(
+        self, source: Exchange, destination: Destination, key: str, arguments: Table
+    ) -> Ticket | None:
         binding = Binding(source.name, destination, key, arguments)
-        if binding.identity not in source.bindings:
+        is_new = binding.identity not in source.bindings
+        if is_new:
             source.add_binding(binding)
-            if source.durable and destination.durable:
-                self.journal.define(definition_key("binding", *binding.identity), {})
+            self.router.changed()
+        if not (source.durable and destination.durable):
+            return None
+        if is_new:
+            self._track.define(binding.record_key(), {})
+        return self._track.ticket_for(binding.record_key())
 
-    def unbind(self, binding: Binding) -> None:
-        source = self._remove_binding(binding)
-        if source.auto_delete and not source.bindings:
-            self.delete_exchange(source)
-
-    def apply_policies(self) -> None:
-        for exchange in self.exchanges.values():
-            if exchange.name:
-                exchange.configure(self.policies.effective(exchange.name, None))
-        for queue in list(self.queues.values()):
-            queue.configure(self.policies.effective(queue.name, queue.type))
-
-    def note_unroutable(self, message: Message) -> None:
-        self.router.unroutable.append(Unroutable(message, self.clock.now()))
-
-    def forget_transient(self) -> None:
-        """Keep only what a store would. For a broker that has none, and no clients just now."""
-        self.closing = False
-        # A restart does not set off auto-delete, so bindings go without `unbind`.
-        for destination in [*self.queues.values(), *self.exchanges.values()]:
-            for binding in list(destination.incoming):
-                if not (destination.durable and self.exchanges[binding.source].durable):
-                    self._remove_binding(binding)
-        for queue in list(self.queues.values()):
-            if queue.durable:
-                queue.forget_transient()
-            else:
-                self.delete_queue(queue)
-        for exchange in list(self.exchanges.values()):
-            if not exchange.durable:
-                self.delete_exchange(exchange)
-
-    def is_all_durable(self) -> bool:
-        """Whether a restart would lose nothing."""
-        queues = self.queues.values()
-        lanes = [
-            lane for queue in queues if isinstance(queue, ClassicQueue) for lane in queue.lanes
-        ]
-        return all(
-            [each.durable for each in [*queues, *self.exchanges.values()]]
-            + [lane.count == lane.log.durable_count for lane in lanes]
-        )
-
-    def close(self) -> None:
-        for queue in self.queues.values():
-            queue.close()
-
-    def destroy(self) -> None:
-        self.flush_keys()
-        for queue in list(self.queues.values()):
-            self.delete_queue(queue)
-        for exchange in list(self.exchanges.values()):
-            self.delete_exchange(exchange)
-        for policy in list(self.policies.by_name.values()):
-            self.policies.remove(policy)
-        for user in self.access.users():
-            self.access.forget(user)
-        self.journal.define(VHOST_KEY, None)
-
-    def _remove_binding(self, binding: Binding) -> Exchange:
+    def unbind(self, binding: Binding) -> Ticket | None:
         source = self.exchanges[binding.source]
+        ticket = self._remove_binding(source, binding)
+        self.router.changed()
+        if source.auto_delete and not source.bindings:
+            return self.delete_exchange(source) or ticket
+        return ticket
+
+    def _remove_binding(self, source: Exchange, binding: Binding) -> Ticket | None:
         source.remove_binding(binding)
         if source.durable and binding.destination.durable:
-            self.journal.define(definition_key("binding", *binding.identity), None)
-        return source
-
-    def _release(self, exchange: Exchange, message: Message) -> None:
-        destinations = self.router.route(exchange, message)
-        if not destinations:
-            self.note_unroutable(message)
-        for destination in destinations:
-            self.router.forward(message, destination)
+            return self._track.define(binding.record_key(), None)
+        return None

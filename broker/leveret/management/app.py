@@ -4,8 +4,7 @@ import asyncio
 import inspect
 import json
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 from aiohttp import hdrs, web
 
 from leveret.core.base.errors import BrokerError
-from leveret.management import guard, metrics, spread
+from leveret.management import guard, metrics
 from leveret.management.call import Ask, Call, Route
 from leveret.management.rates import SAMPLE_SECONDS, Rates
 from leveret.management.replies import Refusal, bad_request, no_object, refusal_for, reply
@@ -21,23 +20,26 @@ from leveret.management.routes import ROUTES, controls, local
 from leveret.management.views import totals
 from leveret.operations.fields import Fields
 from leveret.operations.host import Host
+from leveret.operations.waiting import stored
 
 PAGE = Path(__file__).with_name("page")
 MAX_REQUEST_BYTES = 64 * 1024 * 1024
 REQUEST_SECONDS = 60
-STORE_SECONDS = 30
 HANDLERS = {
     (each.method, each.path): each.handler for each in ROUTES + controls.routes + local.routes
 }
-# Writes here change what every node of a cluster keeps a copy of.
-SHARED = re.compile(r"/(user|vhosts|definitions|all-configuration|global-parameters|cluster-name)")
 
 WebHandler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
+Answer = Callable[[Ask], Awaitable[web.Response]]
+Dispatch = Callable[[Call, Answer], Awaitable[web.Response]]
+
 
 class Management:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, dispatch: Dispatch | None) -> None:
+        """`dispatch` decides who answers, if that may be another node."""
         self._host = host
+        self._dispatch = dispatch
         self._rates = Rates(host.started_at)
         self._runners: dict[str, web.AppRunner] = {}
 
@@ -104,34 +106,29 @@ class Management:
         host, writes = self._host, route.method != "GET"
         if writes:
             guard.refuse_cross_site(request)
-        user = None if trusted else guard.authenticate(request, host.node).name
+        user = None if trusted else (await guard.authenticate(request, host)).name
         ask = Ask(route.method, route.path, dict(request.match_info), dict(request.query), user)
         ask.reason = request.headers.get("X-Reason", "")
         call = Call(ask, host, self._rates)
         call.require("management")
         call.require(route.level)
         if writes:
-            async with _within(REQUEST_SECONDS, 408, "the body took too long to arrive"):
-                ask.body = await _read_body(request)
-        if host.cluster is None:
-            return await self._answer(ask)
-        response = await spread.answer(host.cluster, call, self._answer)
-        if writes and SHARED.match(route.path):
-            await host.cluster.announce()
-        return response
+            ask.body = await _read_body_in_time(request)
+        return await (self._dispatch(call, self.answer) if self._dispatch else self.answer(ask))
 
-    async def _answer(self, ask: Ask) -> web.Response:
+    async def answer(self, ask: Ask) -> web.Response:
+        """The user's password and tags have been checked, by this node or another."""
         host = self._host
         try:
             if ask.route.startswith("/test/"):
                 await host.catch_up()
-            answer = HANDLERS[ask.method, ask.route](Call(ask, host, self._rates))
+            call = Call(ask, host, self._rates)
+            answer = HANDLERS[ask.method, ask.route](call)
             if inspect.isawaitable(answer):
                 answer = await answer
             if ask.method != "GET":
                 host.notify()
-                async with _within(STORE_SECONDS, 503, "the change may not have been stored"):
-                    await host.stored()
+            await stored(call.tickets)
         except Refusal as refusal:
             return refusal.response
         except BrokerError as error:
@@ -140,20 +137,12 @@ class Management:
             return answer
         return web.Response(status=204) if answer is None else reply(answer)
 
-    async def answer_peer(self, note: dict[str, Any]) -> dict[str, Any]:
-        """The node that was asked has checked the user's password and tags."""
-        ask = Ask(**note["ask"])
-        is_here = "vhost" not in ask.path or ask.path["vhost"] in self._host.node.vhosts
-        return spread.to_note(
-            await self._answer(ask) if is_here else web.Response(status=spread.MOVED)
-        )
-
     async def _scrape(self, open_to_all: bool, request: web.Request) -> web.StreamResponse:
         """The management port is often public, so there the names of queues need a login."""
         host = self._host
         names_queues = "endpoint" in request.match_info or host.config.per_object_metrics
         if names_queues and not (open_to_all or guard.is_local(request)):
-            user = guard.authenticate(request, host.node).name
+            user = (await guard.authenticate(request, host)).name
             Call(Ask("GET", "", {}, {}, user), host, self._rates).require("monitor")
         return await metrics.scrape(host, request)
 
@@ -166,13 +155,11 @@ class Management:
             await asyncio.sleep(SAMPLE_SECONDS)
 
 
-@asynccontextmanager
-async def _within(seconds: float, status: int, reason: str) -> AsyncIterator[None]:
+async def _read_body_in_time(request: web.Request) -> dict[str, Any]:
     try:
-        async with asyncio.timeout(seconds):
-            yield
+        return await asyncio.wait_for(_read_body(request), REQUEST_SECONDS)
     except TimeoutError:
-        raise Refusal(status, "timeout", reason) from None
+        raise Refusal(408, "timeout", "the body took too long to arrive") from None
 
 
 async def _read_body(request: web.Request) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from leveret.core.auth.users import User
+from leveret.core.log.ticket import Ticket
 from leveret.core.queues.queue import Queue
 from leveret.core.routing.exchange import Exchange
 from leveret.core.session import Session
@@ -48,6 +49,11 @@ class Call:
         self.path = ask.path
         self.query = Fields({key: value for key, value in ask.query.items() if value})
         self.body = Fields(ask.body)
+        self.tickets: list[Ticket | None] = []
+
+    def needs(self, *tickets: Ticket | None) -> None:
+        """The reply waits until these changes are stored."""
+        self.tickets += tickets
 
     def has_level(self, level: str) -> bool:
         return self.user is None or not LEVELS[level].isdisjoint(self.user.tags)
@@ -81,7 +87,7 @@ class Call:
         return [vhost for vhost in ordered if everything or self.may_enter(vhost)]
 
     def session(self) -> Session:
-        return Session(self.vhost(), self.user.name if self.user else None)
+        return Session(self.vhost(), self.user.identity() if self.user else None)
 
     def queue(self) -> Queue:
         return self._found(self.vhost().queues, self.path["queue"], "queue")

@@ -5,10 +5,11 @@ from urllib.parse import urlsplit
 
 from aiohttp import hdrs, web
 
-from leveret.core.auth.users import User, is_loopback
+from leveret.core.auth.identity import Identity
+from leveret.core.auth.users import is_loopback
 from leveret.core.base.text import to_text
-from leveret.core.node import Node
 from leveret.management.replies import Refusal, not_authorised
+from leveret.operations.host import Host
 
 SECURITY_HEADERS = {
     "Content-Security-Policy": (
@@ -24,7 +25,7 @@ def is_local(request: web.Request) -> bool:
     return is_loopback(request.remote or "0.0.0.0")
 
 
-def authenticate(request: web.Request, node: Node) -> User:
+async def authenticate(request: web.Request, host: Host) -> Identity:
     scheme, _, encoded = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
     if scheme.lower() != "basic":
         challenge = {hdrs.WWW_AUTHENTICATE: 'Basic realm="RabbitMQ Management"'}
@@ -33,10 +34,10 @@ def authenticate(request: web.Request, node: Node) -> User:
         name, _, password = to_text(base64.b64decode(encoded)).partition(":")
     except ValueError:
         name = password = ""
-    user = node.authenticate(name, password, loopback=True)
+    user = await host.logins.attempt(name, password, is_local=True, quietly=True)
     if user is None:
         raise Refusal(401, "not_authorized", "Not_Authorized")
-    if name in node.tuning.loopback_users and not is_local(request):
+    if name in host.node.tuning.loopback_users and not is_local(request):
         raise not_authorised("User can only log in via localhost")
     return user
 

@@ -63,7 +63,9 @@ async def scrape(host: Host, request: web.Request) -> web.Response:
     node, metrics = host.node, list(_identity(host.node, endpoint))
     if endpoint == "detailed":
         families, vhosts = request.query.getall("family", []), request.query.getall("vhost", [])
-        queues = [queue for queue in node.queues() if not vhosts or queue.vhost.name in vhosts]
+        queues = [
+            queue for queue in node.queues() if not vhosts or queue.context.vhost_name in vhosts
+        ]
         names = [name for name, (family, _) in QUEUE_GAUGES.items() if family in families]
         metrics += await _per_queue("detailed_queue", names, queues)
     else:
@@ -192,7 +194,7 @@ async def _per_queue(prefix: str, names: list[str], queues: list[Queue]) -> list
         GaugeMetricFamily, f"{prefix}_info", "vhost", "queue", "queue_type", "membership"
     )
     async for queue in sliced(queues):
-        labels = [_label(queue.vhost.name), _label(queue.name)]
+        labels = [_label(queue.context.vhost_name), _label(queue.name)]
         info.add_metric([*labels, f"rabbit_{queue.type}_queue", "leader"], 1)
         for name, family in families.items():
             family.add_metric(labels, QUEUE_GAUGES[name][1](queue))

@@ -13,6 +13,8 @@ from leveret.core.base.errors import (
     BrokerError,
     InternalError,
     NotFound,
+    NotStored,
+    PublishersBlocked,
     Unreachable,
 )
 from leveret.core.base.table import Table
@@ -43,6 +45,10 @@ def not_authorised(reason: str) -> Refusal:
 def refusal_for(error: BrokerError) -> Refusal:
     if isinstance(error, AccessRefused):
         return not_authorised(error.reply_text)
+    if isinstance(error, PublishersBlocked):
+        return Refusal(503, "blocked", f"publishers are blocked: {error}")
+    if isinstance(error, NotStored):
+        return Refusal(503, "timeout", str(error))
     if isinstance(error, Unreachable):
         return Refusal(503, "unavailable", str(error))
     if isinstance(error, InternalError):

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from typing import Protocol
 
 from leveret.core.base.errors import (
     BrokerError,
@@ -12,10 +13,11 @@ from leveret.core.base.errors import (
 )
 from leveret.core.base.message import Message
 from leveret.core.base.properties import MAX_TTL
+from leveret.core.log.ticket import Ticket
+from leveret.core.node import Node
 from leveret.core.queues.queue import Queue
-from leveret.core.vhost import Vhost
+from leveret.core.routing.observer import Observer
 from leveret.operations.explain import explain
-from leveret.operations.host import Host
 
 RECORD_COUNT = 10_000
 RECORD_BYTES = 64 * 1024 * 1024
@@ -23,6 +25,22 @@ MAX_WAIT_SECONDS = 3600
 REPORTED = 5
 REPORTED_LINES = 50
 ALARM = "test"
+
+
+class Stage(Protocol):
+    """What the controls need from a server."""
+
+    node: Node
+    watchers: list[Callable[[], None]]
+
+    def notify(self) -> None:
+        """Call the watchers."""
+
+    async def paged_in(self) -> None:
+        """Wait until no queue is waiting for the disk."""
+
+    async def catch_up(self) -> None:
+        """Handle what clients have already sent."""
 
 
 class Recording:
@@ -39,8 +57,8 @@ class Recording:
             self._weight -= self.items.popleft()[1].weight()
 
 
-class Controls:
-    def __init__(self, host: Host) -> None:
+class Controls(Observer):
+    def __init__(self, host: Stage) -> None:
         self._host = host
         self.all = Recording()
         self.unroutable = Recording()
@@ -48,10 +66,10 @@ class Controls:
 
     # The node tells these two of every publish.
 
-    def published(self, vhost: Vhost, message: Message, routed: bool) -> None:
-        self.all.add(vhost.name, message)
+    def published(self, vhost: str, message: Message, routed: bool) -> None:
+        self.all.add(vhost, message)
         if not routed:
-            self.unroutable.add(vhost.name, message)
+            self.unroutable.add(vhost, message)
 
     def refuses(self, message: Message) -> bool:
         refused, self._nacks = self._nacks > 0, max(0, self._nacks - 1)
@@ -132,11 +150,12 @@ class Controls:
         self._nacks = count
 
     def redeliver(self, vhost: str, name: str | None) -> int:
-        node = self._host.node
-        queue = None if name is None else node.vhosts[vhost].queue(name)
-        return sum(client.redeliver(queue) for client in list(node.clients))
+        vhosts = self._host.node.vhosts
+        queue = None if name is None else vhosts[vhost].queue(name)
+        holders = [holder for each in vhosts.values() for holder in each.holders]
+        return sum(holder.redeliver(queue) for holder in holders)
 
-    def reset(self) -> None:
+    def reset(self) -> list[Ticket]:
         """Connections, consumers and topology stay, for an application that sets them up once."""
         for vhost in self._host.node.vhosts.values():
             for queue in vhost.queues.values():
@@ -148,6 +167,9 @@ class Controls:
             vhost.router.unroutable.clear()
         self.all, self.unroutable, self._nacks = Recording(), Recording(), 0
         self.block(None)
+        return [
+            each for vhost in self._host.node.vhosts.values() for each in vhost.journal.pending()
+        ]
 
     # Telling.
 

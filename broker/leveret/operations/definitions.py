@@ -8,7 +8,9 @@ from pathlib import Path
 
 from leveret.core.base.clock import Clock
 from leveret.core.base.errors import BrokerError, NotFound, PreconditionFailed, StartupError
+from leveret.core.log.batch import Chunk
 from leveret.core.log.journal import Journal
+from leveret.core.log.ticket import Ticket
 from leveret.core.node import Node
 from leveret.core.routing.exchange import BUILT_IN, Exchange
 from leveret.core.session import Session
@@ -103,25 +105,37 @@ def read_files(path: Path) -> list[tuple[str, Json]]:
 
 def import_definitions(
     node: Node, definitions: Json, into: str | None = None, default_vhost: str = "/"
-) -> None:
+) -> list[Ticket | None]:
     """All or nothing: a rehearsal on a copy raises any error before the real node changes.
 
     With `into`, everything goes into that vhost, and users and permissions are not read.
     """
     rehearse_import(node, definitions, into, default_vhost)
-    for warning in _Import(node, into, default_vhost).run(definitions):
+    importing = _Import(node, into, default_vhost)
+    for warning in importing.run(definitions):
         log.warning("definitions: %s", warning)
     node.enforce_access()
+    return [journal.topology.latest() for journal in (node.journal, *importing.journals)]
 
 
 def rehearse_import(node: Node, definitions: Json, into: str | None, default_vhost: str) -> None:
     _Import(_stand_in(node), into, default_vhost).run(definitions)
 
 
+class _Nowhere:
+    """Carries a rehearsal's changes."""
+
+    def wake(self) -> None:
+        pass
+
+    def read_now(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
+        return []
+
+
 def _stand_in(node: Node) -> Node:
     """The same names, with no messages, bindings or store."""
-    copy = Node(Clock(lambda: 0.0, 0), node.tuning, lambda _: Journal())
-    copy.users = dict(node.users)
+    copy = Node(Clock(lambda: 0.0, 0), node.tuning, lambda _: Journal(_Nowhere()))
+    copy.users, copy.notices = dict(node.users), node.notices
     for name, vhost in node.vhosts.items():
         twin = copy.ensure_vhost(name)
         twin.limits, twin.default_queue_type = dict(vhost.limits), vhost.default_queue_type
@@ -140,6 +154,7 @@ class _Import:
         self._into = into
         self._default_vhost = default_vhost
         self._warnings: list[str] = []
+        self.journals: set[Journal] = set()
 
     def run(self, definitions: Json) -> list[str]:
         """Returns warnings."""
@@ -164,6 +179,7 @@ class _Import:
         name = self._into or row.name("vhost", self._default_vhost)
         if name not in self._node.vhosts:
             raise NotFound(f"vhost '{name}' does not exist")
+        self.journals.add(self._node.vhosts[name].journal)
         return self._node.vhosts[name]
 
     def _user(self, row: Fields) -> str:
@@ -175,7 +191,9 @@ class _Import:
         entities.put_user(self._node, row.name("name"), row)
 
     def vhosts(self, row: Fields) -> None:
-        vhost = entities.put_vhost(self._node, row.name("name"), row)
+        entities.put_vhost(self._node, row.name("name"), row)
+        vhost = self._node.vhosts[row.name("name")]
+        self.journals.add(vhost.journal)
         entities.set_vhost_limits(vhost, row.mapping("limits"))
 
     def permissions(self, row: Fields) -> None:
@@ -190,14 +208,12 @@ class _Import:
 
     def parameters(self, row: Fields) -> None:
         vhost, component = self._vhost(row), row.text("component")
-        self._warnings += entities.put_parameter(
-            vhost, component, row.name("name"), row.get("value")
-        )
+        _, warnings = entities.put_parameter(vhost, component, row.name("name"), row.get("value"))
+        self._warnings += warnings
 
     def policies(self, row: Fields) -> None:
-        self._warnings += entities.put_policy(
-            self._vhost(row), row.name("name"), row, operator=False
-        )
+        _, warnings = entities.put_policy(self._vhost(row), row.name("name"), row, operator=False)
+        self._warnings += warnings
 
     def exchanges(self, row: Fields) -> None:
         vhost, name = self._vhost(row), row.name("name")

@@ -14,6 +14,7 @@ from leveret.core.auth.users import (
 )
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.patterns import checked_pattern
+from leveret.core.log.ticket import Ticket
 from leveret.core.node import Node
 from leveret.core.queues.arguments import QUEUE_TYPES
 from leveret.core.queues.policies import Policy
@@ -30,7 +31,7 @@ USER_LIMITS = ("max-connections", "max-channels")
 VHOST_LIMITS = ("max-connections", "max-queues")
 
 
-def put_user(node: Node, name: str, fields: Fields) -> None:
+def put_user(node: Node, name: str, fields: Fields) -> Ticket:
     """What `fields` leaves out stays as it was."""
     user = node.users.get(name) or User(_nonempty(name, "a user's name"), "")
     algorithm = fields.text("hashing_algorithm", node.tuning.password_algorithm)
@@ -48,7 +49,7 @@ def put_user(node: Node, name: str, fields: Fields) -> None:
             user, password_hash=_base64(fields.text("password_hash")), algorithm=algorithm
         )
     limits = with_limits(user.limits, fields.mapping("limits"), USER_LIMITS)
-    node.put_user(replace(user, tags=fields.words("tags", user.tags), limits=limits))
+    return node.put_user(replace(user, tags=fields.words("tags", user.tags), limits=limits))
 
 
 def _base64(text: str) -> str:
@@ -71,7 +72,7 @@ def with_limits(limits: dict[str, int], changes: Json, known: tuple[str, ...]) -
     return limits | {name: Fields(changes).integer(name) for name in changes}
 
 
-def put_vhost(node: Node, name: str, fields: Fields) -> Vhost:
+def put_vhost(node: Node, name: str, fields: Fields) -> Ticket:
     fields = Fields(fields.mapping("metadata") | fields.values)
     old = node.vhosts.get(name)
     queue_type = old.default_queue_type if old else node.tuning.default_queue_type
@@ -83,31 +84,32 @@ def put_vhost(node: Node, name: str, fields: Fields) -> Vhost:
         raise PreconditionFailed("Leveret has no firehose tracing")
     vhost = node.ensure_vhost(_nonempty(name, "a vhost's name"))
     vhost.description, vhost.tags, vhost.default_queue_type = description, tags, queue_type
-    vhost.save()
-    return vhost
+    return vhost.save()
 
 
-def set_vhost_limits(vhost: Vhost, changes: Json) -> None:
+def set_vhost_limits(vhost: Vhost, changes: Json) -> Ticket:
     vhost.limits = with_limits(vhost.limits, changes, VHOST_LIMITS)
-    vhost.save()
+    return vhost.save()
 
 
 def _pattern(fields: Fields, key: str) -> str:
     return checked_pattern(fields.text(key))
 
 
-def grant(vhost: Vhost, user: str, fields: Fields) -> None:
+def grant(vhost: Vhost, user: str, fields: Fields) -> Ticket:
     patterns = [_pattern(fields, key) for key in ("configure", "write", "read")]
-    vhost.access.grant(Permission(user, *patterns))
+    return vhost.access.grant(Permission(user, *patterns))
 
 
-def grant_topic(vhost: Vhost, user: str, fields: Fields) -> None:
+def grant_topic(vhost: Vhost, user: str, fields: Fields) -> Ticket:
     patterns = [_pattern(fields, key) for key in ("write", "read")]
-    vhost.access.grant_topic(TopicPermission(user, fields.name("exchange"), *patterns))
+    return vhost.access.grant_topic(TopicPermission(user, fields.name("exchange"), *patterns))
 
 
-def put_policy(vhost: Vhost, name: str, fields: Fields, *, operator: bool) -> list[str]:
-    """Returns warnings. The caller then calls `vhost.apply_policies`."""
+def put_policy(
+    vhost: Vhost, name: str, fields: Fields, *, operator: bool
+) -> tuple[Ticket, list[str]]:
+    """Also returns warnings. The caller then calls `vhost.apply_policies`."""
     policy = Policy(
         _nonempty(name, "a policy's name"),
         fields.text("pattern"),
@@ -117,23 +119,20 @@ def put_policy(vhost: Vhost, name: str, fields: Fields, *, operator: bool) -> li
         operator,
     )
     policy.check()
-    vhost.policies.put(policy)
-    return [
-        f"policy {name!r}: ignoring {key!r}, which means nothing on one node"
-        for key in policy.ignored_keys()
-    ]
+    return vhost.policies.put(policy), policy.warnings()
 
 
-def put_parameter(vhost: Vhost, component: str, name: str, value: object) -> list[str]:
-    """Returns warnings."""
+def put_parameter(
+    vhost: Vhost, component: str, name: str, value: object
+) -> tuple[Ticket, list[str]]:
+    """Also returns warnings."""
     if component in ("operator_policy", "policy"):
         return put_policy(vhost, name, Fields(value), operator=component == "operator_policy")
     if component != "vhost-limits":
         raise PreconditionFailed(
             f"parameter '{name}' is for the component '{component}', which Leveret does not have"
         )
-    set_vhost_limits(vhost, Fields(value).values)
-    return []
+    return set_vhost_limits(vhost, Fields(value).values), []
 
 
 def show_user(user: User) -> Json:
@@ -204,7 +203,7 @@ def show_global_parameters(node: Node) -> list[Json]:
 def show_queue(queue: Queue) -> Json:
     return {
         "name": queue.name,
-        "vhost": queue.vhost.name,
+        "vhost": queue.context.vhost_name,
         "durable": queue.durable,
         "auto_delete": queue.auto_delete,
         "arguments": queue.arguments.to_dict(),

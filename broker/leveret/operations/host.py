@@ -1,14 +1,11 @@
 """What operations and the management API need from the server that runs them."""
 
 import socket
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Protocol
 
 from leveret.config.model import Config
-from leveret.core.node import Node
-
-if TYPE_CHECKING:
-    from leveret.operations.controls import Controls
+from leveret.login.logins import Logins
+from leveret.operations.controls import Controls, Stage
 
 
 class Gauges(Protocol):
@@ -21,40 +18,14 @@ class Gauges(Protocol):
     def check(self) -> None: ...
 
 
-class Cluster(Protocol):
-    """Nodes go by ids. Whatever waits for one may raise Unreachable."""
-
-    def others(self) -> list[str]: ...
-    def vhosts(self) -> list[str]: ...
-    async def locate(self, vhost: str, *, take: bool = True) -> str | None: ...
-    async def look_again(self) -> None: ...
-    async def ask(self, node_id: str, kind: str, note: dict[str, Any]) -> dict[str, Any]: ...
-    async def announce(self) -> None: ...
-    async def stop(self) -> None: ...
-
-
-class Host(Protocol):
+class Host(Stage, Protocol):
     config: Config
-    node: Node
-    controls: "Controls | None"
-    cluster: Cluster | None
+    logins: Logins
+    controls: Controls | None
     sockets: dict[str, list[socket.socket]]
-    watchers: list[Callable[[], None]]
     started_at: float
 
     @property
     def resources(self) -> Gauges: ...
-
-    def notify(self) -> None:
-        """Call the watchers."""
-
-    async def stored(self) -> None:
-        """Wait until every change so far is on disk."""
-
-    async def paged_in(self) -> None:
-        """Wait until no queue is waiting for the disk."""
-
-    async def catch_up(self) -> None:
-        """Handle what clients have already sent."""
 
     async def restart(self) -> None: ...

@@ -2,21 +2,27 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.message import Entry, Message, build_address
 from leveret.core.base.properties import build_properties
-from leveret.core.node import Node
-from leveret.core.queues.classic import ClassicQueue
+from leveret.core.log.ticket import Ticket
+from leveret.core.publisher import Publisher
+from leveret.core.queues.deadletter import revived
 from leveret.core.queues.queue import Queue
-from leveret.core.review import review
+from leveret.core.queues.unacked import ACK, Delivery
 from leveret.core.session import Session
+from leveret.operations.peek import MAX_BYTES
+from leveret.operations.waiting import paged_in, stored
 
 SLICE = 200
 # Messages that cannot be moved are held in memory until the end, so a move stops at this many.
 MAX_SKIPPED = 10_000
 
+T = TypeVar("T")
 Target = Callable[[Message], tuple[Queue, Message] | None]
 
 
@@ -33,40 +39,39 @@ def compose(exchange: str, key: str, body: bytes, properties: Mapping[str, objec
         raise PreconditionFailed(str(error)) from None
 
 
-def publish(node: Node, session: Session, message: Message) -> bool:
-    """Returns whether it was routed."""
-    vhost, limit = session.vhost, node.tuning.max_message_size
-    if len(message.body) > limit:
-        raise PreconditionFailed(
-            f"message size {len(message.body)} is larger than configured max size {limit}"
-        )
-    exchange = session.exchange_for_publish(message.address.exchange)
-    if message.properties.needs_review:
-        message = review(message, node.users.get(session.user or ""), None)
-    session.require_topics(exchange, message.address)
-    destinations = vhost.router.route(exchange, message)
-    counters = node.past_traffic[vhost.name]
-    counters.publish += 1
-    node.message_sizes.add(len(message.body))
-    exchange.publish_in += 1
-    exchange.publish_out += len(destinations)
-    if node.observer:
-        node.observer.published(vhost, message, bool(destinations))
-    if not destinations:
-        counters.drop_unroutable += 1
-        vhost.note_unroutable(message)
-    if refused := [each.label for each in destinations if not each.put(message)]:
-        raise PreconditionFailed(f"the message was refused by {refused[0]}, which is full")
-    return bool(destinations)
+def publish(
+    session: Session, message: Message, *, despite_alarms: bool = False
+) -> tuple[bool, Ticket | None]:
+    """Also returns whether it was routed."""
+    unroutable: list[Message] = []
+    publisher = Publisher(
+        session.traffic(), lambda each, _: unroutable.append(each), despite_alarms
+    )
+    ticket = session.publish(message, publisher, False)
+    return not unroutable, ticket
 
 
-async def take(queue: Queue, get: Callable[[bool], Entry | None]) -> Entry | None:
-    """The next message, unacked, waiting for the disk if need be."""
-    while (entry := get(False)) is None and queue.ready:
-        available = asyncio.Event()
-        queue.when_available(available.set)
-        await available.wait()
-    return entry
+async def get(
+    session: Session, name: str, count: int, outcome: int, show: Callable[[Entry, Queue], T]
+) -> list[T]:
+    """Takes messages as a client would, and settles them only once all can be shown."""
+    queue, holder = session.readable_queue(name), session.hold(session.traffic())
+    shown: list[T] = []
+    size = 0
+    try:
+        while len(shown) < count and size < MAX_BYTES:
+            delivery = await _take(queue, lambda: holder.get(queue, outcome == ACK, keep=True))
+            if delivery is None:
+                break
+            size += delivery.entry.message.weight()
+            shown.append(show(delivery.entry, queue))
+            if len(shown) % SLICE == 0:
+                await asyncio.sleep(0)
+        ticket = holder.let_go() if outcome == ACK else holder.settle_all(outcome)
+    finally:
+        session.release([holder])
+    await stored([ticket, queue.delivery_ticket()])
+    return shown
 
 
 async def move(session: Session, source: str, destination: str, limit: int | None) -> Moved:
@@ -85,40 +90,48 @@ async def replay(session: Session, source: str, limit: int | None) -> Moved:
                 {"queue": str(name), "exchange": str(exchange), "routing-keys": [str(key), *_]},
                 *_,
             ] if name != source and name in session.vhost.queues:
-                revived = compose(exchange, key, message.body, message.properties.to_dict())
-                revived.dead_lettered = message.dead_lettered
-                return session.vhost.queues[name], revived
+                with suppress(ValueError):  # A publisher's own header may hold any text.
+                    address = build_address(exchange, key)
+                    return session.vhost.queues[name], message.changed(address, message.properties)
         return None
 
     return await _transfer(session, source, limit, last_home)
 
 
 async def _transfer(session: Session, name: str, limit: int | None, target_of: Target) -> Moved:
-    """Each message leaves one queue and joins the other in the same batch."""
+    """Each message joins one queue and then leaves the other, in the same commit."""
     source = session.readable_queue(name)
     session.require("write", "exchange", "")
-    if not isinstance(source, ClassicQueue):
+    if source.timeline() is not None:
         raise PreconditionFailed(f"messages cannot be taken out of the stream {source.label}")
     outcome, journal = Moved(), session.vhost.journal
-    skipped: list[Entry] = []
+    holder, ticket = session.hold(session.traffic()), None
     try:
         for turn in range(1, source.ready + 1):
-            if outcome.moved == limit or len(skipped) == MAX_SKIPPED:
+            if outcome.moved == limit or outcome.skipped == MAX_SKIPPED or session.vhost.closing:
                 break
-            if (entry := await take(source, source.check_out_next)) is None:
+            if (delivery := await _take(source, lambda: holder.borrow(source))) is None:
                 break
-            skipped.append(entry)
-            target = target_of(entry.message)
-            if target and target[0].has_room_for(target[1]):
-                source.ack(skipped.pop())
-                target[0].put(target[1])
+            target = target_of(delivery.entry.message)
+            if target and target[0].has_room_for(len(target[1].body)):
+                ticket = target[0].put(revived(target[1])) or ticket
+                ticket = holder.hand_on(delivery) or ticket
                 outcome.moved += 1
-            if turn % SLICE == 0 or journal.is_behind():
-                stored = asyncio.Event()
-                journal.after_commit(stored.set)
+            else:
+                outcome.skipped += 1
+            if journal.is_behind():
+                await stored([journal.messages.ticket()])
+            elif turn % SLICE == 0:
                 await asyncio.sleep(0)
-                await stored.wait()
     finally:
-        source.give_back(skipped)
-    outcome.skipped = len(skipped)
+        holder.give_back()
+        session.release([holder])
+    await stored([ticket])
     return outcome
+
+
+async def _take(queue: Queue, attempt: Callable[[], Delivery | None]) -> Delivery | None:
+    """The next message, waiting for the disk if need be."""
+    while (delivery := attempt()) is None and queue.ready:
+        await paged_in(queue.when_available)
+    return delivery

@@ -39,7 +39,7 @@ def populate(node: Node, config: Config, definitions: list[tuple[str, Json]]) ->
     if (
         "resp" in config.listeners
         and not config.embedded
-        and (redis_vhost := node.vhosts.get(config.redis_vhost or config.default_vhost))
+        and (redis_vhost := node.vhosts.get(config.vhost_for_redis()))
     ):
         redis_vhost.serves_redis = True
     if config.cluster_name:

@@ -23,7 +23,8 @@ log = logging.getLogger("leveret")
 _LEVELS = {"notice": "info", "none": "critical"}
 
 
-def run(config: Config) -> None:
+def run(config: Config) -> bool:
+    """Returns whether everything was stored by the end."""
     logging.basicConfig(stream=sys.stdout, format="%(asctime)s [%(levelname)s] %(message)s")
     log.setLevel(logging.INFO)
     for warning in config.warnings:
@@ -34,10 +35,10 @@ def run(config: Config) -> None:
     gc.set_threshold(100_000, 20, 100)
     reuse_large_blocks()
     with asyncio.Runner(loop_factory=new_loop) as runner:
-        runner.run(_serve(config))
+        return runner.run(_serve(config))
 
 
-async def _serve(config: Config) -> None:
+async def _serve(config: Config) -> bool:
     stopping, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
@@ -47,7 +48,7 @@ async def _serve(config: Config) -> None:
     server = Server(config)
     await server.start()
     if _usable_cores() > 1:  # With one, polling would only keep the client from running.
-        server.watchers.append(Poller(server.storage.is_busy).note_activity)
+        server.watchers.append(Poller(lambda: server.storage.is_busy()).note_activity)
     build = "compiled" if IS_COMPILED else "plain Python"
     log.info("Leveret %s (%s) on Python %s", VERSION, build, sys.version.split()[0])
     if config.data_dir:
@@ -65,8 +66,9 @@ async def _serve(config: Config) -> None:
     await server.web.load()
     gc.freeze()
     await stopping.wait()
-    await server.stop()
+    is_whole = await server.stop()
     log.info("stopped")
+    return is_whole
 
 
 def _usable_cores() -> int:

@@ -2,33 +2,34 @@
 
 import asyncio
 import logging
-import selectors
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from leveret.config.model import Config
-from leveret.core.clients import Client
 from leveret.core.node import Node
+from leveret.login.logins import Logins
+from leveret.net import sockets
+from leveret.net.connection import Connection
 from leveret.net.outbox import Flusher
 from leveret.net.tls import build_context
 from leveret.operations.controls import Controls
-from leveret.operations.entities import Json
-from leveret.operations.host import Cluster
-from leveret.protocols.amqp.connection import Connection
-from leveret.protocols.amqp.methods import HANDLERS
-from leveret.protocols.resp.commands import COMMANDS
-from leveret.protocols.resp.connection import RespConnection
-from leveret.server import boot, sockets
+from leveret.protocols.site import Site
+from leveret.protocols.table import BY_LISTENER
+from leveret.server import boot
 from leveret.server.loop import ClockDriver
 from leveret.server.resources import Resources
 from leveret.server.web import Web
+from leveret.store.backend import Backend
+from leveret.store.memory import MemoryBackend
 from leveret.store.sqlite import SqliteTables
 from leveret.store.storage import Storage
+from leveret.store.store import Store
 
 if TYPE_CHECKING:
-    from leveret.server.joining import Joining
+    from leveret.cluster.joining import Joining
+    from leveret.management.app import Management
 
 CATCH_UP_TURNS = 200
 SHUTDOWN = "broker forced connection closure with reason 'shutdown'"
@@ -38,6 +39,8 @@ log = logging.getLogger("leveret")
 
 class Server:
     node: Node
+    logins: Logins
+    _site: Site
 
     def __init__(self, config: Config, *, observed: bool = False) -> None:
         """An observed broker has test controls, even if the API does not offer them."""
@@ -51,9 +54,14 @@ class Server:
         self.started_at = self._loop.time()
         self._flusher = Flusher(self._loop, self.watchers)
         self._listeners: list[asyncio.AbstractServer] = []
-        self.storage = Storage(self.notify)
-        self.cluster: Cluster | None = None
         self._joining: Joining | None = None
+        self._backend = self._choose_backend()
+        self.storage = Storage(Store(self._backend), self.notify)
+        self._acceptors = {
+            name: each.load()
+            for name, each in BY_LISTENER.items()
+            if name in config.listeners or self._joining  # Another node may relay any of them.
+        }
         self._driver = ClockDriver(self.notify)
         self._serving = False
 
@@ -68,34 +76,29 @@ class Server:
             await self.stop(keep_changes=False)
             raise
 
-    async def stop(self, *, keep_changes: bool = True) -> None:
+    async def stop(self, *, keep_changes: bool = True) -> bool:
+        """Returns whether every change was stored."""
         for listener in self._listeners:
             listener.close()
         for listening in (each for group in self.sockets.values() for each in group):
             listening.close()
-        if not keep_changes:
-            self.storage.abandon_all()
+        for scope in () if keep_changes else self.storage.scopes():
+            self.storage.abandon(scope)
         await self.web.stop()
         await self._see_clients_off()
-        if self.cluster:
-            await self.cluster.stop()
-            self.storage.abandon_all()
+        if self._joining:
+            await self._joining.leave()
         self._driver.stop()
-        await self.storage.close()
+        return await self.storage.close()
 
     async def restart(self) -> None:
-        """Keep the ports, and what a broker with a store would keep."""
+        """Keep the ports, and recover from the store."""
         await self.catch_up()
         await self._see_clients_off()
-        if self.config.data_dir:
-            await self.storage.close()
-            self._driver.clock.cancel_all()
-            await self._boot()
-        else:
-            for vhost in self.node.vhosts.values():
-                vhost.forget_transient()
-            self.node.alarms.clear()
-            self._populate(self._definitions)
+        await self.storage.close()
+        self._driver.clock.cancel_all()
+        self.storage = Storage(Store(self._backend), self.notify)
+        await self._boot()
 
     def port(self, protocol: str) -> int:
         return int(self.sockets[protocol][0].getsockname()[1])
@@ -103,8 +106,8 @@ class Server:
     def notify(self) -> None:
         self._flusher.notify()
 
-    async def stored(self) -> None:
-        await self.storage.stored()
+    def management(self) -> "Awaitable[Management]":
+        return self.web.load()
 
     async def paged_in(self) -> None:
         await self.storage.paged_in()
@@ -113,7 +116,7 @@ class Server:
         """What has left a client is then in its queue. A busy client cannot stall this."""
         for _ in range(CATCH_UP_TURNS):
             await asyncio.sleep(0)
-            if not any(_has_input(client) for client in self.node.clients):
+            if not any(client.has_input() for client in self.node.clients):
                 return
 
     def _bind(self) -> None:
@@ -123,31 +126,35 @@ class Server:
                 bound = sockets.bind(host or config.host, port, config.backlog)
                 self.sockets.setdefault(protocol, []).extend(bound)
 
-    async def _boot(self) -> None:
-        config, snapshots = self.config, {}
-        if config.store_url:
-            from leveret.server.joining import Joining
+    def _choose_backend(self) -> Backend:
+        if self.config.store_url:
+            from leveret.cluster.joining import Joining
 
-            self._joining = Joining(self, config.store_url)
-            snapshots = await self.storage.open(self._joining.tables)
-        elif config.data_dir:
-            snapshots = await self.storage.open(SqliteTables(config.data_dir))
-        self.node = node = Node(self._driver.clock, self.config.tuning, self.storage.journal)
-        node.observer = self.controls
+            self._joining = Joining(self, self.config.store_url)
+            self.web.dispatch = self._joining.dispatch
+            return self._joining.tables
+        return SqliteTables(self.config.data_dir) if self.config.data_dir else MemoryBackend()
+
+    async def _boot(self) -> None:
+        config, snapshots = self.config, await self.storage.store.open()
+        self.node = node = Node(
+            self._driver.clock, config.tuning, self.storage.journal, self.controls
+        )
+        node.is_persistent = bool(config.store_url or config.data_dir)
+        self.logins = Logins(node)
+        self._site = Site(config, node, self._flusher, self.logins)
         self.storage.on_health = lambda failing: node.set_alarm(
             "store", "cannot write to disk" if failing else None
         )
+        self.storage.store.is_short_of_space = lambda: bool(node.alarms.keys() & {"disk", "store"})
         node.recover(snapshots)
         # Once a cluster exists, its vhosts may be anywhere, so definitions wait for the joining.
         postponed = self._joining is not None and node.seeded
-        self._populate([] if postponed else self._definitions)
-        if self._joining:
-            await self._joining.join(self._definitions if postponed else [])
-
-    def _populate(self, definitions: list[tuple[str, Json]]) -> None:
-        boot.populate(self.node, self.config, definitions)
+        boot.populate(node, config, [] if postponed else self._definitions)
         self.resources.check()
         self._serving = True
+        if self._joining:
+            await self._joining.join(self._definitions if postponed else [])
 
     async def _listen(self) -> None:
         config = self.config
@@ -177,16 +184,12 @@ class Server:
             return self.web.accept(protocol)
         if not self._serving:
             return _Refusal()
-        return self._joining.accept(protocol) if self._joining else self.new_connection(protocol)
+        if self._joining:
+            return self._joining.accept(protocol)
+        return cast("asyncio.Protocol", self.new_connection(protocol))
 
-    def new_connection(self, protocol: str) -> asyncio.Protocol:
-        connection: object
-        if protocol == "resp":
-            vhost = self.config.redis_vhost or self.config.default_vhost
-            connection = RespConnection(self.node, self._loop, self._flusher, COMMANDS, vhost)
-        else:
-            connection = Connection(self.node, self._loop, self._flusher, HANDLERS)
-        return cast("asyncio.Protocol", connection)
+    def new_connection(self, listener: str) -> Connection:
+        return self._acceptors[listener](self._site)
 
     async def _see_clients_off(self) -> None:
         self.resources.stop()
@@ -207,11 +210,3 @@ class Server:
 class _Refusal(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         transport.close()
-
-
-def _has_input(client: Client) -> bool:
-    if not client.is_reading():
-        return client.yielded
-    with selectors.DefaultSelector() as selector:
-        selector.register(client.transport.get_extra_info("socket").fileno(), selectors.EVENT_READ)
-        return bool(selector.select(0))

@@ -3,17 +3,18 @@ of the broker takes to start."""
 
 import asyncio
 import importlib
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from leveret.operations.host import Host
 
 if TYPE_CHECKING:
-    from leveret.management.app import Management
+    from leveret.management.app import Dispatch, Management
 
 
 class Web:
     def __init__(self, host: Host) -> None:
         self._host = host
+        self.dispatch: Dispatch | None = None
         self._loading: asyncio.Task[Management] | None = None
 
     def load(self) -> "asyncio.Task[Management]":
@@ -23,16 +24,13 @@ class Web:
 
     async def _load(self) -> "Management":
         module = await asyncio.to_thread(importlib.import_module, "leveret.management.app")
-        management: Management = module.Management(self._host)
+        management: Management = module.Management(self._host, self.dispatch)
         await management.start()
         return management
 
     def accept(self, protocol: str) -> asyncio.BaseProtocol:
         loading = self.load()
         return loading.result().accept(protocol) if loading.done() else _Waiting(self, protocol)
-
-    async def answer_peer(self, note: dict[str, Any]) -> dict[str, Any]:
-        return await (await self.load()).answer_peer(note)
 
     async def stop(self) -> None:
         if self._loading:

@@ -4,11 +4,12 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from leveret.core.base.errors import InternalError
 from leveret.core.log.batch import Batch, Chunk
-from leveret.core.log.journal import Journal, PageRequest
-from leveret.store.errors import Damaged, Fenced, Unavailable
+from leveret.core.log.journal import Commit, Journal, PageRequest
+from leveret.store.errors import Damaged, Fenced, Full, Unavailable
 from leveret.store.store import Store
 
 RETRY_SECONDS = 0.5
@@ -18,6 +19,10 @@ GATHER_SECONDS = 0.001
 _REAL_TIME = (time.perf_counter,)  # A test that freezes time does not look inside a tuple.
 
 log = logging.getLogger("leveret")
+
+
+class GivenUp(Exception):
+    """Nothing more can be stored."""
 
 
 class Committer:
@@ -36,7 +41,7 @@ class Committer:
         self._on_fenced = on_fenced
         self._work = asyncio.Event()
         self._stopping = False
-        self._in_flight: list[Chunk] = []
+        self._retry: asyncio.TimerHandle | None = None
         self.busy = False
         self.journal = Journal(self)
         self._task = asyncio.create_task(self._commit_forever())
@@ -46,53 +51,72 @@ class Committer:
         self._work.set()
 
     def read_now(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
-        for chunk in self._in_flight:
-            if chunk.log == log and chunk.start <= start < chunk.end:
-                return [chunk]
         try:
             return self._store.read_now(log, start, max_bytes)
         except (Unavailable, Damaged) as error:
             raise InternalError(f"cannot read from the store: {error}") from None
 
-    def is_reading(self) -> bool:
-        return self.journal.pages_awaited > 0
-
-    async def stop(self) -> None:
-        """Store what is left, if the store will take it."""
+    async def stop(self) -> bool:
+        """Store what is left. Returns whether the store took it."""
         self._stopping = True
         self._work.set()
         await asyncio.wait([self._task])
+        return not self.journal.pending()
 
     def abandon(self) -> None:
-        """Whoever waits for a commit is never told that it happened."""
         self._task.cancel()
+        if self._retry:
+            self._retry.cancel()
+        self.journal.abandon()
 
     async def _commit_forever(self) -> None:
         """Confirm only what is stored. Arrivals during one commit share the next."""
         journal, crowded = self.journal, False
-        while journal.has_work or not self._stopping:
-            await self._work.wait()
-            self._work.clear()
-            self.busy = True
-            if crowded:
-                await self._gather()
-            batch, waiters = journal.seal()
-            requests, self._in_flight = journal.take_page_requests(), batch.chunks
-            if not await self._commit(batch, requests):
+        with suppress(GivenUp):
+            while not self._stopping:
+                await self._work.wait()
+                self._work.clear()
+                self.busy = True
+                if crowded:
+                    await self._gather()
+                crowded = self._store.backend.blocks and self._waiting() >= CROWD
+                requests = journal.take_page_requests()
+                await self._round(requests)
+                await self._serve(requests)
+                self.busy = False
+                self._on_activity()
+            await self._finish()
+
+    async def _round(self, requests: list[PageRequest]) -> None:
+        """While the store is full, all changes are tried twice a second, and ways out at once."""
+        if self._retry is None:
+            if await self._commit(self.journal.seal(), requests):
+                self._set_failing(False)
                 return
-            self._in_flight.clear()
-            journal.mark_committed()
-            crowded = len(waiters) >= CROWD
-            for waiter in waiters:
-                _call(waiter)
-            await self._serve(requests)
-            self.busy = False
-            self._on_activity()
+            self._retry = asyncio.get_running_loop().call_later(RETRY_SECONDS, self._try_again)
+        for commit in self.journal.ways_out():
+            await self._commit(commit, requests)
+
+    def _try_again(self) -> None:
+        self._retry = None
+        self._work.set()
+
+    async def _finish(self) -> None:
+        while self.journal.pending() and await self._commit(self.journal.seal(), []):
+            pass
+        if self.journal.pending():
+            for commit in self.journal.ways_out():
+                await self._commit(commit, [])
+            await self._store.tidy(idle=True)  # What those freed may make room for the rest.
+            await self._commit(self.journal.seal(), [])
 
     def _report_crash(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled() and task.exception():
             log.critical("nothing more can be stored or confirmed", exc_info=task.exception())
             self._set_failing(True)
+
+    def _waiting(self) -> int:
+        return sum(ticket.waiting() for ticket in self.journal.pending())
 
     async def _gather(self) -> None:
         """Those whom the last commit answered are about to write again: let them share this one."""
@@ -100,29 +124,43 @@ class Committer:
         started = last_arrival = now()
         while now() < min(last_arrival + QUIET_SECONDS, started + GATHER_SECONDS):
             await asyncio.sleep(0)
-            if waiting != (waiting := self.journal.waiting()):
+            if waiting != (waiting := self._waiting()):
                 last_arrival = now()
 
-    async def _commit(self, batch: Batch, requests: list[PageRequest]) -> bool:
-        """Try until it is stored. Meanwhile publishers are blocked, and consumers are served."""
-        while not batch.is_empty():
+    async def _commit(self, commit: Commit, requests: list[PageRequest]) -> bool:
+        """Returns False if the store has no room for it."""
+        for batch in commit.batches:
+            # An empty one finds out whether a store that was full has its reserve back.
+            is_needed = self.journal.failing or not batch.is_empty()
+            if is_needed and not await self._store_batch(batch, requests):
+                commit.refused()
+                return False
+        commit.stored()
+        return True
+
+    async def _store_batch(self, batch: Batch, requests: list[PageRequest]) -> bool:
+        """One that may or may not have been stored is tried again, unchanged, until it is."""
+        is_in_doubt = False
+        while True:
             try:
                 await self._store.commit(self._scope, batch)
-                break
+                return True
             except Fenced:
                 self._on_fenced(self._scope)
-                return False
+                raise GivenUp from None
             except (Unavailable, Damaged) as error:
-                if not self.journal.failing or self._stopping:
+                if not self.journal.failing:
                     log.error("cannot write to the store, so nothing more is confirmed: %s", error)
-                if self._stopping:
-                    return False
                 self._set_failing(True)
+                if isinstance(error, Full) and not is_in_doubt:
+                    return False
+            if self._stopping:
+                raise GivenUp
+            is_in_doubt = True
             await asyncio.sleep(RETRY_SECONDS)
             await self._serve(requests + self.journal.take_page_requests())
             requests.clear()
-        self._set_failing(False)
-        return True
+            self._on_activity()
 
     def _set_failing(self, failing: bool) -> None:
         if self.journal.failing != failing:

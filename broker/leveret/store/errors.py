@@ -11,3 +11,7 @@ class Damaged(Exception):
 
 class Fenced(Exception):
     """Another node may own this vhost now. Nothing was stored."""
+
+
+class Full(Unavailable):
+    """The store has no room for this batch, and has certainly not taken it."""

@@ -10,7 +10,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from leveret.core.base.errors import StartupError
-from leveret.store.errors import Unavailable
+from leveret.store.errors import Full, Unavailable
 
 SCHEMA = "leveret"
 # The URL may override these.
@@ -66,6 +66,8 @@ class Link:
     def translate(self, error: Exception) -> Exception:
         if not isinstance(error, psycopg.Error):
             return error
+        if isinstance(error, psycopg.errors.DiskFull):
+            return Full(" ".join(str(error).split()))
         self.close()  # The server may have become a standby.
         return Unavailable(" ".join(str(error).split()))
 

@@ -1,21 +1,16 @@
-"""The store in PostgreSQL, which several nodes share. Every commit checks its vhost's lease."""
+"""The store in PostgreSQL, which several nodes share."""
 
-import json
 import secrets
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from hashlib import sha256
 from typing import Any
 
-from leveret.core.log.batch import Batch, Snapshot
+from leveret.core.log.batch import Snapshot
 from leveret.core.node import NODE_SCOPE
-from leveret.core.vhost import VHOST_KEY
-from leveret.store.errors import Fenced
 from leveret.store.link import SCHEMA, Link
 from leveret.store.tables import FORMAT_VERSION, Row, Tables, check_version
 
-LEASE_SECONDS = 5
-RENEWED = f"clock_timestamp() + interval '{LEASE_SECONDS} seconds'"
 CHUNKS_PER_READ = 512
 _SETUP_LOCK = int.from_bytes(b"LVRT", "big")
 
@@ -50,13 +45,10 @@ UPSERTS = {
 
 
 class PostgresTables(Tables):
-    def __init__(self, url: str) -> None:
+    def __init__(self, link: Link) -> None:
         super().__init__()
-        # New at each start, so that a node never mistakes its past leases for its own.
-        self.node_id = f"leveret-{secrets.token_hex(8)}"
-        self.link = Link(url, self.node_id)
-        self.name = self.link.name
-        self.epochs: dict[str, int] = {}
+        self.link = link
+        self.name = link.name
 
     def open(self) -> dict[str, Snapshot]:
         """Until `finish_setup`, other nodes wait to start: one alone must make the first user."""
@@ -77,59 +69,6 @@ class PostgresTables(Tables):
 
     def close(self) -> None:
         self.link.close()
-
-    def acquire(self, scope: str) -> Snapshot | None:
-        """Take a lease that has lapsed, and raise its epoch. None if another node holds it."""
-        free = "scope = ? AND (expires < clock_timestamp() OR owner = ?)"
-        values = [json.dumps(scope), self.node_id]
-        # A frozen owner may be in the middle of a commit, holding locks.
-        self.execute(
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity, leases"
-            f" WHERE application_name = owner AND usename = current_user AND {free} AND owner <> ?",
-            [*values, self.node_id],
-        )
-        with self.transaction():
-            # This lock waits for the old owner's last commit, and makes its next one fail.
-            if not self.execute(f"SELECT 1 FROM leases WHERE {free} FOR UPDATE", values).fetchone():
-                return None
-            (epoch,) = self.execute(
-                f"UPDATE leases SET owner = ?, epoch = nextval('epochs'), expires = {RENEWED}"
-                " WHERE scope = ? RETURNING epoch",
-                values[::-1],
-            ).fetchone()
-        self.epochs[scope] = epoch
-        return self.load(scope)[scope]
-
-    def release(self, scope: str) -> None:
-        with self.transaction():
-            self.execute(
-                "UPDATE leases SET owner = '', expires = '-infinity' WHERE scope = ? AND epoch = ?",
-                [json.dumps(scope), self.epochs.get(scope, 0)],
-            )
-
-    def _check_ownership(self, scope: str, batch: Batch) -> None:
-        if scope == NODE_SCOPE:  # Any node may change users. The others see the version move.
-            self.execute("UPDATE cluster SET shared_version = shared_version + 1")
-            return
-        name = json.dumps(scope)
-        fence = "SELECT 1 FROM leases WHERE scope = ? AND epoch = ? FOR KEY SHARE"
-        if not self.execute(fence, [name, self.epochs.get(scope, 0)]).fetchone():
-            if batch.definitions.get(VHOST_KEY) is None or not (
-                created := self.create_lease(scope, self.node_id)
-            ):
-                raise Fenced(scope)
-            self.epochs[scope] = created
-        if batch.definitions.get(VHOST_KEY, {}) is None:
-            self.execute("DELETE FROM leases WHERE scope = ?", [name])
-
-    def create_lease(self, scope: str, owner: str) -> int | None:
-        expires = RENEWED if owner else "'-infinity'"
-        row = self.execute(
-            f"INSERT INTO leases VALUES (?, ?, nextval('epochs'), {expires})"
-            " ON CONFLICT DO NOTHING RETURNING epoch",
-            [json.dumps(scope), owner],
-        ).fetchone()
-        return row[0] if row else None
 
     def translate(self, error: Exception) -> Exception:
         return self.link.translate(error)

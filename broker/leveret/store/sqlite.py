@@ -1,23 +1,34 @@
 """The store in a folder: one SQLite file, through one connection."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from leveret.core.base.errors import StartupError
-from leveret.core.log.batch import Snapshot
-from leveret.store.errors import Damaged, Unavailable
-from leveret.store.tables import FORMAT_VERSION, Row, Tables, check_version, checked_chunk
+from leveret.core.log.batch import Batch, Snapshot
+from leveret.store.errors import Damaged, Full, Unavailable
+from leveret.store.room import PAGE_BYTES, Room
+from leveret.store.tables import (
+    CHUNKS_PER_SWEEP,
+    FORMAT_VERSION,
+    Row,
+    Tables,
+    check_version,
+    checked_chunk,
+)
 
 FILE_NAME = "leveret.db"
 APPLICATION_ID = int.from_bytes(b"LVRT", "big")
-PAGE_BYTES = 16 * 1024
 # A file up to this size is checked whole at start-up. In a larger one, chunks are checked as read.
 VERIFY_BYTES = 32 * 1024 * 1024
 # Free pages that are kept for reuse while commits keep coming.
 SPARE_PAGES = 256 * 1024 * 1024 // PAGE_BYTES
 PAGES_PER_VACUUM = 1024
+
+# Either comes before the commit's last frame is whole. A file size limit gives the second.
+NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
 
 SCHEMA = f"""
 BEGIN;
@@ -49,11 +60,13 @@ class SqliteTables(Tables):
         super().__init__()
         self._path = folder / FILE_NAME
         self.name = str(self._path)
-        self._connection: sqlite3.Connection | None = None
+        self._opened = ExitStack()
 
     def open(self) -> dict[str, Snapshot]:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._connection = self._db = sqlite3.connect(self._path, timeout=0, isolation_level=None)
+        self._db = sqlite3.connect(self._path, timeout=0, isolation_level=None)
+        after_the_database = self._opened.enter_context(ExitStack())
+        self._opened.callback(self._db.close)
         # The lock keeps out a second broker, and ends with this process however that ends.
         self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
         is_new = self._number("SELECT count(*) FROM sqlite_master") == 0
@@ -63,23 +76,42 @@ class SqliteTables(Tables):
         else:
             self._check_format()
             self._verify()
-        self._db.executescript(f"""
+        self._db.executescript("""
             PRAGMA journal_mode = WAL;
             PRAGMA synchronous = FULL;
             PRAGMA fullfsync = ON;
             PRAGMA secure_delete = OFF;
             PRAGMA temp_store = MEMORY;
             PRAGMA cache_size = -8192;
-            PRAGMA wal_autocheckpoint = {32 * 1024 * 1024 // PAGE_BYTES};
         """)
         if is_new:
             self._db.executescript(SCHEMA)
-        return self.load()
+        self._number("PRAGMA page_count")  # Reading makes the write-ahead log, if there is none.
+        self._room = Room(self._db, self._path)
+        after_the_database.callback(self._room.close)
+        snapshots = self.load()
+        self._room.claim_reserves()  # Only now, since a damaged file is left as it is.
+        return snapshots
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
+        self._opened.close()
+
+    def commit(self, scope: str, batch: Batch) -> None:
+        self._room.make_for(batch)
+        self._write_in_room(partial(super().commit, scope, batch))
+
+    def _write_in_room(self, write: Callable[[], object]) -> None:
+        """What fails for lack of room in the write-ahead log may fit once that is emptied."""
+        for is_last in (False, True):
+            try:
+                write()
+                return
+            except sqlite3.Error as error:
+                if _code(error) not in NO_ROOM:
+                    raise
+                self._room.shrink_wal()
+                if is_last:
+                    raise
 
     def _check_format(self) -> None:
         if self._number("PRAGMA application_id") != APPLICATION_ID:
@@ -98,7 +130,9 @@ class SqliteTables(Tables):
     def translate(self, error: Exception) -> Exception:
         if not isinstance(error, sqlite3.Error):
             return error
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if _code(error) in NO_ROOM:
+            return Full(str(error))
+        code = _code(error) & 0xFF
         if code == sqlite3.SQLITE_BUSY:
             return Unavailable("another broker is using this data folder")
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
@@ -106,15 +140,24 @@ class SqliteTables(Tables):
         return Unavailable(f"{error} ({getattr(error, 'sqlite_errorname', 'no code')})")
 
     def tidy(self, idle: bool) -> bool:
-        if super().tidy(idle):
-            return True
-        if self._number("PRAGMA freelist_count") > (0 if idle else SPARE_PAGES):
-            # A script runs the pragma to its end, where `execute` would free one page.
-            self._db.executescript(f"PRAGMA incremental_vacuum({PAGES_PER_VACUUM})")
-            return True
-        if idle:
-            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-        return False
+        if self._garbage:
+            self._step(CHUNKS_PER_SWEEP, self._sweep)
+        elif self._number("PRAGMA freelist_count") > (0 if idle else SPARE_PAGES):
+            self._step(PAGES_PER_VACUUM, self._vacuum)
+        else:
+            if idle:
+                self._room.shrink_wal()
+            return False
+        return True
+
+    def _step(self, most: int, work: Callable[[int], None]) -> None:
+        pages = self._room.pages_per_step(most)
+        self._room.note_writing(pages * PAGE_BYTES // 2)
+        self._write_in_room(partial(work, pages))
+
+    def _vacuum(self, pages: int) -> None:
+        # A script runs the pragma to its end, where `execute` would free one page.
+        self._db.executescript(f"PRAGMA incremental_vacuum({pages})")
 
     def execute(self, statement: str, values: Sequence[object] = ()) -> sqlite3.Cursor:
         return self._db.execute(statement, values)
@@ -145,3 +188,7 @@ class SqliteTables(Tables):
 
     def _number(self, query: str) -> int:
         return int(self._db.execute(query).fetchall()[0][0])
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0)

@@ -1,81 +1,90 @@
 """A store, with a committer for each scope that uses it."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 
-from leveret.core.log.batch import Snapshot
 from leveret.core.log.journal import Journal
 from leveret.store.committer import Committer
 from leveret.store.store import Store
-from leveret.store.tables import Tables
+
+log = logging.getLogger("leveret")
 
 
 class Storage:
-    """Until it is opened with tables, it keeps nothing."""
-
-    def __init__(self, on_activity: Callable[[], None]) -> None:
-        self.store: Store | None = None
-        self._on_activity = on_activity
-        self._committers: dict[str, Committer] = {}
+    def __init__(self, store: Store, on_activity: Callable[[], None]) -> None:
+        self.store = store
         self.on_health: Callable[[bool], None] = lambda failing: None
         self.on_fenced: Callable[[str], None] = lambda scope: None
-
-    async def open(self, tables: Tables) -> dict[str, Snapshot]:
-        self.store = Store(tables)
-        return await self.store.open()
+        self._on_activity = on_activity
+        self._committers: dict[str, Committer] = {}
+        self._is_whole = True
+        self._news = asyncio.Event()
 
     def journal(self, scope: str) -> Journal:
-        if self.store is None:
-            return Journal()
         # A vhost that is deleted and made again keeps its committer, and so the order of batches.
         if scope not in self._committers:
             self._committers[scope] = Committer(
-                self.store, scope, self._report, self._on_activity, self._fenced
+                self.store, scope, self._report, self._note_activity, self._fenced
             )
         return self._committers[scope].journal
 
     def is_busy(self, scope: str | None = None) -> bool:
         return any(
-            each.busy or each.journal.has_work
+            each.busy or each.journal.has_work or each.journal.failing
             for name, each in self._committers.items()
             if scope in (None, name)
         )
 
-    async def stored(self) -> None:
-        for committer in list(self._committers.values()):
-            if committer.busy or committer.journal.has_work:
-                done = asyncio.Event()
-                committer.journal.after_commit(done.set)
-                await done.wait()
+    async def caught_up(self) -> None:
+        """Wait until every change so far is stored, or held up by a store that fails."""
+        journals = [each.journal for each in self._committers.values()]
+        for journal, ticket in [(each, ticket) for each in journals for ticket in each.pending()]:
+            while ticket.is_pending() and not journal.failing:
+                await self._next_news()
 
     async def paged_in(self) -> None:
         """Wait until no page is on its way, including those that arriving pages ask for."""
-        while any(committer.is_reading() for committer in self._committers.values()):
-            await self.stored()
+        while any(each.journal.pages_awaited for each in self._committers.values()):
+            await self._next_news()
 
     async def finish(self, scope: str) -> None:
         if committer := self._committers.get(scope):
             await committer.stop()
-            self.abandon(scope)
+            self.give_up(scope)
+
+    def give_up(self, scope: str) -> None:
+        """Like `abandon`, but at a stop, which must own up to what it has not stored."""
+        if scope in self._committers and self._committers[scope].journal.pending():
+            self._is_whole = False
+            log.error("the last changes to %r could not be stored", scope or "users and parameters")
+        self.abandon(scope)
 
     def abandon(self, scope: str) -> None:
         if committer := self._committers.pop(scope, None):
             committer.abandon()
             self._report()
 
-    def abandon_all(self) -> None:
-        for scope in list(self._committers):
-            self.abandon(scope)
+    def scopes(self) -> list[str]:
+        return list(self._committers)
 
-    async def close(self) -> None:
-        for scope in list(self._committers):
-            await self.finish(scope)
-        if self.store:
-            await self.store.close()
-            self.store = None
+    async def close(self) -> bool:
+        """Returns whether everything was stored."""
+        await asyncio.gather(*map(self.finish, self.scopes()))
+        await self.store.close()
+        return self._is_whole
 
     def _fenced(self, scope: str) -> None:
         self.on_fenced(scope)
 
+    async def _next_news(self) -> None:
+        self._news.clear()
+        await self._news.wait()
+
+    def _note_activity(self) -> None:
+        self._news.set()
+        self._on_activity()
+
     def _report(self) -> None:
+        self._news.set()
         self.on_health(any(committer.journal.failing for committer in self._committers.values()))

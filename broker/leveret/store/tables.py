@@ -10,6 +10,7 @@ from zlib import crc32
 from leveret.core.base.errors import StartupError
 from leveret.core.base.message import NEVER
 from leveret.core.log.batch import Batch, Chunk, LogState, Returned, Settled, Snapshot, StoredLog
+from leveret.store.backend import Backend
 from leveret.store.errors import Damaged
 
 FORMAT_VERSION = 1
@@ -19,10 +20,8 @@ ROWS_PER_INSERT = 100
 Row = tuple[Any, ...]
 
 
-class Tables:
-    """Not thread-safe. Statements are few, since after each one the thread waits for the GIL."""
-
-    name: str  # For messages. It holds no password.
+class Tables(Backend):
+    """Statements are few, since after each one the thread waits for the GIL."""
 
     def __init__(self) -> None:
         # Runs whose chunks may still be stored. They are never read, so they can go at leisure.
@@ -30,16 +29,6 @@ class Tables:
         self._logs_with_returns: set[int] = set()
 
     # What each database does in its own way. A statement marks its values with `?`.
-
-    def open(self) -> dict[str, Snapshot]:
-        raise NotImplementedError
-
-    def close(self) -> None:
-        raise NotImplementedError
-
-    def translate(self, error: Exception) -> Exception:
-        """Turn the driver's errors into Unavailable or Damaged."""
-        raise NotImplementedError
 
     def execute(self, statement: str, values: Sequence[object] = ()) -> Any:
         raise NotImplementedError
@@ -136,13 +125,12 @@ class Tables:
         return [checked_chunk(*row) for row in self._chunk_rows(log, start, max_bytes)]
 
     def tidy(self, idle: bool) -> bool:
-        """Do one small step towards giving space back, and say whether more is left."""
         if self._garbage:
-            self._sweep()
+            self._sweep(CHUNKS_PER_SWEEP)
         return bool(self._garbage)
 
-    def _sweep(self) -> None:
-        swept, allowance = [], CHUNKS_PER_SWEEP
+    def _sweep(self, allowance: int) -> None:
+        swept = []
         with self.transaction():
             for (log, start), end in self._garbage.items():
                 deleted = self.execute(

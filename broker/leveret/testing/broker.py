@@ -120,9 +120,12 @@ class Broker:
         message = messages.compose(
             exchange, routing_key, body.encode() if isinstance(body, str) else body, properties
         )
-        return self._do(
-            lambda: messages.publish(self._server.node, Session(self._vhost(vhost), None), message)
+        routed, _ = self._do(
+            lambda: messages.publish(
+                Session(self._vhost(vhost), None), message, despite_alarms=True
+            )
         )
+        return routed
 
     def peek(
         self,
@@ -242,7 +245,7 @@ class Broker:
         if state == "ready":
             entries = await peek.ready(queue, queue.ready)
         else:
-            entries = peek.unacked(self._server.node, queue, queue.unacked)
+            entries = peek.unacked(vhost, queue, queue.unacked)
         return [describe(queue.outgoing(entry), entry.redelivered) for entry in entries]
 
     async def _wait_for(self, vhost: str, queue: str, count: int, timeout: float) -> list[Message]:
@@ -261,7 +264,7 @@ class Broker:
             await self._server.catch_up()
             result = await action()
             self._server.notify()
-            await self._server.stored()
+            await self._server.storage.caught_up()
             return result
 
         if not self._thread:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from leveret.cli.api import Api, Refused
+from leveret.cli.api import Api, ApiRefusal
 from leveret.cli.output import run
 from leveret.cli.rabbitmq import control, diagnostics, plugins
 from leveret.cli.rabbitmq.tool import Failure, Tool
@@ -59,7 +59,7 @@ def tool(words: tuple[str, ...], timeout: float, node: str | None, **options: An
         if node and node.partition("@")[0] != places.node_name(os.environ).partition("@")[0]:
             raise Failure(f"only the local node can be reached, not {node}", 69)
         commands[name](context, *arguments)
-    except Refused as error:
+    except ApiRefusal as error:
         raise Failure(error.message, 69 if error.status == 503 else 70) from None
 
 

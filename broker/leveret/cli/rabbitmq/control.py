@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from leveret.cli.api import Refused
+from leveret.cli.api import ApiRefusal
 from leveret.cli.rabbitmq.tool import Commands, Failure, Tool
 
 commands = Commands()
@@ -24,7 +24,7 @@ def _edit_user(tool: Tool, name: str, **changes: object) -> None:
 def add_user(tool: Tool, name: str, password: str | None = None) -> None:
     tool.announce(f'Adding user "{name}" ...')
     if any(user["name"] == name for user in tool.api.get("users")):
-        raise Refused(400, f'User "{name}" already exists')
+        raise ApiRefusal(400, f'User "{name}" already exists')
     tool.api.send("PUT", "users", name, body={"password": _read_password(password)})
 
 

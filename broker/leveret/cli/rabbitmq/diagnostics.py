@@ -4,7 +4,7 @@ import socket
 import time
 from typing import Any
 
-from leveret.cli.api import Unreachable
+from leveret.cli.api import NoAnswer
 from leveret.cli.commands import read_status
 from leveret.cli.output import echo_json, echo_table
 from leveret.cli.rabbitmq.tool import Commands, Failure, Tool
@@ -113,7 +113,7 @@ def await_startup(tool: Tool, pid_file: str = "") -> None:
         try:
             _ask(tool)
             return
-        except Unreachable:
+        except NoAnswer:
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.05)

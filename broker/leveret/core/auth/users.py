@@ -7,7 +7,7 @@ import secrets
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 
-from leveret.core.base.patterns import matches
+from leveret.core.auth.identity import Identity
 from leveret.core.base.text import to_bytes
 
 ALGORITHMS = ("sha256", "sha512", "md5")
@@ -25,11 +25,6 @@ def is_loopback(host: str) -> bool:
     return bool((getattr(address, "ipv4_mapped", None) or address).is_loopback)
 
 
-def allows(pattern: str, name: str) -> bool:
-    """An empty pattern allows nothing."""
-    return matches(pattern or "^$", name)
-
-
 @dataclass(frozen=True)
 class User:
     name: str
@@ -37,6 +32,9 @@ class User:
     algorithm: str = "sha256"
     tags: list[str] = field(default_factory=list)
     limits: dict[str, int] = field(default_factory=dict)
+
+    def identity(self) -> Identity:
+        return Identity(self.name, tuple(self.tags))
 
     def has_password(self, password: str) -> bool:
         salt = base64.b64decode(self.password_hash)[:_SALT_BYTES]

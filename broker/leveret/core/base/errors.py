@@ -34,6 +34,14 @@ class PreconditionFailed(ChannelError):
     code, title = 406, "PRECONDITION_FAILED"
 
 
+class Refused(PreconditionFailed):
+    """A queue that is full did not take a message. Other queues may have."""
+
+
+class PublishersBlocked(PreconditionFailed):
+    """There is an alarm. The text gives its reasons."""
+
+
 class ConnectionForced(ConnectionFailure):
     code, title = 320, "CONNECTION_FORCED"
 
@@ -68,6 +76,10 @@ class InternalError(ConnectionFailure):
 
 class Unreachable(ConnectionForced):
     """In a cluster: the database, or the node that has a vhost, does not answer."""
+
+
+class NotStored(InternalError):
+    """A change was made, and its commit has not come."""
 
 
 class StartupError(BrokerError):

@@ -10,6 +10,7 @@ from leveret.core.base.text import short_string, to_text
 # Roughly what the Python objects around a message take, in bytes.
 OVERHEAD: Final = 400
 NEVER: Final = 1 << 60
+MAX_OLD_DEATHS: Final = 63
 
 
 @mypyc_attr(acyclic=True)
@@ -44,7 +45,7 @@ def build_address(
 
 @mypyc_attr(acyclic=True)
 class Message:
-    __slots__ = ("address", "body", "dead_lettered", "properties")
+    __slots__ = ("address", "body", "dead_lettered", "old_deaths", "properties")
 
     def __init__(self, address: Address, properties: Properties, body: bytes) -> None:
         self.address = address
@@ -52,19 +53,21 @@ class Message:
         self.body = body
         # Whether the x-death header is the broker's own. A publisher's is not to be trusted.
         self.dead_lettered = False
+        # How many of those deaths came before an operator moved it. They are part of no cycle.
+        self.old_deaths = 0
 
     def weight(self) -> int:
         return len(self.body) + len(self.properties.raw) + OVERHEAD
 
-    def with_properties(self, properties: Properties) -> "Message":
-        copy = Message(self.address, properties, self.body)
-        copy.dead_lettered = self.dead_lettered
+    def changed(self, address: Address, properties: Properties) -> "Message":
+        copy = Message(address, properties, self.body)
+        copy.dead_lettered, copy.old_deaths = self.dead_lettered, self.old_deaths
         return copy
 
     def with_header(self, name: str, value: object) -> "Message":
         headers = self.properties.headers()
         headers.set(name, value)
-        return self.with_properties(self.properties.replace(headers=headers))
+        return self.changed(self.address, self.properties.replace(headers=headers))
 
 
 NOWHERE: Final = Address(b"\x00\x00")
@@ -76,14 +79,14 @@ def bare_message(body: bytes) -> Message:
 
 @mypyc_attr(acyclic=True)
 class Entry:
-    __slots__ = ("durable", "logged", "message", "redelivered", "returns", "seq", "time")
+    __slots__ = ("arrived", "due", "durable", "logged", "message", "redelivered", "returns", "seq")
 
-    def __init__(self, message: Message, seq: int, time: int, durable: bool) -> None:
+    def __init__(self, message: Message, seq: int, durable: bool, due: int = NEVER) -> None:
         self.message = message
         self.seq = seq
-        # In a queue, when it expires. In a stream, when it arrived. If delayed, when it is due.
-        self.time = time
         self.durable = durable
+        self.due = due  # When its wait is over, by a TTL or a delay.
+        self.arrived = 0  # Kept only in streams.
         self.logged = False
         self.redelivered = False
         self.returns = 0

@@ -2,13 +2,17 @@
 
 import secrets
 from collections import OrderedDict
+from functools import partial
 from typing import Final
 
 from leveret.core.base.clock import Clock, Timer
 from leveret.core.base.message import NEVER
-from leveret.core.log.batch import Batch, Record
+from leveret.core.log.batch import Batch, Record, definition_key
 from leveret.core.log.budget import Budget
-from leveret.core.log.journal import Changed, Journal, definition_key
+from leveret.core.log.journal import Journal
+from leveret.core.log.log import Log
+from leveret.core.log.ticket import Ticket
+from leveret.core.log.track import Changed
 
 DATABASES: Final = 16
 
@@ -21,8 +25,9 @@ class Key(Changed):
         self.journal = database.journal
         self.kind = kind
         self.name = name
-        self.uid = uid or (secrets.token_hex(8) if self.journal.enabled else "")
-        self.record_key = definition_key("key", self.uid) if self.uid else ""
+        self.uid = uid or secrets.token_hex(8)
+        self.record_key = definition_key("key", self.uid)
+        self.log = Log(self.journal, self.journal.keys, self.record_key)
         self.length = 0
         self.expires = NEVER
         self.ordinal = 0
@@ -45,10 +50,10 @@ class Key(Changed):
         self.save()
 
     def save(self) -> None:
-        if self.journal.enabled and not self._noted:
+        if not self._noted:
             self._noted = True
-            self.journal.note(self)
-            self.journal.hold_replies()
+            self.journal.keys.note(self)
+            self.database.note_unstored(self.name)
 
     def destroy(self) -> None:
         self.deleted = True
@@ -91,6 +96,7 @@ class Database:
         self.waiters: dict[bytes, dict[Waiter, None]] = {}
         # Keys that have changed while someone waits for them.
         self.stirred: OrderedDict[bytes, None] = OrderedDict()
+        self._unstored: dict[Ticket, set[bytes]] = {}
         self._added = 0
         self._scanned: list[tuple[int, bytes]] = []
         self._timer = Timer(clock, self.serve_waiters)
@@ -118,13 +124,36 @@ class Database:
             self.delete(replaced)
         del self.keys[key.name]
         self.touch(key.name)
+        key.save()
         key.name = name
+        self.note_unstored(name)
         self.add(key)
         key.changed()
 
     def flush(self) -> None:
         for key in list(self.keys.values()):
             self.delete(key)
+
+    def note_unstored(self, name: bytes) -> None:
+        ticket = self.journal.keys.ticket()
+        names = self._unstored.get(ticket)
+        if names is None:
+            self._unstored[ticket] = {name}
+            ticket.when_done(partial(self._forget, ticket))
+        else:
+            names.add(name)
+
+    def _forget(self, ticket: Ticket) -> None:
+        if ticket.stored:
+            del self._unstored[ticket]
+
+    def ticket_for(self, name: bytes) -> Ticket | None:
+        """That of the last change to this key, or of its deletion, unless it is stored."""
+        last: Ticket | None = None
+        for ticket, names in self._unstored.items():
+            if name in names:
+                last = ticket
+        return last
 
     def scan_order(self, fresh: bool) -> list[tuple[int, bytes]]:
         """Names by their ordinals. One scan's list serves any scan that began before it."""

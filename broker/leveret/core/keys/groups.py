@@ -2,8 +2,9 @@
 
 from sortedcontainers import SortedDict
 
-from leveret.core.log.batch import Record
-from leveret.core.log.journal import Journal, definition_key
+from leveret.core.keys.database import Key
+from leveret.core.log.batch import Record, definition_key
+from leveret.core.log.records import Records
 
 
 class Member:
@@ -26,14 +27,14 @@ class Pending:
 class Group:
     """Each `save` stores the part that has changed."""
 
-    def __init__(self, journal: Journal, stream_uid: str, name: bytes) -> None:
+    def __init__(self, stream: Key, name: bytes) -> None:
         self.name = name
         self.last_id = 0
         self.entries_read: int | None = None
         self.members: dict[bytes, Member] = {}
         self.pending: SortedDict[int, Pending] = SortedDict()
-        self._journal = journal
-        self._scope = stream_uid, name.hex()
+        self._stream = stream
+        self._scope = stream.uid, name.hex()
 
     def save(self) -> None:
         self._store("group", "", {"last_id": self.last_id, "entries_read": self.entries_read})
@@ -80,5 +81,24 @@ class Group:
         self._store("group", "", None)
 
     def _store(self, kind: str, name: str, record: Record | None) -> None:
-        if self._journal.enabled:
-            self._journal.define(definition_key(kind, *self._scope, name), record)
+        stream = self._stream
+        stream.journal.keys.define(definition_key(kind, *self._scope, name), record)
+        stream.database.note_unstored(stream.name)
+
+
+def recover_groups(stream: Key, records: Records) -> dict[bytes, Group]:
+    groups: dict[bytes, Group] = {}
+    for (group_hex, _), record in records.under("group", stream.uid):
+        group = Group(stream, bytes.fromhex(group_hex))
+        group.last_id, group.entries_read = record["last_id"], record["entries_read"]
+        groups[group.name] = group
+    for (group_hex, member_hex), record in records.under("member", stream.uid):
+        member = Member(bytes.fromhex(member_hex), record["seen"])
+        member.active = record["active"]
+        groups[bytes.fromhex(group_hex)].members[member.name] = member
+    for (group_hex, entry_id), record in records.under("pending", stream.uid):
+        group = groups[bytes.fromhex(group_hex)]
+        member = group.members[bytes.fromhex(record["member"])]
+        pending = Pending(member, record["time"], record["deliveries"])
+        group.pending[int(entry_id)] = member.pending[int(entry_id)] = pending
+    return groups

@@ -1,15 +1,18 @@
-"""A list is a row of blocks. A block that changes is written to the log again, whole."""
+"""A list is a row of blocks. A block that changes is written to the log again, whole.
+
+Reading a block can fail, so each change first reads all that it needs.
+"""
 
 from collections import deque
+from collections.abc import Iterator
 from typing import Final
 
 from leveret.core.base.message import Entry, bare_message
 from leveret.core.base.text import long_string, read_long
 from leveret.core.keys.database import Database, Key
-from leveret.core.log.batch import Batch, Record
+from leveret.core.log.batch import Batch, Record, definition_key
 from leveret.core.log.budget import Page
-from leveret.core.log.journal import definition_key
-from leveret.core.log.log import Log
+from leveret.core.log.records import Records
 
 BLOCK_ITEMS: Final = 256
 BLOCK_BYTES: Final = 32 * 1024
@@ -28,6 +31,9 @@ class Block(Page):
     def evict(self) -> None:
         self.items = []
 
+    def record(self) -> Record:
+        return {"position": self.position, "seq": self.seq, "count": self.count, "size": self.size}
+
     def is_full(self) -> bool:
         return self.count >= BLOCK_ITEMS or self.size >= BLOCK_BYTES
 
@@ -38,13 +44,14 @@ class Block(Page):
 class List(Key):
     def __init__(self, database: Database, name: bytes, uid: str = "") -> None:
         super().__init__(database, "list", name, uid)
-        self.log = Log(self.journal, self.record_key, 0) if self.journal.enabled else None
         self.blocks: deque[Block] = deque()
         self._stale: dict[int, Block | None] = {}
 
-    def recover(self, log: Log, records: list[Record]) -> None:
-        self.log = log
-        for record in sorted(records, key=lambda record: record["position"]):
+    def recover(self, own: Record, records: Records) -> None:
+        for stored in records.logs_of(self.record_key):
+            self.log.recover(stored)
+        found = [record for _, record in records.under("block", self.uid)]
+        for record in sorted(found, key=lambda record: record["position"]):
             block = Block(record["position"])
             block.seq, block.count, block.size = record["seq"], record["count"], record["size"]
             self.blocks.append(block)
@@ -67,8 +74,13 @@ class List(Key):
             items.append(item)
         self._resize(block, 1, len(item))
 
-    def peek(self, left: bool) -> bytes:
-        return self.items(self._end(left))[0 if left else -1]
+    def prepare_pop(self, left: bool) -> bytes:
+        """The item at one end, which then stays in memory, so that its pop cannot fail."""
+        return self._edit(self._end(left))[0 if left else -1]
+
+    def walk(self, left: bool) -> Iterator[bytes]:
+        for block in self.blocks if left else reversed(self.blocks):
+            yield from self.items(block) if left else reversed(self.items(block))
 
     def pop(self, left: bool) -> bytes:
         block = self._end(left)
@@ -79,17 +91,28 @@ class List(Key):
             self.drop_end(left)
         return item
 
-    def drop_items(self, count: int, left: bool) -> None:
-        while count and self._end(left).count <= count:
-            count -= self.drop_end(left)
-        for _ in range(count):
-            self.pop(left)
+    def trim(self, start: int, end: int) -> None:
+        """Keep only these items."""
+        if start == end:
+            while self.blocks:
+                self.drop_end(True)
+            return
+        (first, skipped), (last, offset) = self.locate(start), self.locate(end - 1)
+        kept: dict[Block, list[bytes]] = {}
+        if offset + 1 < last.count:
+            kept[last] = self.items(last)[: offset + 1]
+        if skipped:
+            kept[first] = (kept.get(first) or self.items(first))[skipped:]
+        while self.blocks[0] is not first:
+            self.drop_end(True)
+        while self.blocks[-1] is not last:
+            self.drop_end(False)
+        for block, items in kept.items():
+            self.replace(block, items)
 
-    def drop_end(self, left: bool) -> int:
-        """Remove a whole block without reading it, and return how many items it had."""
-        block = self.blocks.popleft() if left else self.blocks.pop()
-        self._forget(block)
-        return block.count
+    def drop_end(self, left: bool) -> None:
+        """Remove a whole block without reading it."""
+        self._forget(self.blocks.popleft() if left else self.blocks.pop())
 
     def _end(self, left: bool) -> Block:
         return self.blocks[0 if left else -1]
@@ -111,14 +134,16 @@ class List(Key):
 
     def items(self, block: Block) -> list[bytes]:
         """The caller must not change them. It may wait for the disk."""
-        if block.count and not block.items and self.log is not None:
+        if block.count and not block.items:
             [entry] = self.log.read_now(block.seq, block.seq + 1, 1)
             block.items = _unpack(entry.message.body)
             self._cache(block)
         return block.items
 
     def replace(self, block: Block, items: list[bytes]) -> None:
-        self._edit(block)
+        """It reads nothing, and so cannot fail."""
+        self._unlog(block)
+        self._mark(block.position, block)
         block.items = items
         self._resize(
             block, len(items) - block.count, sum([len(item) for item in items]) - block.size
@@ -149,18 +174,16 @@ class List(Key):
 
     def destroy(self) -> None:
         super().destroy()
-        if self.log is not None:
-            self.log.drop()
-            while self.blocks:
-                self.drop_end(True)
+        self.log.drop(self.journal.keys)
+        while self.blocks:
+            self.drop_end(True)
 
     # The store.
 
     def _edit(self, block: Block) -> list[bytes]:
         items = self.items(block)
-        if self.log is not None:
-            self._unlog(self.log, block)
-            self._mark(block.position, block)
+        self._unlog(block)
+        self._mark(block.position, block)
         return items
 
     def _resize(self, block: Block, count: int, size: int) -> None:
@@ -172,20 +195,18 @@ class List(Key):
 
     def _forget(self, block: Block) -> None:
         self.length -= block.count
-        if self.log is not None:
-            self._unlog(self.log, block)
-            self._mark(block.position, None)
+        self._unlog(block)
+        self._mark(block.position, None)
 
-    def _unlog(self, log: Log, block: Block) -> None:
+    def _unlog(self, block: Block) -> None:
         if block.seq != UNWRITTEN:
             self.database.budget.uncache(block)
-            log.settle_run(block.seq, block.seq + 1, 1, block.stored_size())
+            self.log.settle_run(block.seq, block.seq + 1, 1, block.stored_size())
             block.seq = UNWRITTEN
 
     def _mark(self, position: int, block: Block | None) -> None:
-        if self.log is not None:
-            self._stale[position] = block
-            self.save()
+        self._stale[position] = block
+        self.save()
 
     def _cache(self, block: Block) -> None:
         self.database.budget.cache(block, block.size + ITEM_OVERHEAD * block.count)
@@ -198,17 +219,12 @@ class List(Key):
             batch.definitions[key] = None if block is None else self._write(block)
 
     def _write(self, block: Block) -> Record:
-        if block.seq == UNWRITTEN and self.log is not None:
+        if block.seq == UNWRITTEN:
             block.seq = self.log.end
             packed = b"".join([long_string(item) for item in block.items])
-            self.log.append(Entry(bare_message(packed), block.seq, 0, True))
+            self.log.append(Entry(bare_message(packed), block.seq, True))
             self._cache(block)
-        return {
-            "position": block.position,
-            "seq": block.seq,
-            "count": block.count,
-            "size": block.size,
-        }
+        return block.record()
 
 
 def _unpack(data: bytes) -> list[bytes]:

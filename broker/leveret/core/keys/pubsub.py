@@ -3,13 +3,17 @@
 import re
 from typing import Final
 
+from mypy_extensions import trait
+
 from leveret.core.base.message import Message
 from leveret.core.base.text import to_bytes
 from leveret.core.keys.glob import compile_glob
+from leveret.core.log.ticket import Ticket
 from leveret.core.routing.destination import Destination
 from leveret.core.routing.matchers.topic import TopicMatcher
 
 
+@trait
 class Subscriber:
     def receive(self, kind: bytes, pattern: bytes | None, channel: bytes, payload: bytes) -> bool:
         """Returns False if it may not have the message."""
@@ -83,9 +87,9 @@ class PubSub(Destination):
         for pattern in self.patterns.fitting(channel):
             self.deliveries += self.patterns.send(pattern, pattern, channel, payload)
 
-    def put(self, message: Message) -> bool:
+    def put(self, message: Message) -> Ticket | None:
         self.publish(to_bytes(message.address.key), message.body)
-        return True
+        return None
 
 
 class BridgeMatcher(TopicMatcher):

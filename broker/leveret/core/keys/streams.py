@@ -6,9 +6,9 @@ from typing import Final
 
 from leveret.core.base.message import Entry, bare_message
 from leveret.core.keys.database import Database, Key
-from leveret.core.keys.groups import Group
+from leveret.core.keys.groups import Group, recover_groups
 from leveret.core.log.batch import Record
-from leveret.core.log.log import Log
+from leveret.core.log.records import Records
 from leveret.core.log.segments import SegmentedLog
 
 MAX_ID: Final = (1 << 128) - 1
@@ -24,7 +24,7 @@ def id_of(entry: Entry) -> int:
 class Stream(Key):
     def __init__(self, database: Database, name: bytes, uid: str = "") -> None:
         super().__init__(database, "stream", name, uid)
-        self.entries = SegmentedLog(Log(self.journal, self.record_key, 0), database.budget)
+        self.entries = SegmentedLog(self.log, database.budget)
         self.groups: dict[bytes, Group] = {}
         self.last_id = 0
         self.max_deleted_id = 0
@@ -37,17 +37,18 @@ class Stream(Key):
             "added": self.added,
         }
 
-    def recover(self, record: Record, log: Log, segments: list[Record]) -> None:
+    def recover(self, record: Record, records: Records) -> None:
         self.last_id, self.max_deleted_id = record["last_id"], record["max_deleted_id"]
         self.added = record["added"]
-        self.entries = SegmentedLog(log, self.database.budget)
-        self.entries.recover(segments)
+        self.entries.recover(records)
+        self.groups = recover_groups(self, records)
         self.length = sum([segment.length() for segment in self.entries.segments])
 
     def add(self, new_id: int, fields: bytes) -> None:
         """`fields` are in whatever form the front end likes."""
         message = bare_message(new_id.to_bytes(ID_BYTES, "big") + fields)
-        self.entries.append(message, 0, SEGMENT_BYTES).newest = self.last_id = new_id
+        self.entries.append(message, 0, SEGMENT_BYTES)
+        self.entries.segments[-1].newest = self.last_id = new_id
         self.length += 1
         self.added += 1
         self.changed()
@@ -78,43 +79,44 @@ class Stream(Key):
             return found
         return 0
 
-    def remove(self, doomed: int) -> bool:
-        if self.fields_of(doomed) is None:
-            return False
-        index = self.entries.index_of(doomed)
-        entries = self.entries.entries_now(self.entries.segments[index])
-        self.entries.remove(index, entries[bisect_left(entries, doomed, key=id_of)].seq)
+    def offset_of(self, lowest: int) -> int:
+        """Where in the log the entries with this id or a higher one begin."""
+        index = self.entries.index_of(lowest)
+        if lowest == 0 or index == len(self.entries.segments):
+            return self.entries.end if lowest else 0
+        segment = self.entries.segments[index]
+        return segment.start + bisect_left(self.entries.entries_now(segment), lowest, key=id_of)
+
+    # Reading can fail, so a change takes what it needs to have read.
+
+    def remove(self, doomed: int, offset: int) -> None:
+        self.entries.remove(self.entries.index_of(doomed), offset)
         self.length -= 1
         self.max_deleted_id = max(self.max_deleted_id, doomed)
         self.changed()
-        return True
 
-    def trim(self, max_length: int, min_id: int, limit: int) -> int:
+    def trim(self, max_length: int, min_offset: int, limit: int) -> int:
         """Remove up to `limit` from the front, while there are too many or they are too old."""
         before, log = self.length, self.entries
         shortest = max(0, before - limit)
-        while self.length > shortest and (self.length > max_length or min_id):
+        while self.length > shortest:
             segment = log.segments[0]
             left = self.length - segment.length()
-            if left >= shortest and (left >= max_length or segment.newest < min_id):
+            if left >= shortest and (left >= max_length or segment.end <= min_offset):
                 log.drop_segment(0)
                 self.length = left
-                continue
-            seq = segment.first_kept()
-            if (
-                self.length <= max_length
-                and id_of(log.entries_now(segment)[seq - segment.start]) >= min_id
-            ):
+            elif self.length > max_length or segment.first_kept() < min_offset:
+                log.remove(0, segment.first_kept())
+                self.length -= 1
+            else:
                 break
-            log.remove(0, seq)
-            self.length -= 1
         if self.length != before:
             self.changed()
         return before - self.length
 
     def destroy(self) -> None:
         super().destroy()
-        self.entries.drop()
+        self.entries.drop(self.journal.keys)
         for group in self.groups.values():
             group.destroy()
 
@@ -124,26 +126,29 @@ class Stream(Key):
         first_id = self.edge_id(False)
         if self.length == 0 or max(group.last_id, self.max_deleted_id) < first_id:
             return self.length
-        read = group.entries_read if self._counts_on(group) else self._entries_up_to(group.last_id)
+        read = (
+            group.entries_read
+            if self._counts_on(group)
+            else self._entries_up_to(group.last_id, first_id)
+        )
         return None if read is None else self.added - read
 
     def advance(self, group: Group, to_id: int, first_id: int) -> None:
         if self._counts_on(group) and group.entries_read is not None and group.last_id >= first_id:
             group.entries_read += 1
         else:
-            group.entries_read = self._entries_up_to(to_id)
+            group.entries_read = self._entries_up_to(to_id, first_id)
         group.last_id = to_id
 
     def _counts_on(self, group: Group) -> bool:
         has_gaps = self.max_deleted_id != 0 and self.max_deleted_id >= group.last_id
         return group.entries_read is not None and not has_gaps
 
-    def _entries_up_to(self, last: int) -> int | None:
+    def _entries_up_to(self, last: int, first_id: int) -> int | None:
         if 0 < last < self.max_deleted_id or last > self.last_id:
             return None
         if last == self.last_id:
             return self.added
-        first_id = self.edge_id(False)
         if self.max_deleted_id < first_id and last <= first_id:
             return self.added - self.length + (last == first_id)
         return None

@@ -1,9 +1,19 @@
 """The plain data that passes between a vhost and its store. Every `end` is exclusive."""
 
+import json
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 Record = dict[str, Any]
+
+# Messages leave this much of a store free, for the changes that make room in a full one.
+RESERVE_BYTES: Final = 256 * 1024
+_ROW_BYTES: Final = 200
+
+
+def definition_key(*parts: str) -> str:
+    """The first part is the kind of record."""
+    return json.dumps(parts)
 
 
 class LogState(NamedTuple):
@@ -48,6 +58,12 @@ class Batch:
     settled: list[Settled] = field(default_factory=list)
     returned: list[Returned] = field(default_factory=list)
     dropped: list[int] = field(default_factory=list)
+    keep_free: int = 0  # The store refuses the batch unless this many bytes are left after it.
+
+    def size(self) -> int:
+        """Roughly what it adds to a store."""
+        rows = len(self.definitions) + len(self.logs) + len(self.settled) + len(self.returned)
+        return rows * _ROW_BYTES + sum([len(chunk.data) + _ROW_BYTES for chunk in self.chunks])
 
     def is_empty(self) -> bool:
         return not (self.definitions or self.logs or self.dropped)

@@ -3,11 +3,13 @@
 from collections import OrderedDict
 from typing import Final
 
+from leveret.core.log.changes import Indexed
+
 POOL_BYTES: Final = 48 * 1024 * 1024
 CACHE_BYTES: Final = 16 * 1024 * 1024
 
 
-class Page:
+class Page(Indexed):
     """Part of a list or stream that the log has too."""
 
     def evict(self) -> None:

@@ -15,9 +15,12 @@ _RECORD: Final = struct.Struct(">qqBHIII")
 _RECORD_SIZE: Final = 31
 _DURABLE: Final = 1
 _DEAD_LETTERED: Final = 2
+_OLD_DEATHS_SHIFT: Final = 2
 
 
-def pack(log: int, entries: list[Entry], chunk_bytes: int = CHUNK_BYTES) -> list[Chunk]:
+def pack(
+    log: int, entries: list[Entry], arrivals: bool, chunk_bytes: int = CHUNK_BYTES
+) -> list[Chunk]:
     chunks: list[Chunk] = []
     parts: list[bytes] = []
     size = start = 0
@@ -29,11 +32,13 @@ def pack(log: int, entries: list[Entry], chunk_bytes: int = CHUNK_BYTES) -> list
         flags = (_DURABLE if entry.durable else 0) | (
             _DEAD_LETTERED if message.dead_lettered else 0
         )
+        flags |= message.old_deaths << _OLD_DEATHS_SHIFT
+        time = entry.arrived if arrivals else entry.due
         if not parts:
             start = entry.seq
         parts.append(
             pack_record(
-                entry.seq, entry.time, flags, len(address), len(copies), len(properties), len(body)
+                entry.seq, time, flags, len(address), len(copies), len(properties), len(body)
             )
         )
         parts.append(address + copies)
@@ -46,7 +51,7 @@ def pack(log: int, entries: list[Entry], chunk_bytes: int = CHUNK_BYTES) -> list
     return chunks
 
 
-def unpack(data: bytes) -> list[Entry]:
+def unpack(data: bytes, arrivals: bool) -> list[Entry]:
     entries: list[Entry] = []
     address, properties, last_address = NOWHERE, NO_PROPERTIES, b""
     unpack_record = _RECORD.unpack_from
@@ -66,7 +71,12 @@ def unpack(data: bytes) -> list[Entry]:
         message = Message(address, properties, data[at : at + body_size])
         at += body_size
         message.dead_lettered = flags & _DEAD_LETTERED != 0
-        entry = Entry(message, seq, time, flags & _DURABLE != 0)
+        message.old_deaths = flags >> _OLD_DEATHS_SHIFT
+        entry = Entry(message, seq, flags & _DURABLE != 0)
+        if arrivals:
+            entry.arrived = time
+        else:
+            entry.due = time
         entry.logged = True
         entries.append(entry)
     return entries

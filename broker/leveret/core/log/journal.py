@@ -1,26 +1,21 @@
-"""Gathers one vhost's changes until the store takes them, and knows who waits for that."""
+"""Gathers one vhost's changes until the store takes them.
 
-import json
-from collections.abc import Callable
+They normally go in one commit. They are kept on separate tracks for the sake of a full disk, where
+acks, purges and deletions must get past the messages that do not fit.
+"""
+
+from collections.abc import Callable, Iterator
 from typing import Final, Protocol
 
-from leveret.core.log.batch import Batch, Chunk, Record
+from leveret.core.log.batch import RESERVE_BYTES, Batch, Chunk
+from leveret.core.log.ticket import Ticket
+from leveret.core.log.track import Track
 
 # Publishers wait while this much is yet to be handed to the store.
 MAX_UNWRITTEN: Final = 8 * 1024 * 1024
-
-
-def definition_key(*parts: str) -> str:
-    return json.dumps(parts)
-
-
-class Changed:
-    """Something with changes for the next batch."""
-
-    __slots__ = ()
-
-    def add_changes_to(self, batch: Batch) -> None:
-        raise NotImplementedError
+MAX_HEADROOM: Final = 64 * 1024 * 1024
+# The removals from this many logs fit in a store's reserve.
+LOGS_PER_REMOVAL: Final = 16
 
 
 class PageRequest:
@@ -40,50 +35,59 @@ class PageRequest:
 
 
 class Carrier(Protocol):
-    """Takes a journal's batches to the store."""
+    """Takes a journal's commits to the store, one at a time."""
 
     def wake(self) -> None: ...
     def read_now(self, log: int, start: int, max_bytes: int) -> list[Chunk]: ...
 
 
+class Commit:
+    """Batches to store in order. Its carrier then calls `stored`, or else `refused`."""
+
+    def __init__(self, batches: list[Batch], tracks: list[Track]) -> None:
+        self.batches = batches
+        self._tracks = tracks
+
+    def stored(self) -> None:
+        for ticket in [ticket for track in self._tracks for ticket in track.stored()]:
+            ticket.resolve(True)
+
+    def refused(self) -> None:
+        """Only if it is certain that the store did not take the batch."""
+        for track in self._tracks:
+            track.refused()
+
+
 class Journal:
     """A batch is sealed only between events, so all that one event changes is stored together."""
 
-    def __init__(self, carrier: Carrier | None = None) -> None:
-        """Without a carrier there is no store, and nothing is gathered."""
-        self.enabled = carrier is not None
-        self._carrier = carrier
-        self._batch = Batch()
-        self._changed: list[Changed] = []
-        self._waiters: list[Callable[[], None]] = []
-        self._requests: list[PageRequest] = []
+    def __init__(self, carrier: Carrier) -> None:
+        self.topology = Track(self._announce)  # Users, queues, bindings, policies and the like.
+        self.keys = Track(self._announce)
+        self.messages = Track(self._announce)
+        # It only has tickets: for acks and purges, which are among the changes to `messages`.
+        self.removals = Track(self._announce)
         self.has_work = False
         self.failing = False
         self.unwritten = 0
         self.pages_awaited = 0
-        # Counts durable appends: if a publish moves it, its confirm waits for the commit.
-        self.promises = 0
-        self.batch_number = 1
-        self._committed = 0
-        self._awaited = 0
+        self._carrier = carrier
+        self._tracks = [self.topology, self.keys, self.messages, self.removals]
+        self._requests: list[PageRequest] = []
+        self._knot: Ticket | None = None
+        self._headroom = 0
 
-    def define(self, key: str, record: Record | None) -> None:
-        """Store a definition, or with None remove it."""
-        if self.enabled:
-            self._batch.definitions[key] = record
-            self.hold_replies()
+    def entangle(self) -> Ticket:
+        """This event's changes are on several tracks, and none may be stored without the rest."""
+        ticket = self._knot = self.messages.ticket()
+        return ticket
 
-    def forget_definitions(self) -> None:
-        """Those just made were read from the store, and need not be written back."""
-        self._batch.definitions.clear()
+    def is_behind(self) -> bool:
+        return self.unwritten > MAX_UNWRITTEN
 
-    def drop_log(self, log: int) -> None:
-        self._batch.dropped.append(log)
-        self.hold_replies()
-
-    def note(self, changed: Changed) -> None:
-        self._changed.append(changed)
-        self._announce()
+    def pending(self) -> list[Ticket]:
+        """Together they cover every change so far."""
+        return [ticket for track in self._tracks if (ticket := track.latest()) is not None]
 
     def request_page(self, request: PageRequest) -> None:
         self._requests.append(request)
@@ -91,50 +95,70 @@ class Journal:
         self._announce()
 
     def read_now(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
-        """Blocks the broker. It sees every sealed batch, stored yet or not."""
-        return [] if self._carrier is None else self._carrier.read_now(log, start, max_bytes)
+        """Blocks the broker."""
+        return self._carrier.read_now(log, start, max_bytes)
 
-    def hold_replies(self) -> None:
-        """No client may be told that its request is done until the present batch is stored."""
-        if self.enabled:
-            self._awaited = self.batch_number
-            self._announce()
-
-    def holds_replies(self) -> bool:
-        return self._awaited > self._committed
-
-    def waiting(self) -> int:
-        return len(self._waiters)
-
-    def is_behind(self) -> bool:
-        return self.unwritten > MAX_UNWRITTEN
-
-    def after_commit(self, callback: Callable[[], None]) -> None:
-        """Call back once everything gathered so far is stored."""
-        if self.enabled:
-            self._waiters.append(callback)
-            self._announce()
-        else:
-            callback()
-
-    def seal(self) -> tuple[Batch, list[Callable[[], None]]]:
-        batch, waiters = self._batch, self._waiters
-        for changed in self._changed:  # One of them may add its log to this list.
-            changed.add_changes_to(batch)
-        self._batch, self._changed, self._waiters = Batch(), [], []
-        self.has_work = False
-        self.unwritten = 0
-        self.batch_number += 1
-        return batch, waiters
-
-    def mark_committed(self) -> None:
-        self._committed += 1
+    # For the carrier.
 
     def take_page_requests(self) -> list[PageRequest]:
         requests, self._requests = self._requests, []
         return requests
 
+    def seal(self) -> Commit:
+        """Every change so far, to be stored only if that leaves the store's reserve whole."""
+        topology, keys, messages = self._seal_all()
+        # A pop cannot get past a push, so there must be room for the pushes that are under way.
+        headroom = min(4 * keys.size(), MAX_HEADROOM) if keys.chunks else 0
+        self._headroom = max(headroom, self._headroom if self.failing else 0)
+        whole = _joined([topology, keys, messages], RESERVE_BYTES + self._headroom)
+        return Commit([whole], self._tracks)
+
+    def ways_out(self) -> Iterator[Commit]:
+        """After a refusal, the parts that may use the reserve. Finish each before the next."""
+        self.has_work = False
+        yield self._seal_removals()
+        for track in (self.topology, self.keys):
+            ticket = track.latest()
+            if ticket is not None and not (self._knot is not None and self._knot.is_pending()):
+                yield Commit([_joined([track.seal()], RESERVE_BYTES // 2)], [track])
+                if not ticket.stored:
+                    break  # Keys need their vhost to be stored.
+        if self.pending() and not any(each.adds_messages() for each in self.messages.changed):
+            yield Commit([_joined(list(self._seal_all()), RESERVE_BYTES // 2)], self._tracks)
+
+    def abandon(self) -> None:
+        """Nothing more will be stored."""
+        for ticket in [ticket for track in self._tracks for ticket in track.abandon()]:
+            ticket.resolve(False)
+
+    def _seal_all(self) -> tuple[Batch, Batch, Batch]:
+        self.removals.seal()
+        parts = self.topology.seal(), self.keys.seal(), self.messages.seal()
+        self.has_work, self.unwritten = False, 0
+        return parts
+
+    def _seal_removals(self) -> Commit:
+        batches = [Batch()]
+        for changed in self.messages.changed:
+            if len(batches[-1].logs) == LOGS_PER_REMOVAL:
+                batches.append(Batch())
+            changed.add_removals_to(batches[-1])
+        self.removals.seal()
+        return Commit([batch for batch in batches if not batch.is_empty()], [self.removals])
+
     def _announce(self) -> None:
-        if not self.has_work and self._carrier is not None:
+        if not self.has_work:
             self.has_work = True
             self._carrier.wake()
+
+
+def _joined(parts: list[Batch], keep_free: int) -> Batch:
+    whole = Batch(keep_free=keep_free)
+    for part in parts:
+        whole.definitions.update(part.definitions)
+        whole.logs += part.logs
+        whole.chunks += part.chunks
+        whole.settled += part.settled
+        whole.returned += part.returned
+        whole.dropped += part.dropped
+    return whole

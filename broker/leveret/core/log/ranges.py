@@ -25,6 +25,12 @@ class Ranges:
             return self._starts[index], self._ends[index]
         return number, number
 
+    def runs(self) -> list[tuple[int, int]]:
+        return list(zip(self._starts, self._ends, strict=True))
+
+    def holds(self, number: int) -> bool:
+        return self.run_around(number)[1] != number
+
     def next_start(self, number: int, default: int) -> int:
         """Where the first run beyond `number` starts."""
         index = bisect_right(self._starts, number)
@@ -43,3 +49,14 @@ def runs(numbers: list[int]) -> list[tuple[int, int]]:
     if start != end:
         found.append((start, end))
     return found
+
+
+def without(whole: list[tuple[int, int]], numbers: list[int]) -> list[tuple[int, int]]:
+    """What is left of some runs when the sorted `numbers` are taken out."""
+    left: list[tuple[int, int]] = []
+    for start, end in whole:
+        for number in [*numbers[bisect_left(numbers, start) : bisect_left(numbers, end)], end]:
+            if start < number:
+                left.append((start, number))
+            start = number + 1
+    return left

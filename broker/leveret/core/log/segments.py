@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Final
 
 from leveret.core.base.message import Entry, Message
-from leveret.core.log.batch import Batch, Record
+from leveret.core.log.batch import Record, definition_key
 from leveret.core.log.budget import Budget, Page
-from leveret.core.log.journal import Changed, definition_key
 from leveret.core.log.log import Log
+from leveret.core.log.records import Records
+from leveret.core.log.track import Track
 
 MAX_SEGMENT_BYTES: Final = 1024 * 1024
 MAX_SEGMENT_ENTRIES: Final = 2048
@@ -19,7 +20,9 @@ _BLOCK: Final = 256
 class Segment(Page):
     """The unit of retention and of caching, and the index for finding a time."""
 
-    def __init__(self, start: int) -> None:
+    def __init__(self, log: int, start: int) -> None:
+        self.log = log
+        self.key = definition_key("segment", str(log), str(start))
         self.start = start
         self.end = start
         self.newest = 0  # The time of its last entry, or in a Redis stream its id.
@@ -33,6 +36,12 @@ class Segment(Page):
     def evict(self) -> None:
         self.resident, self.weight = [], 0
 
+    def record(self) -> Record:
+        return {
+            "log": self.log, "start": self.start, "end": self.end, "newest": self.newest,
+            "size": self.size, "body_bytes": self.body_bytes, "removed": sorted(self.removed),
+        }  # fmt: skip
+
     def first_kept(self) -> int:
         while self._first_kept in self.removed:
             self._first_kept += 1
@@ -42,19 +51,23 @@ class Segment(Page):
         return self.end - self.start - len(self.removed)
 
 
-class SegmentedLog(Changed):
+class SegmentedLog:
     def __init__(self, log: Log, budget: Budget) -> None:
         self.log = log
-        self.end = log.end
+        log.keeps_arrivals = True
+        self.end = 0
         self.size = 0
-        self.body_bytes = log.durable_bytes
+        self.body_bytes = 0
         self.segments: list[Segment] = []
         self._budget = budget
-        self._stale: dict[int, Segment | None] = {}
 
-    def recover(self, records: list[Record]) -> None:
-        for record in sorted(records, key=lambda record: record["start"]):
-            segment = Segment(record["start"])
+    def recover(self, records: Records) -> None:
+        for stored in records.logs_of(self.log.owner):
+            self.log.recover(stored)
+        self.end, self.body_bytes = self.log.end, self.log.durable_bytes
+        found = [record for _, record in records.under("segment", str(self.log.id))]
+        for record in sorted(found, key=lambda record: record["start"]):
+            segment = Segment(self.log.id, record["start"])
             segment.end, segment.newest = record["end"], record["newest"]
             segment.size, segment.body_bytes = record["size"], record["body_bytes"]
             segment.removed = set(record["removed"])
@@ -64,9 +77,10 @@ class SegmentedLog(Changed):
     def start(self) -> int:
         return self.segments[0].start if self.segments else self.end
 
-    def append(self, message: Message, now: int, segment_bytes: int) -> Segment:
+    def append(self, message: Message, now: int, segment_bytes: int) -> Entry:
         segment = self._segment_with_room(min(segment_bytes, MAX_SEGMENT_BYTES))
-        entry = Entry(message, self.end, now, True)
+        entry = Entry(message, self.end, True)
+        entry.arrived = now
         size = len(message.address.encoded) + len(message.properties.raw) + len(message.body)
         self.end = segment.end = entry.seq + 1
         segment.newest = now
@@ -75,12 +89,11 @@ class SegmentedLog(Changed):
         self.size += size
         self.body_bytes += len(message.body)
         segment.resident.append(entry)
-        if self.log.journal.enabled:
-            self.log.append(entry)
-            self._note(segment.start, segment)
-            segment.weight += message.weight()
-            self._budget.cache(segment, segment.weight)
-        return segment
+        segment.weight += message.weight()
+        self.log.append(entry)
+        self.log.index(segment.key, segment)
+        self._budget.cache(segment, segment.weight)
+        return entry
 
     def _segment_with_room(self, segment_bytes: int) -> Segment:
         if self.segments:
@@ -91,7 +104,7 @@ class SegmentedLog(Changed):
                 and last.end - last.start < MAX_SEGMENT_ENTRIES
             ):
                 return last
-        self.segments.append(Segment(self.end))
+        self.segments.append(Segment(self.log.id, self.end))
         return self.segments[-1]
 
     def remove(self, index: int, seq: int) -> None:
@@ -100,25 +113,24 @@ class SegmentedLog(Changed):
         segment.removed.add(seq)
         if segment.length() == 0:
             self.drop_segment(index)
-        elif self.log.journal.enabled:
-            self._note(segment.start, segment)
+        else:
+            self.log.index(segment.key, segment)
 
     def drop_segment(self, index: int) -> None:
         segment = self.segments.pop(index)
         self.size -= segment.size
         self.body_bytes -= segment.body_bytes
-        if self.log.journal.enabled:
-            self._budget.uncache(segment)
-            count = segment.end - segment.start
-            self.log.settle_run(segment.start, segment.end, count, segment.body_bytes)
-            self._note(segment.start, None)
+        self._budget.uncache(segment)
+        count = segment.end - segment.start
+        self.log.settle_run(segment.start, segment.end, count, segment.body_bytes)
+        self.log.index(segment.key, None)
 
     def clear(self) -> None:
         while self.segments:
             self.drop_segment(len(self.segments) - 1)
 
-    def drop(self) -> None:
-        self.log.drop()
+    def drop(self, track: Track) -> None:
+        self.log.drop(track)
         self.clear()
 
     def index_of(self, newest: int) -> int:
@@ -152,18 +164,3 @@ class SegmentedLog(Changed):
             segment.weight = sum([entry.message.weight() for entry in segment.resident])
             self._budget.cache(segment, segment.weight)
         return segment.resident
-
-    def add_changes_to(self, batch: Batch) -> None:
-        stale, self._stale = self._stale, {}
-        for start, segment in stale.items():
-            key = definition_key("segment", str(self.log.id), str(start))
-            batch.definitions[key] = None if segment is None else {
-                "log": self.log.id, "start": start, "end": segment.end, "newest": segment.newest,
-                "size": segment.size, "body_bytes": segment.body_bytes,
-                "removed": sorted(segment.removed),
-            }  # fmt: skip
-
-    def _note(self, start: int, segment: Segment | None) -> None:
-        if not self._stale:
-            self.log.journal.note(self)
-        self._stale[start] = segment

@@ -87,6 +87,21 @@ QUEUE_ARGUMENTS: dict[str, tuple[Rule, tuple[str, ...]]] = {
         one_of("client-local", "balanced", "random", "least-leaders"), QUEUE_TYPES,
     ),
 }  # fmt: skip
+_ONE_NODE = "since a queue is on one node"
+_PAGING = "since every queue is paged as memory requires"
+# Accepted so that declarations written for RabbitMQ work, with a warning that gives the reason.
+IDLE = {
+    "x-max-in-memory-length": _PAGING,
+    "x-max-in-memory-bytes": _PAGING,
+    "x-queue-mode": _PAGING,
+    "x-queue-version": "since there is one storage format",
+    "x-stream-filter-size-bytes": "since filters are exact",
+    "x-quorum-initial-group-size": _ONE_NODE,
+    "x-quorum-target-group-size": _ONE_NODE,
+    "x-initial-cluster-size": _ONE_NODE,
+    "x-queue-master-locator": _ONE_NODE,
+    "x-queue-leader-locator": _ONE_NODE,
+}
 CONSUMER_ARGUMENTS: dict[str, tuple[Rule, tuple[str, ...]]] = {
     "x-priority": (integer(), _QUEUES),
     "x-stream-offset": (_stream_offset, _STREAM),

@@ -1,4 +1,4 @@
-"""Consumers, and whose turn it is."""
+"""A consumer as its queue sees it, and whose turn it is."""
 
 from mypy_extensions import mypyc_attr
 
@@ -8,8 +8,6 @@ from leveret.core.base.table import Table
 
 @mypyc_attr(allow_interpreted_subclasses=True)
 class Consumer:
-    """A front end subclasses this to receive a queue's messages."""
-
     def __init__(
         self, tag: str, no_ack: bool, exclusive: bool, prefetch: int, arguments: Table
     ) -> None:
@@ -41,11 +39,12 @@ class Consumer:
 class Rotation:
     """A ring of consumers for each priority. One without credit steps out, and costs nothing."""
 
-    __slots__ = ("_lower", "_next")
-
     def __init__(self) -> None:
         self._next: Consumer | None = None  # In the ring of the highest priority.
         self._lower: dict[int, Consumer] = {}  # Who is next in each of the others.
+
+    def clear(self) -> None:
+        self._next, self._lower = None, {}
 
     def join(self, consumer: Consumer) -> None:
         consumer.in_rotation = True

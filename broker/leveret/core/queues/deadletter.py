@@ -1,11 +1,13 @@
-"""Passes a message that a queue gave up on to its dead-letter exchange, with its history."""
+"""A message that a queue has given up on, with its history, and where it goes next."""
 
 from datetime import UTC, datetime
 from typing import Any, cast
 
-from leveret.core.base.message import Message, build_address
-from leveret.core.base.table import Table
-from leveret.core.queues.queue import Queue
+from leveret.core.base.exits import REJECTED
+from leveret.core.base.message import MAX_OLD_DEATHS, Message, build_address
+from leveret.core.queues.settings import QueueSettings
+from leveret.core.routing.destination import Destination
+from leveret.core.routing.router import Router
 
 Death = dict[str, Any]
 
@@ -17,63 +19,75 @@ def deaths_of(message: Message) -> list[Death]:
     return cast("list[Death]", message.properties.headers().get("x-death"))
 
 
-def dead_letter(queue: Queue, message: Message, reason: str) -> None:
-    vhost, settings = queue.vhost, queue.settings
-    name = settings.dead_letter_exchange
-    exchange = None if name is None else vhost.exchanges.get(name)
-    if exchange is None:
-        return
-    deaths = _with_death(message, queue, reason)
-    old = message.address
-    if settings.dead_letter_key is None:
-        address = build_address(exchange.name, old.key, old.cc, old.bcc)
-    else:
-        address = build_address(exchange.name, settings.dead_letter_key)
-    headers = _headers(message, deaths, queue.name, reason)
-    dead = Message(
-        address, message.properties.replace(headers=headers, expiration=None), message.body
-    )
-    dead.dead_lettered = True
-    for destination in vhost.router.route(exchange, dead):
-        if not _is_cycle(destination.name, deaths):
-            vhost.router.forward(dead, destination)
+def revived(message: Message) -> Message:
+    """For an operator's move, which breaks a cycle as a consumer's rejection does."""
+    copy, count = message.changed(message.address, message.properties), len(deaths_of(message))
+    copy.dead_lettered = 0 < count <= MAX_OLD_DEATHS
+    copy.old_deaths = count if copy.dead_lettered else 0
+    return copy
 
 
-def _with_death(message: Message, queue: Queue, reason: str) -> list[Death]:
-    deaths = deaths_of(message)
+class DeadLetter:
+    def __init__(self, message: Message, deaths: list[Death]) -> None:
+        """The message has its history, and still its old address."""
+        self.message = message
+        self._recent = deaths[: len(deaths) - message.old_deaths]
+
+    def route(self, router: Router, settings: QueueSettings) -> tuple[Message, list[Destination]]:
+        name, key = settings.dead_letter_exchange, settings.dead_letter_key
+        exchange = None if name is None else router.exchanges.get(name)
+        if exchange is None:
+            return self.message, []
+        old = self.message.address
+        if key is None:
+            address = build_address(exchange.name, old.key, old.cc, old.bcc)
+        else:
+            address = build_address(exchange.name, key)
+        message = self.message.changed(address, self.message.properties)
+        return message, router.route(exchange, message)
+
+    def would_cycle(self, destination: Destination) -> bool:
+        """Whether it would return to a queue with nobody having rejected it on the way round."""
+        for death in self._recent:
+            if death["reason"] == REJECTED:
+                return False
+            if death["queue"] == destination.name:
+                return True
+        return False
+
+
+def with_death(message: Message, queue_name: str, reason: str, now: int) -> DeadLetter:
+    deaths, old_deaths = deaths_of(message), message.old_deaths
     for index, death in enumerate(deaths):
-        if death["queue"] == queue.name and death["reason"] == reason:
+        if death["queue"] == queue_name and death["reason"] == reason:
             death["count"] += 1
-            return [deaths.pop(index), *deaths]
-    address = message.address
-    first: Death = {
-        "count": 1,
-        "reason": reason,
-        "queue": queue.name,
-        "time": datetime.fromtimestamp(queue.vhost.clock.now() // 1000, UTC),
-        "exchange": address.exchange,
-        "routing-keys": [address.key, *address.cc],
-    }
-    if message.properties.ttl >= 0:
-        first["original-expiration"] = str(message.properties.ttl)
-    return [first, *deaths]
-
-
-def _headers(message: Message, deaths: list[Death], queue_name: str, reason: str) -> Table:
+            old_deaths -= index >= len(deaths) - old_deaths
+            deaths.insert(0, deaths.pop(index))
+            break
+    else:
+        deaths.insert(0, _first_death(message, queue_name, reason, now))
     headers = message.properties.headers()
     headers.set("x-death", deaths)
     for which in ["last"] if message.dead_lettered else ["first", "last"]:
         headers.set(f"x-{which}-death-exchange", message.address.exchange)
         headers.set(f"x-{which}-death-queue", queue_name)
         headers.set(f"x-{which}-death-reason", reason)
-    return headers
+    properties = message.properties.replace(headers=headers, expiration=None)
+    dead = Message(message.address, properties, message.body)
+    dead.dead_lettered, dead.old_deaths = True, old_deaths
+    return DeadLetter(dead, deaths)
 
 
-def _is_cycle(queue_name: str, deaths: list[Death]) -> bool:
-    """Whether it would return to a queue with no consumer having rejected it on the way round."""
-    for death in deaths:
-        if death["reason"] == "rejected":
-            return False
-        if death["queue"] == queue_name:
-            return True
-    return False
+def _first_death(message: Message, queue_name: str, reason: str, now: int) -> Death:
+    address = message.address
+    death: Death = {
+        "count": 1,
+        "reason": reason,
+        "queue": queue_name,
+        "time": datetime.fromtimestamp(now // 1000, UTC),
+        "exchange": address.exchange,
+        "routing-keys": [address.key, *address.cc],
+    }
+    if message.properties.ttl >= 0:
+        death["original-expiration"] = str(message.properties.ttl)
+    return death

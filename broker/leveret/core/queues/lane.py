@@ -3,12 +3,13 @@
 from collections import deque
 from collections.abc import Callable
 from heapq import heappop, heappush, nsmallest
-from itertools import islice
+from itertools import chain, islice
 from typing import Final
 
 from leveret.core.base.message import NEVER, Entry, Message
 from leveret.core.log.budget import Budget
 from leveret.core.log.log import Log
+from leveret.core.log.reader import Reader, Steps
 
 # What a lane may hold without borrowing from the budget.
 OWN_BYTES: Final = 32 * 1024
@@ -21,9 +22,9 @@ PAGE_BYTES: Final = 1024 * 1024
 class Tally:
     __slots__ = ("body_bytes", "count", "durable_bytes", "durable_count")
 
-    def __init__(self) -> None:
-        self.count = 0
-        self.body_bytes = 0
+    def __init__(self, count: int = 0, body_bytes: int = 0) -> None:
+        self.count = count
+        self.body_bytes = body_bytes
         self.durable_count = 0
         self.durable_bytes = 0
 
@@ -53,7 +54,7 @@ class Lane:
         self._returned: list[tuple[int, Entry]] = []
         self._head: deque[Entry] = deque()
         self._head_weight = 0
-        self._allowance = OWN_BYTES if log.journal.enabled else NEVER
+        self._allowance = OWN_BYTES
         self._loan = 0
         self._paged = Tally()
         self._paged.count = self._paged.durable_count = log.durable_count
@@ -67,9 +68,9 @@ class Lane:
 
     def admit(self, message: Message, expires: int, durable: bool) -> Entry:
         """Number a message, and log it if it is durable. It is then pushed, or delivered."""
-        entry = Entry(message, self.next_seq, expires, durable)
+        entry = Entry(message, self.next_seq, durable, expires)
         self.next_seq += 1
-        if durable and self.log.journal.enabled:
+        if durable:
             self.log.append(entry)
         return entry
 
@@ -123,8 +124,16 @@ class Lane:
     def paged(self) -> Tally:
         return self._paged
 
-    def first_paged(self) -> int | None:
-        return self._paged_start if self._paged.count else None
+    def ranks(self, limit: int) -> list[int]:
+        """Those of the returned entries, in order."""
+        return [rank for rank, _ in nsmallest(limit, self._returned)]
+
+    def preview(self, limit: int) -> Steps:
+        """Its entries as they are now, however much later they are looked at."""
+        resident: list[Entry | Reader] = list(self.resident(limit))
+        if len(resident) == limit or self._paged.count == 0:
+            return iter(resident)
+        return chain(resident, Reader(self.log, self._paged_start, self.log.end).steps())
 
     def clear(self) -> None:
         if self.log.end:

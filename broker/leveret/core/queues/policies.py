@@ -1,13 +1,17 @@
 """Policies give queues and exchanges settings by name, and can change while they are in use."""
 
 import logging
+import re
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.patterns import TooSlow, checked_pattern, matches
 from leveret.core.base.table import Table
-from leveret.core.log.journal import Journal, definition_key
+from leveret.core.log.batch import definition_key
+from leveret.core.log.records import Records
+from leveret.core.log.ticket import Ticket
+from leveret.core.log.track import Track
 from leveret.core.queues import arguments
 
 TARGETS = ("all", "queues", "exchanges", "classic_queues", "quorum_queues", "streams")
@@ -28,6 +32,17 @@ RULES = {
     "alternate-exchange": arguments.name,
     "consumer-timeout": arguments.integer(0),
     "stream-filter-size-bytes": arguments.integer(16, 255),
+}
+
+_QUORUM_ONLY = "delivery-limit|dead-letter-strategy|max-in-memory-.*|target-group-size"
+_STREAM_ONLY = "max-age|stream-max-segment-size-bytes|initial-cluster-size"
+_CLASSIC_ONLY = "queue-mode|ha-.*|queue-master-locator"
+_NOT_FOR_STREAMS = "expires|message-ttl|dead-letter-.*|max-length|overflow"
+# As on RabbitMQ, a policy that has such a key does not apply to that type of queue at all.
+UNSUPPORTED = {
+    "classic": re.compile(f"{_QUORUM_ONLY}|{_STREAM_ONLY}"),
+    "quorum": re.compile(f"{_CLASSIC_ONLY}|{_STREAM_ONLY}"),
+    "stream": re.compile(f"{_CLASSIC_ONLY}|{_QUORUM_ONLY}|{_NOT_FOR_STREAMS}"),
 }
 
 log = logging.getLogger("leveret")
@@ -56,8 +71,15 @@ class Policy:
             if wanted := RULES[key](value):
                 raise PreconditionFailed(f"'{key}' must be {wanted}, not {value!r:.60}")
 
-    def ignored_keys(self) -> list[str]:
-        return [key for key in self.definition if key.startswith(IGNORED_PREFIXES)]
+    def warnings(self) -> list[str]:
+        return [
+            f"policy {self.name!r}: ignoring {key!r}, {reason}"
+            for key in self.definition
+            if (reason := _why_idle(key))
+        ]
+
+    def unsupported_by(self, queue_type: str) -> list[str]:
+        return [key for key in self.definition if UNSUPPORTED[queue_type].fullmatch(key)]
 
     def covers(self, name: str, queue_type: str | None) -> bool:
         """`queue_type` is None for an exchange."""
@@ -66,27 +88,43 @@ class Policy:
 
 
 class Policies:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, track: Track) -> None:
+        self._track = track
         self.by_name: dict[tuple[bool, str], Policy] = {}
         self._suspended: set[str] = set()
 
-    def put(self, policy: Policy) -> None:
+    def recover(self, records: Records) -> None:
+        for _, record in records.of("policy"):
+            policy = Policy(**record)
+            self.by_name[policy.operator, policy.name] = policy
+
+    def put(self, policy: Policy) -> Ticket:
         self.by_name[policy.operator, policy.name] = policy
         self._suspended.discard(policy.pattern)
-        self._journal.define(_key(policy), asdict(policy))
+        return self._track.define(_key(policy), asdict(policy))
 
-    def remove(self, policy: Policy) -> None:
+    def remove(self, policy: Policy) -> Ticket:
         del self.by_name[policy.operator, policy.name]
-        self._journal.define(_key(policy), None)
+        return self._track.define(_key(policy), None)
 
     def applied(self, name: str, queue_type: str | None, *, operator: bool) -> Policy | None:
         matching = (
             policy
             for policy in self.by_name.values()
-            if policy.operator == operator and self._covers(policy, name, queue_type)
+            if policy.operator == operator
+            and self._covers(policy, name, queue_type)
+            and not (queue_type and policy.unsupported_by(queue_type))
         )
         return max(matching, key=lambda policy: (policy.priority, policy.name), default=None)
+
+    def passed_over(self, name: str, queue_type: str) -> list[str]:
+        """Says which policies name a queue and yet cannot apply to it."""
+        return [
+            f"policy {policy.name!r} does not apply, since a {queue_type} queue has no {keys[0]!r}"
+            for policy in self.by_name.values()
+            if (keys := policy.unsupported_by(queue_type))
+            and self._covers(policy, name, queue_type)
+        ]
 
     def _covers(self, policy: Policy, name: str, queue_type: str | None) -> bool:
         try:
@@ -106,6 +144,11 @@ class Policies:
                     capped = isinstance(value, int) and value >= 0 and merged.get(key, -1) >= 0
                     merged[key] = min(value, merged[key]) if capped else value
         return Table.of(merged)
+
+
+def _why_idle(key: str) -> str | None:
+    is_foreign = key.startswith(IGNORED_PREFIXES)
+    return "which means nothing on one node" if is_foreign else arguments.IDLE.get(f"x-{key}")
 
 
 def _key(policy: Policy) -> str:

@@ -2,36 +2,38 @@
 
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from leveret.core.base.clock import Timer
 from leveret.core.base.counters import Counters
-from leveret.core.base.errors import AccessRefused, PreconditionFailed
+from leveret.core.base.errors import PreconditionFailed
+from leveret.core.base.exits import Exits
 from leveret.core.base.message import NEVER, Entry, Message
 from leveret.core.base.table import Table
-from leveret.core.log.batch import StoredLog
-from leveret.core.log.journal import definition_key
+from leveret.core.log.batch import Record, definition_key
+from leveret.core.log.reader import Steps
+from leveret.core.log.records import Records
+from leveret.core.log.segments import SegmentedLog
+from leveret.core.log.ticket import Ticket
 from leveret.core.queues.arguments import check_consumer_arguments
 from leveret.core.queues.consumer import Consumer
+from leveret.core.queues.context import Context
+from leveret.core.queues.lane import Tally
 from leveret.core.queues.settings import QueueSettings
 from leveret.core.routing.destination import Destination
-
-if TYPE_CHECKING:
-    from leveret.core.vhost import Vhost
 
 
 class Queue(Destination):
     def __init__(
-        self, vhost: "Vhost", name: str, durable: bool, auto_delete: bool, arguments: Table
+        self, context: Context, name: str, durable: bool, auto_delete: bool, arguments: Table
     ) -> None:
-        super().__init__("queue", name, vhost.name, durable)
-        self.vhost = vhost
+        super().__init__("queue", name, context.vhost_name, durable)
+        self.context = context
         self.type = arguments.text("x-queue-type") or "classic"
         self.key = definition_key("queue", name)
         self.auto_delete = auto_delete
         self.arguments = arguments
         self.owner: object = None
-        self.settings = QueueSettings(arguments, Table(), NEVER)
+        self.settings = QueueSettings(self.type, Table(), Table(), NEVER)
         # A plain dict steps over every deleted key to find its first.
         self.consumers: OrderedDict[Consumer, None] = OrderedDict()
         self.waiters: list[Callable[[], None]] = []
@@ -40,97 +42,38 @@ class Queue(Destination):
         self.ready_bytes = 0
         self.unacked = 0
         self.unacked_bytes = 0
+        self.dead = 0  # Dead letters that wait for their target.
+        self.dead_bytes = 0
         self.counters = Counters()
-        self.last_used = vhost.clock.now()
-        self._unused_timer = Timer(vhost.clock, self._expire_if_unused)
+        self.exits = Exits()
+        self.last_used = context.clock.now()
+        self._unused_timer = Timer(context.clock, self._expire_if_unused)
 
-    def recover(self, logs: list[StoredLog]) -> None:
+    # Its life.
+
+    def record(self) -> Record:
+        return {"auto_delete": self.auto_delete, "arguments": self.arguments.encode().hex()}
+
+    def recover(self, records: Records) -> None:
         raise NotImplementedError
 
-    def get(self, no_ack: bool) -> Entry | None:
-        """The next message. If there is none and yet some are ready, use `when_available`."""
-        raise NotImplementedError
-
-    def when_available(self, callback: Callable[[], None]) -> None:
-        """Call back once, when there may be a message to get or the queue is gone."""
-        if callback not in self.waiters:
-            self.waiters.append(callback)
-
-    def call_waiters(self) -> None:
-        waiters, self.waiters = self.waiters, []
-        for waiter in waiters:
-            waiter()
-
-    def ack(self, entry: Entry) -> None:
-        raise NotImplementedError
-
-    def reject(self, entries: list[Entry], requeue: bool) -> None:
-        raise NotImplementedError
-
-    def rejoin(self, consumer: Consumer) -> None:
-        """Like `resume`, but nothing is delivered yet."""
-
-    def resume(self, consumer: Consumer) -> None:
-        """Give a consumer that has credit again what it can take."""
-        raise NotImplementedError
-
-    def purge(self) -> int:
-        raise NotImplementedError
-
-    def clear(self) -> None:
-        """Remove every ready message, even from a type of queue that refuses a purge."""
-        self.purge()
-
-    def forget_transient(self) -> None:
-        self.touch()
-
-    def close(self) -> None:
-        """Prepare for a clean stop."""
-
-    def has_room_for(self, message: Message) -> bool:
-        return not self.deleted
-
-    def consumer_count(self) -> int:
-        """As queue.declare reports it."""
-        return len(self.consumers)
-
-    def outgoing(self, entry: Entry) -> Message:
-        """The message as its consumer is to see it."""
-        return entry.message
-
-    def configure(self, policy: Table) -> None:
-        self.settings = QueueSettings(self.arguments, policy, self.vhost.tuning.consumer_timeout)
-        self.touch()
+    def configure(self) -> None:
+        """Apply its policies as they are now."""
+        context, before = self.context, self.settings
+        policy = context.policies.effective(self.name, self.type)
+        self.settings = QueueSettings(self.type, self.arguments, policy, context.consumer_timeout)
+        if self.settings.expires != before.expires:
+            self.touch()
+        for problem in self.settings.warnings + context.policies.passed_over(self.name, self.type):
+            context.notices.warn(self.name, problem)
 
     def touch(self) -> None:
         """Count as a use, which puts off `x-expires`."""
-        self.last_used = self.vhost.clock.now()
+        self.last_used = self.context.clock.now()
         self._unused_timer.fire_by(self.last_used + self.settings.expires)
 
-    def check_consumer(self, consumer: Consumer, shared_prefetch: bool) -> None:
-        check_consumer_arguments(consumer.arguments, self.type, self.label)
-        first = next(iter(self.consumers), None)
-        taken = first is not None and (consumer.exclusive or first.exclusive)
-        if self.type == "classic" and (taken or (consumer.exclusive and self.single_active)):
-            raise AccessRefused(f"{self.label} in exclusive use")
-
-    def add_consumer(self, consumer: Consumer) -> None:
-        """Nothing is delivered until `resume`, so that the client can be answered first."""
-        self.consumers[consumer] = None
-
-    def remove_consumer(self, consumer: Consumer) -> None:
-        consumer.active = False
-        del self.consumers[consumer]
-        if not self.consumers:
-            self.touch()
-            if self.auto_delete and not self.vhost.closing:
-                self.vhost.delete_queue(self)
-
-    def cancel_consumers(self) -> None:
-        consumers, self.consumers = self.consumers, OrderedDict()
-        for consumer in consumers:
-            consumer.active = False
-            consumer.cancelled()
+    def close(self) -> None:
+        """Prepare for a clean stop."""
 
     def check_deletable(self, if_unused: bool, if_empty: bool) -> None:
         if if_empty and self.ready:
@@ -147,7 +90,127 @@ class Queue(Destination):
         if self.consumers:
             return
         due = self.last_used + self.settings.expires
-        if due <= self.vhost.clock.now():
-            self.vhost.delete_queue(self)
+        if due <= self.context.clock.now():
+            self.context.on_unused(self.name)
         else:
             self._unused_timer.fire_by(due)
+
+    # Messages. Only a `Holder` takes and settles them.
+
+    def has_room_for(self, size: int) -> bool:
+        """Whether such a body would be neither refused nor push another message out."""
+        return not self.deleted
+
+    def get(self, no_ack: bool) -> Entry | None:
+        """The next message. If there is none and yet some are ready, use `when_available`."""
+        raise NotImplementedError
+
+    def borrow(self) -> Entry | None:
+        """Like `get`, but for the broker itself, which may `give_back` what it cannot move."""
+        raise NotImplementedError
+
+    def when_available(self, callback: Callable[[], None]) -> None:
+        """Call back once, when there may be a message to get or the queue is gone."""
+        if callback not in self.waiters:
+            self.waiters.append(callback)
+
+    def call_waiters(self) -> None:
+        waiters, self.waiters = self.waiters, []
+        for waiter in waiters:
+            waiter()
+
+    def outgoing(self, entry: Entry) -> Message:
+        """The message as its consumer is to see it."""
+        return entry.message
+
+    def ack(self, entry: Entry, reason: str) -> None:
+        raise NotImplementedError
+
+    def reject(self, entries: list[Entry], requeue: bool) -> None:
+        raise NotImplementedError
+
+    def give_back(self, entries: list[Entry]) -> None:
+        """As if they had never been taken, since no client saw them."""
+        raise NotImplementedError
+
+    def tie(self, entry: Entry) -> None:
+        """If it has just left, that must be stored together with the rest of this event."""
+
+    def purge(self) -> int:
+        raise NotImplementedError
+
+    def clear(self) -> None:
+        """Remove all that no client holds, even from a type of queue that refuses a purge."""
+        self.purge()
+
+    def note_emptied(self, count: int, reason: str) -> None:
+        self.exits.add(reason, count)
+        if count and self.context.observer is not None:
+            self.context.observer.emptied(self, count, reason)
+
+    def delivery_ticket(self) -> Ticket | None:
+        """What deliveries wait for, so that after a crash they are marked as redelivered."""
+        return None
+
+    def removal_ticket(self) -> Ticket | None:
+        """Covers what has been consumed or purged so far."""
+        return None
+
+    # Looking at it.
+
+    def total(self) -> int:
+        return self.ready + self.unacked + self.dead
+
+    def preview(self, limit: int) -> Steps:
+        """At least the first `limit` ready messages, in the order in which they would go out."""
+        raise NotImplementedError
+
+    def head(self) -> Entry | None:
+        """The next to go out, if it is in memory."""
+        return None
+
+    def paged(self) -> Tally:
+        """Those of which memory holds nothing."""
+        raise NotImplementedError
+
+    def persistent(self) -> Tally:
+        raise NotImplementedError
+
+    def timeline(self) -> SegmentedLog | None:
+        """Its messages by offset and time, if reading does not take them away."""
+        return None
+
+    # Consumers.
+
+    def consumer_count(self) -> int:
+        """As queue.declare reports it."""
+        return len(self.consumers)
+
+    def check_consumer(self, consumer: Consumer, shared_prefetch: bool) -> None:
+        check_consumer_arguments(consumer.arguments, self.type, self.label)
+
+    def add_consumer(self, consumer: Consumer) -> None:
+        """Nothing is delivered until `resume`, so that the client can be answered first."""
+        self.consumers[consumer] = None
+
+    def remove_consumer(self, consumer: Consumer) -> None:
+        consumer.active = False
+        del self.consumers[consumer]
+        if not self.consumers:
+            self.touch()
+            if self.auto_delete:
+                self.context.on_unused(self.name)
+
+    def cancel_consumers(self) -> None:
+        consumers = list(self.consumers)
+        self.consumers.clear()
+        for consumer in consumers:
+            consumer.active = False
+            consumer.cancelled()
+
+    def rejoin(self, consumer: Consumer) -> None:
+        """Like `resume`, but nothing is delivered yet."""
+
+    def resume(self, consumer: Consumer) -> None:
+        """Give a consumer that has credit again what it can take."""
+        raise NotImplementedError

@@ -4,20 +4,32 @@ from typing import Final
 
 from leveret.core.base.message import NEVER
 from leveret.core.base.table import Table
-from leveret.core.queues.arguments import parse_age
+from leveret.core.queues.arguments import IDLE, parse_age
 
 DEFAULT_DELIVERY_LIMIT: Final = 20
 
 
 class QueueSettings:
-    """Of two limits the lower holds; otherwise an argument beats a policy. NEVER means none."""
+    """Of two limits the lower holds, and otherwise an argument beats a policy. NEVER means none.
+
+    RabbitMQ has two exceptions, in which the policy wins: a quorum queue's overflow, and streams.
+    """
 
     __slots__ = (
-        "consumer_timeout", "dead_letter_exchange", "dead_letter_key", "delivery_limit", "expires",
-        "limited", "max_age", "max_bytes", "max_length", "message_ttl", "overflow", "segment_bytes",
+        "at_least_once", "consumer_timeout", "dead_letter_exchange", "dead_letter_key",
+        "delivery_limit", "expires", "limited", "max_age", "max_bytes", "max_length", "message_ttl",
+        "overflow", "segment_bytes", "warnings",
     )  # fmt: skip
 
-    def __init__(self, arguments: Table, policy: Table, consumer_timeout: int) -> None:
+    def __init__(
+        self, queue_type: str, arguments: Table, policy: Table, consumer_timeout: int
+    ) -> None:
+        if policy.fields and queue_type != "classic":
+            overruled = ["overflow"] if queue_type == "quorum" else list(policy.fields)
+            arguments = Table.decode(arguments.encode())
+            for name in overruled:
+                if name in policy:
+                    arguments.discard(f"x-{name}")
         self.message_ttl = _limit("message-ttl", arguments, policy, NEVER)
         self.expires = _limit("expires", arguments, policy, NEVER)
         self.max_length = _limit("max-length", arguments, policy, NEVER)
@@ -29,8 +41,26 @@ class QueueSettings:
         self.delivery_limit = _limit("delivery-limit", arguments, policy, DEFAULT_DELIVERY_LIMIT)
         self.consumer_timeout = _limit("consumer-timeout", arguments, policy, consumer_timeout)
         self.segment_bytes = _limit("stream-max-segment-size-bytes", arguments, policy, NEVER)
-        ages = [parse_age(arguments.get("x-max-age")), parse_age(policy.get("max-age"))]
-        self.max_age = min([age or NEVER for age in ages])
+        self.max_age = parse_age(_choice("max-age", arguments, policy)) or NEVER
+        self.at_least_once = _choice("dead-letter-strategy", arguments, policy) == "at-least-once"
+        self.warnings = self._resolve_conflicts(queue_type) + [
+            f"{key} is ignored, {IDLE[key]}" for key in arguments.fields if key in IDLE
+        ]
+
+    def _resolve_conflicts(self, queue_type: str) -> list[str]:
+        """As RabbitMQ does. Returns what is then not as it was asked for."""
+        found: list[str] = []
+        if queue_type == "quorum" and self.overflow == "reject-publish-dlx":
+            self.overflow = "drop-head"
+            found.append("a quorum queue has no reject-publish-dlx, and uses drop-head")
+        if self.dead_letter_exchange is None:
+            if self.at_least_once or self.dead_letter_key is not None:
+                found.append("nothing is dead-lettered without a dead-letter-exchange")
+            self.at_least_once = False
+        elif self.at_least_once and self.overflow != "reject-publish":
+            self.at_least_once = False
+            found.append("dead letters go at most once, since overflow is not reject-publish")
+        return found
 
 
 def _limit(name: str, arguments: Table, policy: Table, default: int) -> int:

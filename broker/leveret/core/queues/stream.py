@@ -1,21 +1,24 @@
 """A stream queue: consumers read it from where they like, and only retention removes messages."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Final
+from functools import partial
+from typing import Final
 
 from leveret.core.base.clock import Timer
 from leveret.core.base.errors import InternalError, PreconditionFailed, Unsupported
+from leveret.core.base.exits import DELETED, PURGED, RETENTION
 from leveret.core.base.message import Entry, Message
 from leveret.core.base.table import Table
-from leveret.core.log.batch import Record, StoredLog
 from leveret.core.log.log import Log
+from leveret.core.log.reader import Reader, Steps
+from leveret.core.log.records import Records
 from leveret.core.log.segments import SegmentedLog
+from leveret.core.log.ticket import Ticket
 from leveret.core.queues.arguments import parse_age
 from leveret.core.queues.consumer import Consumer
+from leveret.core.queues.context import Context
+from leveret.core.queues.lane import Tally
 from leveret.core.queues.queue import Queue
-
-if TYPE_CHECKING:
-    from leveret.core.vhost import Vhost
 
 # At most this many entries are looked at for one consumer before other clients get a turn.
 SLICE: Final = 5000
@@ -34,7 +37,7 @@ class Cursor:
         self.filter = (only,) if only else consumer.arguments.texts("x-stream-filter")
 
     def wants(self, entry: Entry) -> bool:
-        if entry.time < self.not_before:
+        if entry.arrived < self.not_before:
             return False
         if not self.filter:
             return True
@@ -45,52 +48,49 @@ class Cursor:
 
 
 class StreamQueue(Queue):
-    def __init__(self, vhost: "Vhost", name: str, arguments: Table) -> None:
-        super().__init__(vhost, name, True, False, arguments)
-        self.entries = SegmentedLog(Log(vhost.journal, self.key, 0), vhost.budget)
+    def __init__(self, context: Context, name: str, arguments: Table) -> None:
+        super().__init__(context, name, True, False, arguments)
+        journal = context.journal
+        self.entries = SegmentedLog(Log(journal, journal.messages, self.key), context.budget)
         self._cursors: dict[Consumer, Cursor] = {}
         # Only what is stored is delivered, so that an offset never names two messages.
         self._visible_end = 0
-        self._awaited_batch = 0
-        self._awaited_ends: list[int] = []
-        self._timer = Timer(vhost.clock, self._tend)
+        self._unstored_ends: dict[Ticket, int] = {}
+        self._timer = Timer(context.clock, self._tend)
 
-    def recover(self, logs: list[StoredLog]) -> None:
-        for stored in logs:
-            self.entries = SegmentedLog(Log.recover(self.vhost.journal, stored), self.vhost.budget)
-            self._visible_end = self.entries.end
-
-    def recover_segments(self, records: list[Record]) -> None:
+    def recover(self, records: Records) -> None:
         self.entries.recover(records)
+        self._visible_end = self.entries.end
+        self.ready = self.entries.end - self.entries.start()
         self._apply_retention()
 
-    def configure(self, policy: Table) -> None:
-        super().configure(policy)
+    def configure(self) -> None:
+        super().configure()
         self._apply_retention()
 
-    def put(self, message: Message) -> bool:
+    def put(self, message: Message) -> Ticket | None:
         self.counters.publish += 1
+        self.ready += 1
         # Readers search by time, so it must not run backwards, even across a restart.
-        segments, now = self.entries.segments, self.vhost.clock.now()
-        self.entries.append(
+        segments, now = self.entries.segments, self.context.clock.now()
+        entry = self.entries.append(
             message, max(now, segments[-1].newest) if segments else now, self.settings.segment_bytes
         )
+        if self.context.observer is not None:
+            self.context.observer.entered(self, entry)
         self._apply_retention()
-        journal = self.vhost.journal
-        if self._awaited_ends and self._awaited_batch == journal.batch_number:
-            self._awaited_ends[-1] = self.entries.end
-        else:
-            self._awaited_batch = journal.batch_number
-            self._awaited_ends.append(self.entries.end)
-            journal.after_commit(self._reveal)
-        return True
+        ticket = self.entries.log.track.ticket()
+        is_new = ticket not in self._unstored_ends
+        self._unstored_ends[ticket] = self.entries.end
+        if is_new:
+            ticket.when_done(partial(self._reveal, ticket))
+        return ticket
 
-    def is_all_visible(self) -> bool:
-        return self._visible_end == self.entries.end
-
-    def _reveal(self) -> None:
-        self._visible_end = self._awaited_ends.pop(0)
-        self._tend()
+    def _reveal(self, ticket: Ticket) -> None:
+        end = self._unstored_ends.pop(ticket)
+        if ticket.stored:
+            self._visible_end = end
+            self._tend()
 
     def _tend(self) -> None:
         self._apply_retention()
@@ -104,12 +104,16 @@ class StreamQueue(Queue):
             entries.drop_segment(0)
         while entries.segments:
             due = entries.segments[0].newest + settings.max_age
-            if due > self.vhost.clock.now():
+            if due > self.context.clock.now():
                 self._timer.fire_by(due)
                 break
             entries.drop_segment(0)
-        self.ready = entries.end - entries.start()
-        self.ready_bytes = entries.body_bytes
+        self._recount(RETENTION)
+
+    def _recount(self, reason: str) -> None:
+        before, self.ready = self.ready, self.entries.end - self.entries.start()
+        self.ready_bytes = self.entries.body_bytes
+        self.note_emptied(before - self.ready, reason)
 
     def _feed(self, cursor: Cursor) -> None:
         consumer = cursor.consumer
@@ -154,11 +158,11 @@ class StreamQueue(Queue):
         headers = properties.headers()
         headers.set("x-stream-offset", entry.seq)
         mode = 2 if properties.persistent else 1
-        return entry.message.with_properties(
-            properties.replace(headers=headers, delivery_mode=mode)
+        return entry.message.changed(
+            entry.message.address, properties.replace(headers=headers, delivery_mode=mode)
         )
 
-    def ack(self, entry: Entry) -> None:
+    def ack(self, entry: Entry, reason: str) -> None:
         self.unacked -= 1
 
     def reject(self, entries: list[Entry], requeue: bool) -> None:
@@ -167,12 +171,30 @@ class StreamQueue(Queue):
     def get(self, no_ack: bool) -> Entry | None:
         raise Unsupported(f"basic.get not supported by stream queues {self.label}")
 
+    def borrow(self) -> Entry | None:
+        raise PreconditionFailed(f"messages cannot be taken out of the stream {self.label}")
+
     def purge(self) -> int:
         raise Unsupported(f"queue.purge not supported by stream queues {self.label}")
 
     def clear(self) -> None:
         self.entries.clear()
-        self._apply_retention()
+        self._recount(PURGED)
+
+    def total(self) -> int:
+        return self.ready
+
+    def preview(self, limit: int) -> Steps:
+        return Reader(self.entries.log, self.entries.start(), self.entries.end).steps()
+
+    def paged(self) -> Tally:
+        return Tally(self.ready, self.ready_bytes)
+
+    def persistent(self) -> Tally:
+        return self.paged()
+
+    def timeline(self) -> SegmentedLog | None:
+        return self.entries
 
     def check_deletable(self, if_unused: bool, if_empty: bool) -> None:
         """RabbitMQ deletes a stream whatever the flags say."""
@@ -181,7 +203,8 @@ class StreamQueue(Queue):
         super().destroy()
         self._cursors.clear()
         self._timer.cancel()
-        self.entries.drop()
+        self.entries.drop(self.context.journal.topology)
+        self._recount(DELETED)
         self.call_waiters()
 
     def check_consumer(self, consumer: Consumer, shared_prefetch: bool) -> None:
@@ -206,14 +229,16 @@ class StreamQueue(Queue):
         if isinstance(wanted, datetime):
             time = int(wanted.timestamp()) * 1000
         elif age is not None:
-            time = self.vhost.clock.now() - age
+            time = self.context.clock.now() - age
         elif isinstance(wanted, int):
             return Cursor(consumer, min(wanted, end), 0)
         else:
             return Cursor(
                 consumer, 0 if wanted == "first" else end - 1 if wanted == "last" else end, 0
             )
-        return Cursor(consumer, self.entries.offset_before(time), min(time, self.vhost.clock.now()))
+        return Cursor(
+            consumer, self.entries.offset_before(time), min(time, self.context.clock.now())
+        )
 
     def remove_consumer(self, consumer: Consumer) -> None:
         del self._cursors[consumer]

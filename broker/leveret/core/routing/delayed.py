@@ -6,11 +6,15 @@ from heapq import heappop, heappush, nsmallest
 from typing import Final
 
 from leveret.core.base.clock import Clock, Timer
+from leveret.core.base.exits import DELETED, MOVED, PURGED
 from leveret.core.base.message import Entry, Message
 from leveret.core.log.budget import Budget
 from leveret.core.log.log import Log
 from leveret.core.log.ranges import runs
+from leveret.core.log.reader import Reader, Steps
+from leveret.core.log.ticket import Ticket
 from leveret.core.routing.destination import Destination
+from leveret.core.routing.observer import Observer
 
 MAX_DELAY: Final = 2**32 - 1
 SLICE: Final = 500
@@ -22,7 +26,7 @@ CHUNK_BYTES: Final = 2048
 
 def _slot(entry: Entry) -> int:
     """Its due time, its sequence number and its rough size, in one integer that sorts by them."""
-    return entry.time << 54 | entry.seq << 6 | entry.message.weight().bit_length()
+    return entry.due << 54 | entry.seq << 6 | entry.message.weight().bit_length()
 
 
 def _due_of(slot: int) -> int:
@@ -51,14 +55,21 @@ class DelayedMessages(Destination):
     """The schedule costs one integer for each message. Bodies beyond a budget wait in the log."""
 
     def __init__(
-        self, log: Log, clock: Clock, budget: Budget, release: Callable[[Message], None]
+        self,
+        log: Log,
+        clock: Clock,
+        budget: Budget,
+        observer: Observer | None,
+        release: Callable[[Message], bool],
     ) -> None:
+        """`release` routes a message, and says whether it had anywhere to go."""
         super().__init__("delay", "", "", log.owner != "")
         self.log = log
         log.chunk_bytes = CHUNK_BYTES
         self.count = log.durable_count
         self._clock = clock
         self._budget = budget
+        self._observer = observer
         self._release = release
         self._next_seq = log.end
         self._schedule: list[int] = []
@@ -72,27 +83,34 @@ class DelayedMessages(Destination):
             self._reads = 1
             log.read(0, PAGE_BYTES, self._recover_page)
 
-    def put(self, message: Message) -> bool:
+    def put(self, message: Message) -> Ticket | None:
         # The plugin that this replaces keeps a delayed message whatever its delivery mode.
         due = self._clock.now() + delay_of(message)
-        entry = Entry(message, self._next_seq, due, self.durable)
+        entry = Entry(message, self._next_seq, self.durable, due)
         self._next_seq += 1
         self.count += 1
         resident = self._keep(entry)
-        if self.log.journal.enabled and (entry.durable or not resident):
+        if entry.durable or not resident:
             self.log.append(entry)
         heappush(self._schedule, _slot(entry))
         self._timer.fire_by(due)
-        return True
+        if self._observer is not None:
+            self._observer.entered(self, entry)
+        return self.log.track.ticket() if entry.durable else None
 
-    def soonest(self, limit: int) -> list[int]:
-        """The sequence numbers of the messages that are due first."""
-        return [_seq_of(slot) for slot in nsmallest(limit, self._schedule)]
+    def preview(self, limit: int) -> Steps:
+        """Those that are due first."""
+        for slot in nsmallest(limit, self._schedule):
+            seq = _seq_of(slot)
+            entry = self._resident.get(seq)
+            if entry is None:
+                yield from Reader(self.log, seq, seq + 1, 1).steps()
+            else:
+                yield entry
 
-    def in_memory(self, seq: int) -> Entry | None:
-        return self._resident.get(seq)
-
-    def clear(self) -> None:
+    def clear(self, reason: str = PURGED) -> None:
+        if self._observer is not None:
+            self._observer.emptied(self, self.count, reason)
         self._timer.cancel()
         self._budget.repay(self._borrowed)
         self.count = self._borrowed = self._recovered_end = 0
@@ -101,15 +119,14 @@ class DelayedMessages(Destination):
 
     def destroy(self) -> None:
         self.deleted = True
-        self.clear()
-        self.log.drop()
+        self.clear(DELETED)
+        self.log.drop(self.log.journal.topology)
 
     def _keep(self, entry: Entry) -> bool:
-        if self.log.journal.enabled:
-            weight = entry.message.weight()
-            if self._borrowed + weight > RESIDENT_BYTES or not self._budget.borrow(weight):
-                return False
-            self._borrowed += weight
+        weight = entry.message.weight()
+        if self._borrowed + weight > RESIDENT_BYTES or not self._budget.borrow(weight):
+            return False
+        self._borrowed += weight
         self._resident[entry.seq] = entry
         return True
 
@@ -117,9 +134,8 @@ class DelayedMessages(Destination):
         entry = self._resident.pop(seq, None)
         if entry is None:
             return self._ahead.pop(seq, None)
-        if self.log.journal.enabled:
-            self._borrowed -= entry.message.weight()
-            self._budget.repay(entry.message.weight())
+        self._borrowed -= entry.message.weight()
+        self._budget.repay(entry.message.weight())
         return entry
 
     def _recover_page(self, entries: list[Entry], end: int) -> None:
@@ -150,8 +166,11 @@ class DelayedMessages(Destination):
             self.count -= 1
             if entry.logged:
                 self.log.settle(entry)
+            if self._observer is not None:
+                self._observer.left(self, entry, MOVED)
             # A negative delay tells the consumer what it was, and the exchange not to wait again.
-            self._release(entry.message.with_header("x-delay", -delay_of(entry.message)))
+            if self._release(entry.message.with_header("x-delay", -delay_of(entry.message))):
+                self.log.tie(entry)
         self._timer.fire_by(0)
 
     def _read_ahead(self) -> None:

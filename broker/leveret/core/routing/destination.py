@@ -1,7 +1,10 @@
 """Whatever a message can be routed to, and the bindings that lead there."""
 
+from leveret.core.base.clock import Timer
 from leveret.core.base.message import Message
 from leveret.core.base.table import Table
+from leveret.core.log.batch import definition_key
+from leveret.core.log.ticket import Ticket
 
 
 class Destination:
@@ -12,10 +15,21 @@ class Destination:
         self.durable = durable
         self.deleted = False
         self.incoming: dict[Binding, None] = {}
+        self.limited = False  # Only then need it be asked whether it refuses.
 
-    def put(self, message: Message) -> bool:
-        """Take a message, or return False to have its publisher nacked."""
+    def put(self, message: Message) -> Ticket | None:
+        """It takes the message whatever its limits, so that not asking can lose nothing."""
         raise NotImplementedError
+
+    def refuses(self, size: int, count_before: int = 0, bytes_before: int = 0) -> bool:
+        """Whether it would refuse a body of this size, after taking some others."""
+        return False
+
+    def turn_away(self, message: Message) -> None:
+        """It has refused this message, and the sender will not keep it."""
+
+    def when_room(self, timer: Timer) -> None:
+        """Fire a timer once, when it may have stopped refusing."""
 
 
 class Binding:
@@ -29,6 +43,9 @@ class Binding:
         self.identity: tuple[str, ...] = (
             source, destination.kind, destination.name, key, arguments.fingerprint().hex(),
         )  # fmt: skip
+
+    def record_key(self) -> str:
+        return definition_key("binding", *self.identity)
 
 
 def describe(kind: str, name: str, vhost_name: str) -> str:

@@ -4,7 +4,7 @@ from typing import Final
 
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.table import Table
-from leveret.core.log.journal import definition_key
+from leveret.core.log.batch import Record, definition_key
 from leveret.core.routing.delayed import DelayedMessages
 from leveret.core.routing.destination import Binding, Destination
 from leveret.core.routing.matchers.base import Matcher
@@ -68,6 +68,22 @@ class Exchange(Destination):
         self.delayed: DelayedMessages | None = None
         self.publish_in = 0
         self.publish_out = 0
+
+    @staticmethod
+    def from_record(vhost_name: str, name: str, record: Record) -> "Exchange":
+        arguments = Table.decode(bytes.fromhex(record["arguments"]))
+        return Exchange(
+            vhost_name, name, record["type"], True, record["auto_delete"], record["internal"],
+            arguments,
+        )  # fmt: skip
+
+    def record(self) -> Record:
+        return {
+            "type": self.type,
+            "auto_delete": self.auto_delete,
+            "internal": self.internal,
+            "arguments": self.arguments.encode().hex(),
+        }
 
     def configure(self, policy: Table) -> None:
         declared = self.arguments.text("alternate-exchange")

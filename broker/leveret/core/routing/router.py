@@ -1,14 +1,18 @@
 """Finds where a message goes, through any number of exchanges, and puts it there."""
 
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 from typing import Final
 
+from leveret.core.base.clock import Clock, Timer
+from leveret.core.base.exits import DELETED, NO_ROUTE, REFUSED
 from leveret.core.base.message import Message
-from leveret.core.queues.queue import Queue
 from leveret.core.routing.delayed import delay_of
 from leveret.core.routing.destination import Destination
 from leveret.core.routing.exchange import Exchange
 from leveret.core.routing.matchers.base import distinct
+from leveret.core.routing.observer import Observer
 
 UNROUTABLE_KEPT: Final = 100
 UNROUTABLE_BODY_BYTES: Final = 4096
@@ -24,13 +28,16 @@ class Unroutable:
 
 
 class Router:
-    def __init__(self, exchanges: dict[str, Exchange], queues: dict[str, Queue]) -> None:
-        self._exchanges = exchanges
-        self._queues = queues
-        self.reply_addresses: dict[str, Destination] = {}
+    def __init__(self, clock: Clock, observer: Observer | None) -> None:
+        self.exchanges: dict[str, Exchange] = {}
+        # What the default exchange reaches: queues, and addresses for direct replies.
+        self.named: dict[str, Destination] = {}
         self.unroutable: deque[Unroutable] = deque(maxlen=UNROUTABLE_KEPT)
-        self._forwarded: deque[tuple[Message, Destination]] = deque()
-        self._forwarding = False
+        self._clock = clock
+        self._observer = observer
+        self._jobs: deque[Callable[[], None]] = deque()
+        self._working = False
+        self._watchers: dict[Timer, None] = {}
 
     def route(self, exchange: Exchange, message: Message) -> list[Destination]:
         """Each queue once. The list may be shared: the caller must not change it."""
@@ -48,22 +55,63 @@ class Router:
                 return found
         return self._walk(exchange, message)
 
+    def note_unroutable(self, message: Message) -> None:
+        self.unroutable.append(Unroutable(message, self._clock.now()))
+
+    # Messages that the broker itself passes on.
+
+    def release(self, exchange: Exchange, message: Message) -> bool:
+        """Route one whose delay is over. Returns whether it had anywhere to go."""
+        destinations = self.route(exchange, message)
+        if not destinations:
+            self.note_unroutable(message)
+            self.drop(message, None, NO_ROUTE)
+        for destination in destinations:
+            self.forward(message, destination)
+        return len(destinations) > 0
+
     def forward(self, message: Message, destination: Destination) -> None:
-        """Put a message that the broker itself moves. A long chain of moves does not recurse."""
-        self._forwarded.append((message, destination))
-        if self._forwarding:
+        """At most once: if it is refused, it is gone."""
+        self.run(partial(self._put, message, destination))
+
+    def drop(self, message: Message, target: Destination | None, reason: str) -> None:
+        if self._observer is not None:
+            self._observer.dropped(message, target, reason)
+
+    def run(self, job: Callable[[], None]) -> None:
+        """Now, or after the job that is running, so that a long chain of moves does not recurse."""
+        self._jobs.append(job)
+        if self._working:
             return
-        self._forwarding = True
+        self._working = True
         try:
-            while self._forwarded:
-                message, destination = self._forwarded.popleft()
-                if not destination.deleted:
-                    destination.put(message)
+            while self._jobs:
+                self._jobs.popleft()()
         finally:
-            self._forwarding = False
+            self._working = False
+
+    def when_changed(self, timer: Timer) -> None:
+        """Fire a timer once, when a message may take another way than before."""
+        self._watchers[timer] = None
+
+    def changed(self) -> None:
+        watchers, self._watchers = self._watchers, {}
+        for timer in watchers:
+            timer.fire_by(0)
+
+    def _put(self, message: Message, destination: Destination) -> None:
+        if destination.deleted:
+            self.drop(message, destination, DELETED)
+        elif destination.limited and destination.refuses(len(message.body)):
+            self.drop(message, destination, REFUSED)
+            destination.turn_away(message)
+        else:
+            destination.put(message)
+
+    # Finding the way.
 
     def _named(self, name: str) -> list[Destination]:
-        destination = self._queues.get(name) or self.reply_addresses.get(name)
+        destination = self.named.get(name)
         return [] if destination is None else [destination]
 
     def _walk(self, first: Exchange, message: Message) -> list[Destination]:
@@ -89,6 +137,6 @@ class Router:
         if exchange.routing_type in ("direct", "topic"):
             keys += address.cc + address.bcc
         found = [match for key in keys for match in exchange.matcher.match(key, message)]
-        if not found and exchange.alternate is not None and exchange.alternate in self._exchanges:
-            return [self._exchanges[exchange.alternate]]
+        if not found and exchange.alternate is not None and exchange.alternate in self.exchanges:
+            return [self.exchanges[exchange.alternate]]
         return found

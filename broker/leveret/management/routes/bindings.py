@@ -127,7 +127,7 @@ async def list_between(call: Call) -> object:
 @routes.on("POST", BETWEEN)
 def bind(call: Call) -> object:
     key, arguments = call.body.name("routing_key", ""), call.body.table("arguments")
-    call.session().bind(*_ends(call), key, arguments)
+    call.needs(call.session().bind(*_ends(call), key, arguments))
     parts = call.path["destination"], _properties_key(key, arguments)
     location = "/".join(quote(to_bytes(part), safe="") for part in parts)
     return web.Response(status=201, headers={hdrs.LOCATION: location})
@@ -141,4 +141,4 @@ def get_binding(call: Call) -> object:
 @routes.on("DELETE", BETWEEN + "/{key}")
 def unbind(call: Call) -> None:
     binding = _named(call)
-    call.session().unbind(*_ends(call), binding.key, binding.arguments)
+    call.needs(call.session().unbind(*_ends(call), binding.key, binding.arguments))

@@ -25,7 +25,7 @@ async def _visible(call: Call) -> list[ConnectionView]:
 
 
 def _named(call: Call, name: str) -> tuple[Client, ConnectionView]:
-    client = present(next((each for each, _ in call.node.sessions() if each.name() == name), None))
+    client = present(next((each for each, _ in call.node.sessions() if each.name == name), None))
     view = client.view()
     if not call.may_watch(view.user):
         raise not_authorised("User not authorised to access object")

@@ -109,4 +109,4 @@ async def restart(call: Call) -> None:
 
 @routes.on("POST", "/test/reset")
 def reset(call: Call) -> None:
-    _controls(call).reset()
+    call.needs(*_controls(call).reset())

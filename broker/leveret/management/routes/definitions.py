@@ -1,6 +1,5 @@
 from leveret.management.call import Call, Routes
-from leveret.operations.definitions import export_node, export_vhost
-from leveret.operations.spreading import import_everywhere
+from leveret.operations.definitions import export_node, export_vhost, import_definitions
 
 PATHS = "/definitions", "/definitions/{vhost}", "/all-configuration"
 
@@ -13,6 +12,7 @@ def export(call: Call) -> object:
 
 
 @routes.on("POST", *PATHS)
-async def load(call: Call) -> None:
+def load(call: Call) -> None:
     into = call.vhost().name if "vhost" in call.path else None
-    await import_everywhere(call.host, call.body.values, into)
+    default_vhost = call.host.config.default_vhost
+    call.needs(*import_definitions(call.node, call.body.values, into, default_vhost))

@@ -26,13 +26,14 @@ def put_exchange(call: Call) -> object:
     session, body = call.session(), call.body
     name = checked_name(call.exchange_name(), "an exchange's name")
     existed = name in session.vhost.exchanges
-    session.declare_exchange(
+    ticket = session.declare_exchange(
         name, body.text("type", "direct"), body.flag("durable"), body.flag("auto_delete"),
         body.flag("internal"), body.table("arguments"),
     )  # fmt: skip
+    call.needs(ticket)
     return written(existed)
 
 
 @routes.on("DELETE", "/exchanges/{vhost}/{exchange}")
 def delete_exchange(call: Call) -> None:
-    call.session().delete_exchange(call.exchange().name, call.query.flag("if-unused"))
+    call.needs(call.session().delete_exchange(call.exchange().name, call.query.flag("if-unused")))

@@ -5,15 +5,11 @@ from leveret.management.replies import bad_request, reply
 from leveret.management.views.node import listeners
 from leveret.operations.certificates import expiry_of
 from leveret.operations.fields import Fields
+from leveret.protocols.table import ALIASES
 
 OK = {"status": "ok"}
 DAYS = {"days": 1, "weeks": 7, "months": 30, "years": 365}
-PROTOCOL_ALIASES = {
-    "amqp091": "amqp",
-    "amqp0-9-1": "amqp",
-    "amqps": "amqp/ssl",
-    "prometheus": "http/prometheus",
-}
+PROTOCOL_ALIASES = ALIASES | {"prometheus": "http/prometheus"}
 
 routes = Routes()
 

@@ -35,10 +35,9 @@ def set_limits(call: Call) -> None:
 
 
 @routes.on("POST", "/local/authenticate")
-def authenticate(call: Call) -> None:
-    if not call.node.authenticate(
-        call.body.text("name"), call.body.text("password"), loopback=True
-    ):
+async def authenticate(call: Call) -> None:
+    name, password = call.body.text("name"), call.body.text("password")
+    if not await call.host.logins.attempt(name, password, is_local=True, quietly=True):
         raise not_authorised("invalid credentials")
 
 

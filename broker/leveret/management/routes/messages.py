@@ -4,16 +4,22 @@ from dataclasses import asdict
 
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.message import Entry
+from leveret.core.queues.queue import Queue
+from leveret.core.queues.unacked import ACK, DISCARD, REQUEUE
 from leveret.core.review import review
 from leveret.management.call import Call, Routes
-from leveret.management.replies import Refusal
 from leveret.management.slices import sliced
 from leveret.management.views.messages import read_message, show_entry, show_message, show_time
 from leveret.operations import messages, peek
 from leveret.operations.explain import explain
 from leveret.operations.fields import Fields
 
-ACK_MODES = ("ack_requeue_true", "ack_requeue_false", "reject_requeue_true", "reject_requeue_false")
+ACK_MODES = {
+    "ack_requeue_true": REQUEUE,
+    "ack_requeue_false": ACK,
+    "reject_requeue_true": REQUEUE,
+    "reject_requeue_false": DISCARD,
+}
 MAX_PEEK = 10_000
 
 routes = Routes()
@@ -23,43 +29,21 @@ routes = Routes()
 def publish(call: Call) -> object:
     exchange = call.exchange()
     call.require_keys("routing_key", "properties", "payload", "payload_encoding")
-    if call.node.alarms:
-        raise Refusal(
-            503, "blocked", f"publishers are blocked: {' & '.join(call.node.alarms.values())}"
-        )
-    message = read_message(exchange.name, call.body)
-    return {"routed": messages.publish(call.node, call.session(), message)}
+    routed, ticket = messages.publish(call.session(), read_message(exchange.name, call.body))
+    call.needs(ticket)
+    return {"routed": routed}
 
 
 @routes.on("POST", "/queues/{vhost}/{queue}/get")
 async def get(call: Call) -> object:
+    def show(entry: Entry, queue: Queue) -> object:
+        return show_entry(entry, queue.outgoing(entry), call.body) | {"message_count": queue.ready}
+
     name = call.queue().name
     call.require_keys("ackmode", "count", "encoding")
-    queue, mode = call.session().readable_queue(name), call.body.choice("ackmode", ACK_MODES)
-    counters = queue.counters, call.node.past_traffic[queue.vhost.name]
-    taken: list[Entry] = []
-    shown, size = [], 0
-    try:
-        async for _ in sliced(range(call.body.integer("count", lowest=0))):
-            entry = await messages.take(queue, queue.get) if size < peek.MAX_BYTES else None
-            for each in counters:
-                each.count_get(entry is not None, mode == "ack_requeue_false")
-            if entry is None:
-                break
-            taken.append(entry)
-            size += entry.message.weight()
-            shown.append(
-                show_entry(entry, queue.outgoing(entry), call.body) | {"message_count": queue.ready}
-            )
-    except BaseException:
-        queue.reject(taken, True)
-        raise
-    if mode == "ack_requeue_false":
-        for entry in taken:
-            queue.ack(entry)
-    else:
-        queue.reject(taken, mode.endswith("true"))
-    return shown
+    outcome = ACK_MODES[call.body.choice("ackmode", ACK_MODES)]
+    count = call.body.integer("count", lowest=0)
+    return await messages.get(call.session(), name, count, outcome, show)
 
 
 def _count(call: Call) -> int:
@@ -74,9 +58,9 @@ async def peek_at_queue(call: Call) -> object:
     queue = call.queue()
     call.session().require("read", "queue", queue.name)
     if call.query.choice("state", ("ready", "unacked"), "ready") == "ready":
-        entries = await peek.ready(queue, _count(call))
+        entries = await peek.ready(queue, _count(call), peek.MAX_BYTES)
     else:
-        entries = peek.unacked(call.node, queue, _count(call))
+        entries = peek.unacked(call.vhost(), queue, _count(call))
     return [show_entry(each, queue.outgoing(each), call.query) async for each in sliced(entries)]
 
 
@@ -86,9 +70,9 @@ async def peek_at_delayed(call: Call) -> object:
     call.session().require("read", "exchange", exchange.name)
     if exchange.delayed is None:
         raise PreconditionFailed(f"{exchange.label} does not delay messages")
-    entries = await peek.delayed(exchange.delayed, _count(call))
+    entries = await peek.delayed(exchange.delayed, _count(call), peek.MAX_BYTES)
     return [
-        show_message(each.message, call.query) | {"due": show_time(each.time)}
+        show_message(each.message, call.query) | {"due": show_time(each.due)}
         async for each in sliced(entries)
     ]
 

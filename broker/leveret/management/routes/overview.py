@@ -69,7 +69,7 @@ def cluster_name(call: Call) -> object:
 
 @routes.on("PUT", "/cluster-name", level="administrator")
 def set_cluster_name(call: Call) -> None:
-    call.node.set_parameter("cluster_name", call.body.name("name"))
+    call.needs(call.node.set_parameter("cluster_name", call.body.name("name")))
 
 
 @routes.on("GET", "/version")

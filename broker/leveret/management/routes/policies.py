@@ -2,7 +2,7 @@
 
 import logging
 
-from leveret.core.vhost import Vhost
+from leveret.core.log.ticket import Ticket
 from leveret.management.call import Call, Routes, present
 from leveret.management.listing import list_rows
 from leveret.management.replies import no_object, written
@@ -34,10 +34,11 @@ def _named(call: Call, rows: list[Json]) -> Json | None:
     return next((row for row in rows if row["name"] == call.path["name"]), None)
 
 
-def _apply(vhost: Vhost, warnings: list[str]) -> None:
+def _apply(call: Call, ticket: Ticket, warnings: list[str]) -> None:
+    call.needs(ticket)
     for warning in warnings:
         log.warning("%s", warning)
-    vhost.apply_policies()
+    call.vhost().apply_policies()
 
 
 @routes.on(
@@ -60,7 +61,7 @@ def put_policy(call: Call) -> object:
     vhost, existed = call.vhost(), _named(call, _policies(call)) is not None
     call.require_keys("pattern", "definition")
     _apply(
-        vhost, entities.put_policy(vhost, call.path["name"], call.body, operator=_is_operator(call))
+        call, *entities.put_policy(vhost, call.path["name"], call.body, operator=_is_operator(call))
     )
     return written(existed)
 
@@ -68,11 +69,12 @@ def put_policy(call: Call) -> object:
 @routes.on("DELETE", ONE_POLICY)
 @routes.on("DELETE", ONE_OPERATOR_POLICY, level="administrator")
 def delete_policy(call: Call) -> None:
-    _remove_policy(call.vhost(), call.path["name"], operator=_is_operator(call))
+    _remove_policy(call, operator=_is_operator(call))
 
 
-def _remove_policy(vhost: Vhost, name: str, *, operator: bool) -> None:
-    vhost.policies.remove(present(vhost.policies.by_name.get((operator, name))))
+def _remove_policy(call: Call, *, operator: bool) -> None:
+    vhost, name = call.vhost(), call.path["name"]
+    call.needs(vhost.policies.remove(present(vhost.policies.by_name.get((operator, name)))))
     vhost.apply_policies()
 
 
@@ -92,8 +94,8 @@ def get_parameter(call: Call) -> object:
 def put_parameter(call: Call) -> object:
     vhost, existed = call.vhost(), _named(call, list_parameters(call)) is not None
     _apply(
-        vhost,
-        entities.put_parameter(
+        call,
+        *entities.put_parameter(
             vhost, call.path["component"], call.path["name"], call.body.get("value")
         ),
     )
@@ -106,9 +108,9 @@ def delete_parameter(call: Call) -> None:
     vhost = call.vhost()
     if call.path["component"] == "vhost-limits":
         vhost.limits = {}
-        vhost.save()
+        call.needs(vhost.save())
     else:
-        _remove_policy(vhost, call.path["name"], operator=True)
+        _remove_policy(call, operator=True)
 
 
 @routes.on("GET", "/global-parameters")
@@ -125,7 +127,7 @@ def get_global_parameter(call: Call) -> object:
 def put_global_parameter(call: Call) -> object:
     name = checked_name(call.path["name"], "a parameter's name")
     existed = name in call.node.parameters
-    call.node.set_parameter(name, call.body.get("value"))
+    call.needs(call.node.set_parameter(name, call.body.get("value")))
     return written(existed)
 
 
@@ -133,4 +135,4 @@ def put_global_parameter(call: Call) -> object:
 def delete_global_parameter(call: Call) -> None:
     if call.path["name"] not in call.node.parameters:
         raise no_object()
-    call.node.set_parameter(call.path["name"], None)
+    call.needs(call.node.set_parameter(call.path["name"], None))

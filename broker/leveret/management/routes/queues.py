@@ -13,7 +13,7 @@ from leveret.operations.fields import checked_name
 CHEAP_FIELDS: dict[str, Callable[[Queue], object]] = {
     "name": attrgetter("name"),
     "type": attrgetter("type"),
-    "messages": lambda queue: queue.ready + queue.unacked,
+    "messages": lambda queue: queue.total(),
     "messages_ready": attrgetter("ready"),
     "messages_unacknowledged": attrgetter("unacked"),
     "consumers": lambda queue: len(queue.consumers),
@@ -50,7 +50,8 @@ def put_queue(call: Call) -> object:
     # RabbitMQ's default too: a queue that says nothing is transient, if its type allows that.
     queue_type = arguments.text("x-queue-type") or session.vhost.default_queue_type
     durable = body.flag("durable", queue_type != "classic")
-    session.declare_queue(name, durable, False, body.flag("auto_delete"), arguments)
+    _, ticket = session.declare_queue(name, durable, False, body.flag("auto_delete"), arguments)
+    call.needs(ticket)
     return written(existed)
 
 
@@ -60,9 +61,10 @@ def delete_queue(call: Call) -> None:
     queue = call.queue()
     call.session().require("configure", "queue", queue.name)
     queue.check_deletable(call.query.flag("if-unused"), call.query.flag("if-empty"))
-    queue.vhost.delete_queue(queue)
+    call.needs(call.vhost().delete_queue(queue))
 
 
 @routes.on("DELETE", "/queues/{vhost}/{queue}/contents")
 def purge_queue(call: Call) -> None:
-    call.session().purge_queue(call.queue().name)
+    _, ticket = call.session().purge_queue(call.queue().name)
+    call.needs(ticket)

@@ -46,20 +46,21 @@ def get_user(call: Call) -> object:
 @routes.on("PUT", "/users/{user}")
 def put_user(call: Call) -> object:
     existed = call.path["user"] in call.node.users
-    entities.put_user(call.node, call.path["user"], call.body)
+    call.needs(entities.put_user(call.node, call.path["user"], call.body))
+    call.node.enforce_access()
     return written(existed)
 
 
 @routes.on("DELETE", "/users/{user}")
 def delete_user(call: Call) -> None:
-    call.node.delete_user(_user(call).name)
+    call.needs(*call.node.delete_user(_user(call).name))
 
 
 @routes.on("POST", "/users/bulk-delete")
 def delete_users(call: Call) -> None:
     call.require_keys("users")
     for name in call.node.users.keys() & call.body.words("users", []):
-        call.node.delete_user(name)
+        call.needs(*call.node.delete_user(name))
 
 
 @routes.on("GET", "/user-limits", "/user-limits/{user}")
@@ -70,8 +71,10 @@ def list_limits(call: Call) -> object:
 @routes.on("PUT", "/user-limits/{user}/{limit}")
 def put_limit(call: Call) -> None:
     user, change = _user(call), {call.path["limit"]: call.body.integer("value")}
-    call.node.put_user(
-        replace(user, limits=entities.with_limits(user.limits, change, entities.USER_LIMITS))
+    call.needs(
+        call.node.put_user(
+            replace(user, limits=entities.with_limits(user.limits, change, entities.USER_LIMITS))
+        )
     )
 
 
@@ -79,7 +82,7 @@ def put_limit(call: Call) -> None:
 def delete_limit(call: Call) -> None:
     user = _user(call)
     limits = {name: value for name, value in user.limits.items() if name != call.path["limit"]}
-    call.node.put_user(replace(user, limits=limits))
+    call.needs(call.node.put_user(replace(user, limits=limits)))
 
 
 def _matching(call: Call, rows: list[Json]) -> list[Json]:
@@ -127,7 +130,7 @@ def put_permission(call: Call) -> object:
     vhost, user = _grantee(call)
     call.require_keys("configure", "write", "read")
     existed = user in vhost.access.permissions
-    entities.grant(vhost, user, call.body)
+    call.needs(entities.grant(vhost, user, call.body))
     call.node.enforce_access()
     return written(existed)
 
@@ -137,14 +140,14 @@ def put_topic_permission(call: Call) -> object:
     vhost, user = _grantee(call)
     call.require_keys("exchange", "write", "read")
     existed = bool(list_topic_permissions(call))
-    entities.grant_topic(vhost, user, call.body)
+    call.needs(entities.grant_topic(vhost, user, call.body))
     return written(existed)
 
 
 @routes.on("DELETE", "/permissions/{vhost}/{user}")
 def delete_permission(call: Call) -> None:
     get_permission(call)
-    call.vhost().access.revoke(call.path["user"])
+    call.needs(call.vhost().access.revoke(call.path["user"]))
     call.node.enforce_access()
 
 
@@ -153,4 +156,4 @@ def delete_permission(call: Call) -> None:
 )
 def delete_topic_permissions(call: Call) -> None:
     get_topic_permissions(call)
-    call.vhost().access.revoke_topics(call.path["user"], call.path.get("exchange"))
+    call.needs(call.vhost().access.revoke_topics(call.path["user"], call.path.get("exchange")))

@@ -28,15 +28,15 @@ async def get_vhost(call: Call) -> object:
 @routes.on("PUT", "/vhosts/{vhost}")
 def put_vhost(call: Call) -> object:
     existed = call.path["vhost"] in call.node.vhosts
-    vhost = entities.put_vhost(call.node, call.path["vhost"], call.body)
+    call.needs(entities.put_vhost(call.node, call.path["vhost"], call.body))
     if call.user and not existed:
-        vhost.access.grant(Permission(call.user.name, ".*", ".*", ".*"))
+        call.needs(call.vhost().access.grant(Permission(call.user.name, ".*", ".*", ".*")))
     return written(existed)
 
 
 @routes.on("DELETE", "/vhosts/{vhost}")
 def delete_vhost(call: Call) -> None:
-    call.node.delete_vhost(call.vhost())
+    call.needs(call.node.delete_vhost(call.vhost()))
 
 
 @routes.on("GET", "/vhost-limits", "/vhost-limits/{vhost}", level="management")
@@ -50,11 +50,13 @@ def list_limits(call: Call) -> object:
 
 @routes.on("PUT", "/vhost-limits/{vhost}/{limit}")
 def put_limit(call: Call) -> None:
-    entities.set_vhost_limits(call.vhost(), {call.path["limit"]: call.body.integer("value")})
+    call.needs(
+        entities.set_vhost_limits(call.vhost(), {call.path["limit"]: call.body.integer("value")})
+    )
 
 
 @routes.on("DELETE", "/vhost-limits/{vhost}/{limit}")
 def delete_limit(call: Call) -> None:
     vhost = call.vhost()
     vhost.limits.pop(call.path["limit"], None)
-    vhost.save()
+    call.needs(vhost.save())

@@ -78,7 +78,7 @@ def show_node(call: Call) -> Json:
         **gauges,
         **call.rates.details("churn", totals.churn(node)),
         "name": node.name,
-        "type": "disc" if node.journal.enabled else "ram",
+        "type": "disc" if node.is_persistent else "ram",
         "running": True,
         "being_drained": False,
         "os_pid": str(os.getpid()),

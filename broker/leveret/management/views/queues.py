@@ -1,7 +1,7 @@
 """Queues and exchanges."""
 
 from leveret.core.base.message import NEVER, OVERHEAD
-from leveret.core.queues.classic import ClassicQueue
+from leveret.core.queues.policies import Policies
 from leveret.core.queues.queue import Queue
 from leveret.core.routing.exchange import Exchange
 from leveret.core.vhost import Vhost
@@ -13,15 +13,15 @@ from leveret.operations.entities import Json
 
 
 def show_queue(call: Call, queue: Queue) -> Json:
-    vhost, depth = queue.vhost, totals.depth([queue])
-    key = ("queue", vhost.name, queue.name)
+    policies, depth = queue.context.policies, totals.depth([queue])
+    key = ("queue", queue.context.vhost_name, queue.name)
     shown: Json = entities.show_queue(queue) | {
         "type": queue.type,
         "exclusive": queue.owner is not None,
         "node": call.node.name,
         "state": "running",
         "online": None if queue.type == "classic" else [call.node.name],
-        "policy": _policy_name(vhost, queue.name, queue.type, operator=False),
+        "policy": _policy_name(policies, queue.name, queue.type, operator=False),
     }
     if call.query.flag("disable_stats"):
         return shown | dict(depth)
@@ -38,8 +38,8 @@ def show_queue(call: Call, queue: Queue) -> Json:
         "consumer_utilisation": capacity,
         "exclusive_consumer_tag": next((each.tag for each in active if each.exclusive), None),
         "single_active_consumer_tag": active[0].tag if active and queue.single_active else None,
-        "operator_policy": _policy_name(vhost, queue.name, queue.type, operator=True),
-        "effective_policy_definition": vhost.policies.effective(queue.name, queue.type),
+        "operator_policy": _policy_name(policies, queue.name, queue.type, operator=True),
+        "effective_policy_definition": policies.effective(queue.name, queue.type),
         "head_message_timestamp": _head_timestamp(queue),
         "internal": False,
         "internal_owner": False,
@@ -49,49 +49,45 @@ def show_queue(call: Call, queue: Queue) -> Json:
         shown["idle_since"] = show_time(max(queue.last_used, call.rates.last_change(key)))
     if queue.type == "classic":
         return shown | {"storage_version": 2}
+    shown |= {"leader": call.node.name, "members": [call.node.name]}
+    if queue.type == "stream":
+        return shown
     limit = queue.settings.delivery_limit
     return shown | {
-        "leader": call.node.name,
-        "members": [call.node.name],
-        **(
-            {"delivery_limit": "unlimited" if limit == NEVER else limit}
-            if queue.type == "quorum"
-            else {}
-        ),
+        "delivery_limit": "unlimited" if limit == NEVER else limit,
+        "messages_dlx": queue.dead,
+        "message_bytes_dlx": queue.dead_bytes,
     }
 
 
 def _memory(queue: Queue) -> Json:
-    count, size = totals.depth([queue])["messages"], queue.ready_bytes + queue.unacked_bytes
-    lanes = queue.lanes if isinstance(queue, ClassicQueue) else []
-    paged = sum(lane.paged().count for lane in lanes) if lanes else count
-    paged_bytes = sum(lane.paged().body_bytes for lane in lanes) if lanes else size
+    depth, paged, persistent = totals.depth([queue]), queue.paged(), queue.persistent()
+    count, size = depth["messages"], queue.ready_bytes + queue.unacked_bytes + queue.dead_bytes
     return {
-        "memory": size - paged_bytes + (count - paged) * OVERHEAD,
+        "memory": size - paged.body_bytes + (count - paged.count) * OVERHEAD,
         "message_bytes": size,
         "message_bytes_ready": queue.ready_bytes,
         "message_bytes_unacknowledged": queue.unacked_bytes,
-        "message_bytes_paged_out": paged_bytes,
-        "message_bytes_ram": size - paged_bytes,
-        "message_bytes_persistent": sum(lane.log.durable_bytes for lane in lanes)
-        if lanes
-        else size,
-        "messages_paged_out": paged,
-        "messages_ram": count - paged,
-        "messages_ready_ram": queue.ready - paged,
-        "messages_unacknowledged_ram": count - queue.ready,
-        "messages_persistent": sum(lane.log.durable_count for lane in lanes) if lanes else count,
+        "message_bytes_paged_out": paged.body_bytes,
+        "message_bytes_ram": size - paged.body_bytes,
+        "message_bytes_persistent": persistent.body_bytes,
+        "messages_paged_out": paged.count,
+        "messages_ram": count - paged.count,
+        "messages_ready_ram": queue.ready - paged.count,
+        "messages_unacknowledged_ram": depth["messages_unacknowledged"],
+        "messages_persistent": persistent.count,
     }
 
 
 def _head_timestamp(queue: Queue) -> object:
-    lanes = queue.lanes if isinstance(queue, ClassicQueue) and queue.ready else []
-    heads = (entry for lane in lanes for entry in lane.resident(1))
-    return next((entry.message.properties.to_dict().get("timestamp") for entry in heads), None)
+    head = queue.head()
+    return None if head is None else head.message.properties.to_dict().get("timestamp")
 
 
-def _policy_name(vhost: Vhost, name: str, queue_type: str | None, *, operator: bool) -> str | None:
-    policy = vhost.policies.applied(name, queue_type, operator=operator)
+def _policy_name(
+    policies: Policies, name: str, queue_type: str | None, *, operator: bool
+) -> str | None:
+    policy = policies.applied(name, queue_type, operator=operator)
     return policy.name if policy else None
 
 
@@ -99,7 +95,9 @@ def show_exchange(call: Call, vhost: Vhost, exchange: Exchange) -> Json:
     key = ("exchange", vhost.name, exchange.name)
     shown = entities.show_exchange(vhost, exchange)
     shown["message_stats"] = call.rates.details(key, totals.exchange_traffic(exchange))
-    if exchange.name and (policy := _policy_name(vhost, exchange.name, None, operator=False)):
+    if exchange.name and (
+        policy := _policy_name(vhost.policies, exchange.name, None, operator=False)
+    ):
         shown["policy"] = policy
     if exchange.delayed:
         shown["messages_delayed"] = exchange.delayed.count

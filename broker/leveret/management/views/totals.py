@@ -21,12 +21,13 @@ _ONLY_ON_CHANNELS = ("confirm", "return_unroutable", "drop_unroutable")
 
 
 def depth(queues: Iterable[Queue]) -> Totals:
-    ready = unacked = 0
+    ready = unacked = dead = 0
     for queue in queues:
         ready += queue.ready
+        dead += queue.dead
         unacked += queue.unacked if queue.type != "stream" else 0
     return {
-        "messages": ready + unacked,
+        "messages": ready + unacked + dead,
         "messages_ready": ready,
         "messages_unacknowledged": unacked,
     }
@@ -106,5 +107,5 @@ def everything(node: Node, census: Census) -> Iterator[tuple[Hashable, Totals]]:
         for exchange in list(vhost.exchanges.values()):
             yield ("exchange", vhost.name, exchange.name), exchange_traffic(exchange)
         for queue in queues:
-            if queue.ready or not queue.counters.is_zero():
+            if queue.total() or not queue.counters.is_zero():
                 yield ("queue", vhost.name, queue.name), {**queue_traffic(queue), **depth([queue])}

@@ -1,14 +1,17 @@
 """A channel. Publishes and acks are read here, from their bytes; `methods` has the rest."""
 
-from typing import TYPE_CHECKING, Any, Final
+from collections.abc import Callable
+from typing import Any, Final
 
 from pamqp import commands
 
 from leveret.core.base.counters import Counters
 from leveret.core.base.errors import (
     BrokerError,
+    CommandInvalid,
     FrameError,
     PreconditionFailed,
+    Refused,
     UnexpectedFrame,
     Unsupported,
 )
@@ -16,16 +19,17 @@ from leveret.core.base.message import NOWHERE, Address, Message
 from leveret.core.base.properties import NO_PROPERTIES, Properties
 from leveret.core.base.text import read_long
 from leveret.core.base.tuning import LARGEST_MAX_MESSAGE_SIZE
-from leveret.core.session import Session
+from leveret.core.log.ticket import Ticket
+from leveret.core.publisher import Publisher
+from leveret.core.queues.unacked import ACK
+from leveret.core.session import Session, too_large
 from leveret.net.outbox import VIEW_BYTES
+from leveret.net.outlet import Outlet
 from leveret.protocols.amqp import codec, frames
-from leveret.protocols.amqp.consumers import ReplyAddress
+from leveret.protocols.amqp.confirms import Confirms
+from leveret.protocols.amqp.consumers import Receiver, ReplyAddress
 from leveret.protocols.amqp.content import ContentWriter
-from leveret.protocols.amqp.deliveries import Deliveries
-from leveret.protocols.amqp.publisher import Publisher
-
-if TYPE_CHECKING:
-    from leveret.protocols.amqp.connection import Connection
+from leveret.protocols.amqp.wire import Wire
 
 _CLOSE: Final = 20 << 16 | 40
 _CLOSE_OK: Final = 20 << 16 | 41
@@ -33,23 +37,29 @@ _CLOSE_OK: Final = 20 << 16 | 41
 _CLOSING: Final = 0
 _OVERSIZED_BODY: Final = -1
 
+Handlers = dict[int, Callable[..., bool | None]]
+
 
 class Channel:
-    def __init__(self, connection: "Connection", session: Session, number: int) -> None:
+    def __init__(
+        self, connection: Wire, session: Session, number: int, outlet: Outlet, handlers: Handlers
+    ) -> None:
         self.connection = connection
         self.session = session
         self.number = number
-        self.outbox = connection.outbox
+        self.outlet = outlet
         self.counters = Counters()
-        self.content = ContentWriter(self.outbox, number, connection.frame_max)
-        self.deliveries = Deliveries(
-            self, self.outbox, self.content, session.vhost.clock, self.counters
-        )
+        self.content = ContentWriter(outlet, number, connection.frame_max)
+        self.publisher = Publisher(self.counters, self._on_unroutable, True)
+        self.confirms: Confirms | None = None
+        self.holder = session.hold(self.counters, self._time_out)
+        self.receiver = Receiver(self.holder, outlet, self.content, number, self.announce_cancel)
         self.reply_address: ReplyAddress | None = None
         self.last_declared_queue = ""
         self.method_id = 0
         self.closed = False
-        self._max_message_size = session.vhost.tuning.max_message_size
+        self._handlers = handlers
+        self._max_message_size = connection.node.tuning.max_message_size
         self._expected = frames.METHOD
         self._address = NOWHERE
         self._cancelled: list[str] | None = None
@@ -59,8 +69,6 @@ class Channel:
         self._oversize = 0
         self._pieces: list[bytes | memoryview] = []
         self._reserved = 0
-        self.publisher = Publisher(self)
-        self.note_alarms()
 
     def on_frame(self, kind: int, data: bytes, start: int, end: int) -> bool:
         """Returns False if the frame has to wait."""
@@ -82,10 +90,16 @@ class Channel:
 
     def _on_method(self, method_id: int, payload: bytes) -> bool:
         self.send_confirms()
+        if self.connection.must_wait_for_client():
+            return False
+        values = codec.decode(codec.method_of(method_id), payload)
+        handler = self._handlers.get(method_id)
+        if handler is None:
+            raise CommandInvalid("unimplemented method")
         # Clients expect the reply to queue.delete before the cancels that it causes.
         cancelled: list[str] = []
         self._cancelled = cancelled
-        done = self.connection.dispatch(self, method_id, payload)
+        done = handler(self, *values) is not False
         self._cancelled = None
         for consumer_tag in cancelled:
             self.announce_cancel(consumer_tag)
@@ -96,7 +110,7 @@ class Channel:
             tag = read_long(data, start) << 32 | read_long(data, start + 4)
         else:
             (tag,) = frames.unpack_tag(data, start)
-        self.settle(tag, data[start + 8] & 1 != 0, None)
+        self.settle(tag, data[start + 8] & 1 != 0, ACK)
 
     def _on_publish(self, data: bytes, start: int, end: int) -> bool:
         if not self.connection.admits_publish(self.session.vhost.journal):
@@ -150,7 +164,7 @@ class Channel:
         if self._missing < 0:
             raise FrameError("a body is longer than its content header says")
         if size:
-            self.connection.unfinished.add(size)
+            self.session.unfinished.add(size)
             self._reserved += size
             self._pieces.append(
                 memoryview(data)[start:end] if size >= VIEW_BYTES else data[start:end]
@@ -162,13 +176,10 @@ class Channel:
         """As on RabbitMQ, the refusal does not interrupt a client that is still writing."""
         self._missing -= size
         if self._missing <= 0 or self._oversize > LARGEST_MAX_MESSAGE_SIZE:
-            raise PreconditionFailed(
-                f"message size {self._oversize} is larger than "
-                f"configured max size {self._max_message_size}"
-            )
+            raise too_large(self._oversize, self._max_message_size)
 
     def _take_pieces(self) -> list[bytes | memoryview]:
-        self.connection.unfinished.remove(self._reserved)
+        self.session.unfinished.remove(self._reserved)
         pieces, self._pieces, self._reserved = self._pieces, [], 0
         return pieces
 
@@ -176,9 +187,21 @@ class Channel:
         self._expected = frames.METHOD
         if self._flags & 2:
             raise Unsupported("immediate=true")
-        self.publisher.publish(Message(self._address, self._properties, body), self._flags & 1 != 0)
-        if self.publisher.confirms is not None:
-            self.connection.confirm_soon(self)
+        message, confirms = Message(self._address, self._properties, body), self.confirms
+        try:
+            ticket = self.session.publish(message, self.publisher, self._flags & 1 != 0)
+        except Refused:
+            if confirms is not None:
+                confirms.refuse()
+            return
+        if confirms is not None:
+            confirms.accept(ticket)
+            self.connection.confirm_soon(confirms)
+
+    def _on_unroutable(self, message: Message, mandatory: bool) -> None:
+        if mandatory:
+            fields = 312, "NO_ROUTE", message.address.exchange, message.address.key
+            self.send_content(message, commands.Basic.Return, *fields)
 
     def _on_unexpected(self, kind: int, data: bytes, start: int, end: int) -> None:
         if self._expected == _OVERSIZED_BODY and kind == frames.BODY:
@@ -198,76 +221,79 @@ class Channel:
         if method_id == _CLOSE:
             self.send(commands.Channel.CloseOk)
         elif method_id == _CLOSE_OK:
-            self.connection.forget_channel(self)
+            self.connection.forget_channel(self.number)
 
-    def settle(self, tag: int, multiple: bool, requeue: bool | None) -> None:
-        """Ack if `requeue` is None, or else reject."""
-        taken = self.deliveries.take(tag, multiple)
+    def settle(self, tag: int, multiple: bool, outcome: int) -> None:
+        taken = self.holder.take(tag, multiple)
         if self.publisher.transaction is not None:
-            self.publisher.transaction.settlements.append((taken, requeue))
+            self.holder.uncommitted.append((taken, outcome))
         else:
-            self.deliveries.settle(taken, requeue)
+            self.holder.settle(taken, outcome)
 
     def send(self, method: codec.Method, *values: Any) -> None:
-        self.outbox.send(codec.encode(self.number, method, *values))
+        """No later frame of this channel overtakes it."""
+        self.outlet.line_up()
+        self.outlet.send(codec.encode(self.number, method, *values))
+
+    def reply(self, ticket: Ticket | None, method: codec.Method, *values: Any) -> None:
+        """Deliveries go on while it waits for its ticket."""
+        self.outlet.reply(ticket, codec.encode(self.number, method, *values))
 
     def send_content(self, message: Message, method: codec.Method, *values: Any) -> None:
         frame = codec.encode(self.number, method, *values)
-        self.outbox.parts.append(frame[:-1])
+        self.outlet.parts.append(frame[:-1])
         self.content.write(message, len(frame) - 1)
 
     def send_confirms(self) -> None:
-        if self.publisher.confirms is not None:
-            self.publisher.confirms.send_due()
-
-    def await_store(self) -> None:
-        """Whatever is sent next waits until the changes that it reports are on disk."""
-        journal = self.session.vhost.journal
-        if journal.holds_replies():
-            self.outbox.hold_until_stored(journal)
-
-    def reply_when_stored(self, nowait: bool, method: codec.Method, *values: Any) -> None:
-        if not nowait:
-            self.await_store()
-            self.send(method, *values)
+        if self.confirms is not None:
+            self.confirms.send_due()
 
     def announce_cancel(self, consumer_tag: str) -> None:
-        self.deliveries.consumers.pop(consumer_tag, None)
         if self._cancelled is not None:
             self._cancelled.append(consumer_tag)
         elif not self.closed and self.connection.can("consumer_cancel_notify"):
             self.send(commands.Basic.Cancel, consumer_tag, True)
 
-    def note_alarms(self) -> None:
-        is_paged = self.session.vhost.journal.enabled
-        self.deliveries.short_of_memory = is_paged and self.connection.node.short_of_memory
-        self.deliveries.resume_stalled()
-
     def drop_reply_address(self) -> None:
         if self.reply_address is not None:
             self.reply_address.deleted = True
-            del self.session.vhost.router.reply_addresses[self.reply_address.name]
-            self.reply_address = None
+            del self.session.vhost.router.named[self.reply_address.name]
+            self.reply_address = self.publisher.reply_to = None
+
+    def _time_out(self, limit: int) -> None:
+        error = PreconditionFailed(
+            f"delivery acknowledgement on channel {self.number} timed out. "
+            f"Timeout value used: {limit} ms. "
+            "This timeout value can be configured, see consumers doc guide to learn more"
+        )
+        self.fail(error, 0)
 
     def fail(self, error: BrokerError, method_id: int) -> None:
-        self.send_confirms()
         self.close()
-        self.connection.report(self.number, commands.Channel.Close, error, method_id)
+        self.outlet.reply(
+            None, self.connection.report(self.number, commands.Channel.Close, error, method_id)
+        )
 
     def close(self) -> None:
+        self.fall_silent()
+        self.session.release([self.holder])
+
+    def fall_silent(self) -> None:
+        """All of closing, but for giving its messages back."""
         if self.closed:
             return
         self.closed = True
         self._expected = _CLOSING
         self._take_pieces()
-        publisher = self.publisher
-        if publisher.confirms is not None:
-            publisher.confirms.close()
-        if publisher.transaction is not None:
-            self.deliveries.restore(publisher.next_transaction().settled())
-            publisher.transaction = None
+        if self.session.vhost.journal.failing:
+            self.outlet.drop_held()
+        if self.confirms is not None:
+            self.confirms.send_due()
+            self.confirms.close()
+        if self.publisher.transaction is not None:
+            self.session.roll_back(self.publisher, self.holder)
+            self.publisher.transaction = None
         self.drop_reply_address()
-        self.deliveries.close()
 
 
 def read_method_id(data: bytes, start: int, end: int) -> int:

@@ -69,3 +69,10 @@ def encode(channel: int, method: Method, *values: Any) -> bytes:
             parts.append(value.to_bytes(_WIDTHS.get(kind, 1), "big"))
     payload = b"".join(parts)
     return pack_method_head(METHOD, channel, 4 + len(payload), method.index) + payload + END
+
+
+def method_of(method_id: int) -> Method:
+    method = BY_ID.get(method_id)
+    if method is None:
+        raise FrameError(f"unknown method {method_id & 0xFFFF} of class {method_id >> 16}")
+    return method

@@ -2,15 +2,16 @@
 
 from leveret.core.base.message import Message
 from leveret.core.base.text import short_string
-from leveret.net.outbox import VIEW_BYTES, Outbox
+from leveret.net.outbox import VIEW_BYTES
+from leveret.net.outlet import Outlet
 from leveret.protocols.amqp import frames
 
 
 class ContentWriter:
     """Writes one channel's header and body frames, reusing their heads while sizes repeat."""
 
-    def __init__(self, outbox: Outbox, channel: int, frame_max: int) -> None:
-        self._outbox = outbox
+    def __init__(self, outlet: Outlet, channel: int, frame_max: int) -> None:
+        self._outlet = outlet
         self._channel = channel
         self._room = frame_max - frames.OVERHEAD
         self._properties_size = -1
@@ -19,12 +20,12 @@ class ContentWriter:
         self._body_head = b""
 
     def write(self, message: Message, method_size: int) -> None:
-        """Follows a method frame that is in the outbox already, all but its last byte."""
-        outbox, properties, body = self._outbox, message.properties.raw, message.body
+        """Follows a method frame that is in the outlet already, all but its last byte."""
+        outlet, properties, body = self._outlet, message.properties.raw, message.body
         size = len(body)
         if size != self._body_size or len(properties) != self._properties_size:
             self._prepare(len(properties), size)
-        parts = outbox.parts
+        parts = outlet.parts
         parts.append(self._header_head)
         parts.append(properties)
         if size >= VIEW_BYTES or size > self._room:
@@ -33,7 +34,7 @@ class ContentWriter:
             parts.append(self._body_head)
             parts.append(body)
         parts.append(frames.END)
-        outbox.added(method_size + len(properties) + size + 29)
+        outlet.added(method_size + len(properties) + size + 29)
 
     def _prepare(self, properties_size: int, body_size: int) -> None:
         self._header_head = frames.pack_header_head(
@@ -51,15 +52,15 @@ class ContentWriter:
         view = memoryview(body)
         for start in range(0, len(body), self._room):
             piece = view[start : start + self._room]
-            self._outbox.parts.append(self._head_for(len(piece)))
-            self._outbox.add_view(piece)
+            self._outlet.parts.append(self._head_for(len(piece)))
+            self._outlet.add_view(piece)
 
 
 class DeliverWriter:
     """Writes basic.deliver and its content for one consumer tag."""
 
-    def __init__(self, outbox: Outbox, content: ContentWriter, channel: int, tag: str) -> None:
-        self._outbox = outbox
+    def __init__(self, outlet: Outlet, content: ContentWriter, channel: int, tag: str) -> None:
+        self._outlet = outlet
         self._content = content
         self._channel = channel
         self._tag = short_string(tag)
@@ -73,7 +74,7 @@ class DeliverWriter:
             size = 13 + len(self._tag) + len(address)
             head = frames.pack_method_head(frames.METHOD, self._channel, size, frames.DELIVER)
             self._head = head + self._tag
-        parts = self._outbox.parts
+        parts = self._outlet.parts
         parts.append(self._head)
         parts.append(frames.pack_delivery_tag(delivery_tag, redelivered))
         parts.append(address)

@@ -3,18 +3,17 @@
 import logging
 import platform
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pamqp.commands import Connection as Methods
 
-from leveret.core.auth.users import User, is_loopback
+from leveret.core.auth.identity import Identity
 from leveret.core.base.errors import AccessRefused, ChannelMisuse, CommandInvalid, NotAllowed
 from leveret.core.base.table import Table
+from leveret.login.logins import Logins
 from leveret.protocols.amqp import codec, frames, login
+from leveret.protocols.amqp.wire import Wire
 from leveret.version import RABBITMQ_VERSION, VERSION
-
-if TYPE_CHECKING:
-    from leveret.protocols.amqp.connection import Connection
 
 CAPABILITIES = (
     "publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify",
@@ -30,24 +29,19 @@ log = logging.getLogger("leveret")
 
 
 class Handshake:
-    def __init__(self, connection: "Connection") -> None:
+    def __init__(self, connection: Wire, logins: Logins) -> None:
         self._connection = connection
+        self._logins = logins
         self._tuning = connection.node.tuning
         self._expected: codec.Method = Methods.StartOk
-        self._user: User | None = None
-        info = connection.transport.get_extra_info
-        self.peer: tuple[str, int] = (info("peername") or ("0.0.0.0", 0))[:2]
-        self.local: tuple[str, int] = (info("sockname") or ("0.0.0.0", 0))[:2]
-        self.name = "{}:{} -> {}:{}".format(*self.peer, *self.local)
-        self.connected_at = connection.node.clock.now()
+        self._identity: Identity | None = None
         self.client_properties = Table()
-        self.capabilities: dict[str, object] = {}
         self.mechanism = ""
 
     def greet(self, header: bytes) -> None:
         connection = self._connection
         if header not in HEADERS:
-            log.warning("%s: expected the AMQP 0-9-1 header, got %r", self.name, header)
+            log.warning("%s: expected the AMQP 0-9-1 header, got %r", connection.name, header)
             is_amqp = header.startswith(b"AMQP")
             connection.outbox.send(frames.PROTOCOL_HEADER if is_amqp else ANSWER_TO_STRANGERS)
             connection.hang_up()
@@ -66,7 +60,7 @@ class Handshake:
         self._offer(Methods.Start, 0, 9, properties, mechanisms, b"en_US")
 
     def _offer(self, method: codec.Method, *values: Any) -> None:
-        if not self._connection.is_greeted:
+        if not self._connection.vouched_for:
             self._connection.send(method, *values)
 
     def on_method(self, method: codec.Method, values: list[Any]) -> None:
@@ -85,21 +79,28 @@ class Handshake:
         connection, tuning = self._connection, self._tuning
         self.client_properties, self.mechanism = properties, mechanism
         if isinstance(capabilities := properties.get("capabilities"), dict):
-            self.capabilities = capabilities
+            connection.capabilities = capabilities
         if mechanism not in login.offered(tuning, connection.transport):
             raise CommandInvalid(f"unknown authentication mechanism '{mechanism}'")
-        if credentials := login.credentials(mechanism, response, tuning, connection.transport):
-            self._user = connection.node.authenticate(
-                *credentials, loopback=is_loopback(self.peer[0])
-            )
-        if self._user:
+        if connection.vouched_for:
+            self._logged_in(connection.vouched_for)
+        elif credentials := login.credentials(mechanism, response, tuning, connection.transport):
+            attempt = self._logins.attempt(*credentials, is_local=connection.is_local())
+            connection.after(attempt, self._logged_in)
+        else:
+            self._logged_in(None)
+
+    def _logged_in(self, identity: Identity | None) -> None:
+        connection, tuning = self._connection, self._tuning
+        self._identity = identity
+        if identity:
             self._offer(
                 Methods.Tune, tuning.channel_max, tuning.frame_max, tuning.heartbeat_seconds
             )
             self._expected = Methods.TuneOk
         elif connection.can("authentication_failure_close"):
             refusal = AccessRefused(
-                f"Login was refused using authentication mechanism {mechanism}. "
+                f"Login was refused using authentication mechanism {self.mechanism}. "
                 "For details see the broker logfile."
             )
             connection.fail(refusal, 0)
@@ -120,21 +121,19 @@ class Handshake:
                 f"the maximum allowed value ({tuning.channel_max})"
             )
         connection.frame_max, connection.channel_max = frame_max, channel_max or tuning.channel_max
-        connection.heartbeat.start(heartbeat)
+        if heartbeat:
+            connection.start_heartbeats(heartbeat, frames.HEARTBEAT_FRAME)
         self._expected = Methods.Open
 
     def _open(self, vhost: str, capabilities: str, insist: bool) -> None:
-        connection, node = self._connection, self._connection.node
-        assert self._user
-        if connection.is_served_here and not connection.is_served_here(vhost):
+        connection = self._connection
+        assert self._identity
+        if connection.is_served_here and not connection.is_served_here(vhost, self._identity):
             connection.step_aside()
             return
-        connection.session = node.open_session(self._user, vhost)
-        node.churn["connection_created"] += 1
-        connection.set_deadline(None)
+        connection.open_session(self._identity, vhost)
         connection.send(Methods.OpenOk, "")
         self._expected = Methods.UpdateSecret
-        log.debug("%s: user %r opened vhost %r", self.name, self._user.name, vhost)
 
     def _update_secret(self, secret: bytes, reason: str) -> None:
         # With passwords there is no token to renew, and RabbitMQ accepts whatever is sent.

@@ -4,18 +4,18 @@ from typing import Final
 
 from leveret.core.base.errors import FrameError
 from leveret.core.base.text import read_long
-from leveret.net.turns import STEPS_PER_LOOK, Turn
+from leveret.core.node import Node
+from leveret.net.connection import STEPS_PER_LOOK, Connection
+from leveret.net.outbox import Flusher
 from leveret.protocols.amqp.frames import FRAME_END, HEAD_SIZE, IS_COMPILED, OVERHEAD, unpack_head
 
 _KINDS: Final = b"\x00\x01\x01\x01\x00\x00\x00\x00\x01" + bytes(247)
 
 
-class FrameReader:
-    def __init__(self, frame_max: int) -> None:
-        self.frame_max = frame_max
-        self.paused = False
-        self.yielded = False  # Paused only so that other clients get a turn.
-        self._turn = Turn()
+class FrameReader(Connection):
+    def __init__(self, node: Node, flusher: Flusher) -> None:
+        super().__init__(node, flusher)
+        self.frame_max = node.tuning.frame_max
         self._partial: list[bytes] = []
         self._missing = 0
         self._unread = b""
@@ -26,6 +26,8 @@ class FrameReader:
 
     def feed(self, data: bytes) -> None:
         """Raises FrameError, after which the stream is beyond repair."""
+        if self._unread and not self.paused:
+            data, self._unread = self._unread + data, b""
         at = 0
         while self._missing and not self.paused:
             piece = data[at : at + self._missing]
@@ -40,11 +42,6 @@ class FrameReader:
             self._unread += data[at:]
         else:
             self._cut(data, at)
-
-    def unpause(self) -> None:
-        unread, self._unread = self._unread, b""
-        self.paused = self.yielded = False
-        self.feed(unread)
 
     def _cut(self, data: bytes, at: int) -> None:
         size, steps = len(data), 0
@@ -76,8 +73,9 @@ class FrameReader:
                 return
             at = end + 1
             steps += 1
-            if steps % STEPS_PER_LOOK == 0 and self._turn.is_over(steps):
-                self.paused = self.yielded = True
+            if steps % STEPS_PER_LOOK == 0:
+                self.look_at_turn(steps)
+            if self.paused:
                 self._unread = data[at:]
                 return
 

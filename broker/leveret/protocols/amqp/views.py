@@ -1,31 +1,25 @@
 """Describes an open connection and its channels."""
 
-from typing import TYPE_CHECKING
-
 from leveret.core.clients import ChannelView, ConnectionView
+from leveret.protocols.amqp.channel import Channel
+from leveret.protocols.amqp.handshake import Handshake
 from leveret.protocols.amqp.login import distinguished_name
-
-if TYPE_CHECKING:
-    from leveret.protocols.amqp.channel import Channel
-    from leveret.protocols.amqp.connection import Connection
+from leveret.protocols.amqp.wire import Wire
 
 
-def view_connection(connection: "Connection") -> ConnectionView:
-    handshake, session = connection.handshake, connection.session
+def view_connection(
+    connection: Wire, handshake: Handshake, channels: list[Channel]
+) -> ConnectionView:
+    session = connection.session
     assert session
     tls = connection.transport.get_extra_info("ssl_object")
     certificate = connection.transport.get_extra_info("peercert")
     blocking = "blocking" if connection.node.alarms else "running"
-    details = {
+    details = connection.socket_details() | {
         "auth_mechanism": handshake.mechanism,
         "channel_max": connection.channel_max,
         "client_properties": handshake.client_properties.to_dict(),
-        "connected_at": handshake.connected_at,
         "frame_max": connection.frame_max,
-        "host": handshake.local[0],
-        "port": handshake.local[1],
-        "peer_host": handshake.peer[0],
-        "peer_port": handshake.peer[1],
         "peer_cert_issuer": distinguished_name(certificate["issuer"]) if certificate else None,
         "peer_cert_subject": distinguished_name(certificate["subject"]) if certificate else None,
         "peer_cert_validity": "{notBefore} - {notAfter}".format(**certificate)
@@ -33,42 +27,40 @@ def view_connection(connection: "Connection") -> ConnectionView:
         else None,
         "protocol": "AMQP 0-9-1",
         "send_pend": connection.transport.get_write_buffer_size(),
-        "ssl": tls is not None,
         "ssl_cipher": tls and tls.cipher()[0],
         "ssl_protocol": tls and tls.version().lower(),
         "state": "blocked" if connection.told_blocked else blocking,
-        "timeout": connection.heartbeat.seconds,
+        "timeout": connection.heartbeat.seconds if connection.heartbeat else 0,
     }
     if name := handshake.client_properties.text("connection_name"):
         details["user_provided_name"] = name
     return ConnectionView(
-        handshake.name,
+        connection.name,
         session.user or "",
         session.vhost.name,
         connection.bytes_received,
         connection.outbox.bytes_sent,
-        [_view_channel(channel) for channel in connection.channels.values()],
+        [_view_channel(channel) for channel in channels],
         details,
     )
 
 
-def _view_channel(channel: "Channel") -> ChannelView:
-    deliveries = channel.deliveries
-    confirms, transaction = channel.publisher.confirms, channel.publisher.transaction
+def _view_channel(channel: Channel) -> ChannelView:
+    holder, confirms, transaction = channel.holder, channel.confirms, channel.publisher.transaction
     details = {
-        "acks_uncommitted": len(transaction.settled()) if transaction else 0,
+        "acks_uncommitted": len(holder.settled_in_transaction()),
         "confirm": confirms is not None,
-        "global_prefetch_count": deliveries.shared_prefetch,
-        "messages_unacknowledged": len(deliveries.unacked),
+        "global_prefetch_count": holder.shared_prefetch,
+        "messages_unacknowledged": len(holder.unacked),
         "messages_uncommitted": len(transaction.publishes) if transaction else 0,
         "messages_unconfirmed": confirms.unconfirmed() if confirms else 0,
-        "prefetch_count": deliveries.prefetch,
+        "prefetch_count": holder.prefetch,
         "state": "closing" if channel.closed else "running",
         "transactional": transaction is not None,
     }
     return ChannelView(
         channel.number,
         channel.counters,
-        [(consumer.queue, consumer) for consumer in deliveries.consumers.values()],
+        [(consumer.queue, consumer) for consumer in holder.consumers.values()],
         details,
     )

@@ -2,15 +2,19 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+from leveret.core.base.errors import BrokerError
 from leveret.core.base.message import Message
 from leveret.core.base.text import to_bytes, to_text
 from leveret.core.keys.database import Database
-from leveret.core.queues.classic import ClassicQueue
+from leveret.core.log.ticket import Ticket
+from leveret.core.publisher import Publisher, Transaction
 from leveret.core.queues.queue import Queue
-from leveret.core.queues.stream import StreamQueue
-from leveret.operations.messages import compose, publish
+from leveret.core.queues.unacked import Holder
+from leveret.core.routing.exchange import BRIDGE
+from leveret.operations.messages import compose
 from leveret.protocols.resp.client import BRIDGE_PREFIX, RespClient, wrong_type
 from leveret.protocols.resp.replies import bulk_array, error
 
@@ -21,48 +25,71 @@ def is_bridged(name: bytes) -> bool:
     return name.startswith(BRIDGE_PREFIX)
 
 
-def find(client: RespClient, name: bytes) -> Queue | None:
-    return client.logged_in().vhost.queues.get(to_text(name.removeprefix(BRIDGE_PREFIX)))
+def _queue_name(name: bytes) -> str:
+    return to_text(name.removeprefix(BRIDGE_PREFIX))
 
 
-def _queue(client: RespClient, name: bytes, *, to_read: bool) -> Queue:
-    session, queue_name = client.logged_in(), to_text(name.removeprefix(BRIDGE_PREFIX))
-    return session.readable_queue(queue_name) if to_read else session.vhost.queue(queue_name)
-
-
-def _classic(client: RespClient, name: bytes, *, to_read: bool) -> ClassicQueue:
-    queue = _queue(client, name, to_read=to_read)
-    if not isinstance(queue, ClassicQueue):
-        raise wrong_type()
-    return queue
-
-
-def _stream(client: RespClient, name: bytes, *, to_read: bool) -> StreamQueue:
-    queue = _queue(client, name, to_read=to_read)
-    if not isinstance(queue, StreamQueue):
-        raise wrong_type()
-    return queue
-
-
-def send(
-    client: RespClient,
-    exchange: str,
-    key: str,
-    body: bytes,
-    headers: dict[str, object] | None = None,
-) -> None:
-    """As a persistent message, which is stored before the client is answered."""
+def find(client: RespClient, name: bytes, action: str) -> Queue | None:
+    """Whether a queue exists is told only to one who may use it."""
     session = client.logged_in()
-    journal = session.vhost.journal
-    promises = journal.promises
-    publish(
-        client.node,
-        session,
-        compose(exchange, key, body, {"delivery_mode": 2, "headers": headers or None}),
-    )
-    if journal.promises != promises:
-        journal.hold_replies()
-        client.await_store()
+    if action == "read":
+        session.require("read", "queue", _queue_name(name))
+    else:
+        session.require("write", "exchange", "")
+    return session.vhost.queues.get(_queue_name(name))
+
+
+def _queue(client: RespClient, name: bytes, action: str, *, is_stream: bool) -> Queue:
+    session = client.logged_in()
+    queue = find(client, name, action) or session.vhost.queue(_queue_name(name))
+    if action == "read":
+        session.readable_queue(queue.name)
+    if is_stream != (queue.timeline() is not None):
+        raise wrong_type()
+    return queue
+
+
+# Sending. All messages are persistent, and are stored before the client is answered.
+
+
+def _message(
+    exchange: str, key: str, body: bytes, headers: dict[str, object] | None = None
+) -> Message:
+    return compose(exchange, key, body, {"delivery_mode": 2, "headers": headers or None})
+
+
+def _publisher(client: RespClient, *, heeds_alarms: bool = False) -> Publisher:
+    publisher = Publisher(client.logged_in().traffic(), lambda *_: None, heeds_alarms)
+    publisher.confirming = True
+    return publisher
+
+
+def _await(client: RespClient, ticket: Ticket | None) -> None:
+    if ticket is not None:
+        client.has_added = True
+        client.outlet.wait_for(ticket)
+        if client.executing:
+            client.logged_in().vhost.journal.entangle()
+
+
+def broadcast(client: RespClient, channel: str, body: bytes, *, is_kept: bool) -> None:
+    """An alarm refuses it only if a queue may keep it."""
+    publisher = _publisher(client, heeds_alarms=not is_kept)
+    _await(client, client.logged_in().publish(_message(BRIDGE, channel, body), publisher, False))
+
+
+def _send(client: RespClient, messages: list[Message]) -> None:
+    """All of them, or none."""
+    session, publisher = client.logged_in(), _publisher(client)
+    transaction = publisher.transaction = Transaction()
+    try:
+        for message in messages:
+            session.publish(message, publisher, False)
+        session.require_room_for(transaction, publisher)
+    except BrokerError:
+        session.roll_back(publisher, None)
+        raise
+    _await(client, session.commit(publisher, None))
 
 
 @dataclass(frozen=True)
@@ -80,43 +107,62 @@ class _Stir:
 
 
 def length(client: RespClient, name: bytes, *, of_stream: bool) -> int:
-    if find(client, name) is None:
+    if find(client, name, "read") is None:
         return 0
-    return (_stream if of_stream else _classic)(client, name, to_read=True).ready
+    return _queue(client, name, "read", is_stream=of_stream).ready
 
 
 def push(client: RespClient, name: bytes, items: list[bytes]) -> int:
-    queue = _classic(client, name, to_read=False)
-    for item in items:
-        send(client, "", queue.name, item)
+    queue = _queue(client, name, "write", is_stream=False)
+    _send(client, [_message("", queue.name, item) for item in items])
     return max(queue.ready, len(items))
 
 
-def take(client: RespClient, name: bytes, accept: Callable[[bytes], object]) -> bytes | None:
-    """The oldest body, which leaves the queue only if `accept` does not raise."""
-    queue = _classic(client, name, to_read=True)
+@contextmanager
+def _taking(client: RespClient, name: bytes) -> Iterator[tuple[Queue, Holder]]:
+    """What the holder still has at the end goes back, as if it had never been taken."""
+    queue, session = _queue(client, name, "read", is_stream=False), client.logged_in()
     if client.executing:
         raise error("a pop from an AMQP queue may have to wait, so it cannot be in a transaction")
-    entry = queue.get(False)
-    if entry is None:
-        queue.when_available(_Stir(client.database(), name))
-        return None
+    holder = session.hold(session.traffic())
     try:
-        accept(entry.message.body)
-    except BaseException:
-        queue.give_back([entry])
-        raise
-    queue.ack(entry)
-    for counters in (queue.counters, client.node.past_traffic[queue.vhost.name]):
-        counters.count_get(True, True)
-    if entry.durable:
-        queue.vhost.journal.hold_replies()
-    return entry.message.body
+        yield queue, holder
+    finally:
+        holder.give_back()
+        session.release([holder])
+    if holder.last_tag == 0:
+        queue.when_available(_Stir(client.database(), name))
+
+
+def pop(client: RespClient, name: bytes, count: int) -> list[bytes]:
+    bodies: list[bytes] = []
+    with _taking(client, name) as (queue, holder):
+        while len(bodies) < count and (delivery := holder.get(queue, True, keep=True)):
+            bodies.append(delivery.entry.message.body)
+            if client.reply_is_full(len(bodies[-1])):
+                break
+        client.outlet.wait_for(holder.let_go())
+    return bodies
+
+
+def move(client: RespClient, name: bytes, put: Callable[[bytes], object]) -> bytes | None:
+    """The oldest body, which leaves the queue only if `put` does not raise."""
+    with _taking(client, name) as (queue, holder):
+        delivery = holder.get(queue, True, keep=True)
+        if delivery is None:
+            return None
+        put(delivery.entry.message.body)
+        holder.hand_on(delivery)
+        journal = queue.context.journal
+        # On a full disk the other half is stored first, and a crash may leave both.
+        if delivery.entry.durable and not journal.failing:
+            client.outlet.wait_for(journal.messages.ticket())
+        return delivery.entry.message.body
 
 
 def is_paging(client: RespClient, name: bytes) -> bool:
-    """After `take` has found nothing: whether there is something on its way from the disk."""
-    queue = find(client, name) if is_bridged(name) else None
+    """After a pop has found nothing: whether there is something on its way from the disk."""
+    queue = find(client, name, "read") if is_bridged(name) else None
     return queue is not None and queue.ready > 0
 
 
@@ -124,31 +170,27 @@ def is_paging(client: RespClient, name: bytes) -> bool:
 
 
 def add_entry(client: RespClient, name: bytes, fields: list[bytes]) -> int:
-    queue = _stream(client, name, to_read=False)
+    queue = _queue(client, name, "write", is_stream=True)
     named = dict(zip(fields[::2], fields[1::2], strict=True))
     if len(named) * 2 != len(fields):
         raise error("a field may not be repeated in an AMQP stream, where fields become headers")
     body = named.pop(BODY_FIELD, b"")
-    send(
-        client,
-        "",
-        queue.name,
-        body,
-        {to_text(field): to_text(value) for field, value in named.items()},
-    )
+    headers: dict[str, object] = {to_text(field): to_text(value) for field, value in named.items()}
+    _send(client, [_message("", queue.name, body, headers)])
     return StreamView(client, name, queue).last_id
 
 
 class StreamView:
-    def __init__(self, client: RespClient, name: bytes, queue: StreamQueue | None = None) -> None:
-        self._queue = queue or _stream(client, name, to_read=True)
-        self._queue.when_available(_Stir(client.database(), name))
-        entries = self._entries = self._queue.entries
+    def __init__(self, client: RespClient, name: bytes, queue: Queue | None = None) -> None:
+        queue = queue or _queue(client, name, "read", is_stream=True)
+        queue.when_available(_Stir(client.database(), name))
+        entries = queue.timeline()
+        assert entries
+        self._entries = entries
         self.last_id = (
             entries.segments[-1].newest << 64 | entries.end - 1 if entries.segments else 0
         )
-        if not self._queue.is_all_visible():
-            self._queue.vhost.journal.hold_replies()
+        client.outlet.wait_for(entries.log.append_ticket())
 
     def scan(self, low: int, high: int, reverse: bool = False) -> Iterator[tuple[int, bytes]]:
         segments = self._entries.segments
@@ -161,7 +203,7 @@ class StreamView:
         step = -1 if reverse else 1
         for index in range(index_of(low), min(index_of(high) + 1, len(segments)))[::step]:
             for entry in self._entries.entries_now(segments[index])[::step]:
-                if low <= (entry_id := entry.time << 64 | entry.seq) <= high:
+                if low <= (entry_id := entry.arrived << 64 | entry.seq) <= high:
                     yield entry_id, bulk_array(_fields(entry.message))
 
 

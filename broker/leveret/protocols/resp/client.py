@@ -1,17 +1,24 @@
-"""One client's state, and the running of its commands. It knows no socket."""
+"""One client's state, and the running of its commands."""
 
-from typing import Final
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, Final
 
-from leveret.core.auth.users import User
-from leveret.core.base.errors import AccessRefused, BrokerError
+from leveret.core.auth.identity import Identity
+from leveret.core.auth.rights import checked_as
+from leveret.core.base.errors import AccessRefused, BrokerError, PublishersBlocked
 from leveret.core.base.text import to_text
 from leveret.core.keys.database import Database, Key, Watch
 from leveret.core.keys.lists import List
 from leveret.core.keys.pubsub import Subscriber, Subscriptions
 from leveret.core.keys.streams import Stream
-from leveret.core.node import Node
 from leveret.core.routing.exchange import BRIDGE
 from leveret.core.session import Session
+from leveret.net.connection import Connection
+from leveret.net.outbox import FLOOD_BYTES
+from leveret.net.outlet import Outlet
 from leveret.protocols.resp import table
 from leveret.protocols.resp.blocking import Attempt, Blocked
 from leveret.protocols.resp.replies import (
@@ -19,16 +26,20 @@ from leveret.protocols.resp.replies import (
     NULL_ARRAY,
     Raw,
     ReplyError,
+    encode,
     encode_push,
     error,
     shown,
 )
 from leveret.protocols.resp.table import Command, CommandTable
+from leveret.protocols.site import Site
 
 MAX_NAME: Final = 16 * 1024
 MAX_REPLY: Final = 512 * 1024 * 1024
 BRIDGE_PREFIX: Final = b"amqp:"
 _QUEUED: Final = Raw(b"+QUEUED\r\n")
+
+log: Final = logging.getLogger("leveret")
 
 
 def wrong_type() -> ReplyError:
@@ -37,17 +48,17 @@ def wrong_type() -> ReplyError:
 
 class QueuedCommands:
     def __init__(self) -> None:
-        self.commands: list[tuple[Command, list[bytes]]] = []
+        self.commands: list[tuple[Command[RespClient], list[bytes]]] = []
         self.size = 0
         self.spoilt = False
 
 
-class RespClient(Subscriber):
-    def __init__(self, node: Node, commands: CommandTable, vhost_name: str) -> None:
-        self.node = node
+class RespClient(Connection, Subscriber):
+    def __init__(self, site: Site, commands: "CommandTable[RespClient]") -> None:
+        super().__init__(site.node, site.flusher)
+        self.logins = site.logins
         self.commands = commands
-        self.vhost_name = vhost_name
-        self.session: Session | None = None
+        self.vhost_name = site.config.vhost_for_redis()
         self.id = 0
         self.client_name = b""
         self.library: dict[str, bytes] = {}
@@ -61,31 +72,40 @@ class RespClient(Subscriber):
         self.watched: dict[tuple[Database, bytes], None] = {}
         self.blocked: Blocked | None = None
         self.reply_size = 0
+        self.has_added = False  # If so, it may have to wait for the store to catch up.
+        self._touched: list[bytes] = []
         self._running = False
         self._own_messages: list[bytes] = []  # They follow the reply to the command that sent them.
 
-    # What the connection adds.
-
-    def answer(self, reply: object) -> None:
-        raise NotImplementedError
-
-    def push(self, data: bytes) -> None:
-        raise NotImplementedError
-
-    def await_store(self) -> None:
-        raise NotImplementedError
-
-    def resume(self) -> None:
-        raise NotImplementedError
-
-    def hang_up(self) -> None:
-        raise NotImplementedError
-
-    def is_local(self) -> bool:
-        raise NotImplementedError
-
     def describe(self) -> dict[str, object]:
         raise NotImplementedError
+
+    def go_on(self) -> None:
+        """With the requests that came after one that had to wait."""
+        raise NotImplementedError
+
+    # Answering.
+
+    def open_outlet(self) -> None:
+        self.outlet = Outlet(self.outbox)
+
+    def answer(self, reply: object) -> None:
+        self.outlet.send(encode(reply, self.resp3))
+
+    def push(self, data: bytes) -> None:
+        if self.outbox.is_flooded():
+            log.warning("%s: dropping a subscriber with %d bytes unread", self.name, FLOOD_BYTES)
+            self.abort()
+        else:
+            self.outlet.send(data)
+
+    def _await_touched(self) -> None:
+        """The reply tells of these keys, so it must not get ahead of the store."""
+        if self.session is not None:
+            database = self.session.vhost.databases[self.database_number]
+            for name in self._touched:
+                self.outlet.wait_for(database.ticket_for(name))
+        self._touched.clear()
 
     # Running commands.
 
@@ -97,16 +117,14 @@ class RespClient(Subscriber):
             if transaction is not None and not command.flags & table.NOT_QUEUED:
                 self._queue(transaction, command, words)
                 return
-        except ReplyError as refusal:
+        except (ReplyError, BrokerError) as refusal:
             if transaction is not None:
                 transaction.spoilt = True
-            self.answer(refusal)
+            self.answer(_as_reply(refusal))
             return
         self.reply_size, self._running = 0, True
         reply = self.run(command, words)
         self._running = False
-        if command.flags & table.KEYED:
-            self.await_store()
         self.answer(reply)
         if self._own_messages:
             own, self._own_messages = self._own_messages, []
@@ -114,14 +132,21 @@ class RespClient(Subscriber):
         if self.session is not None and self.database().stirred:
             self.database().serve_waiters()
 
-    def run(self, command: Command, words: list[bytes]) -> object:
+    def run(self, command: "Command[RespClient]", words: list[bytes]) -> object:
         self.last_command = command.name
         try:
-            return command.handler(self, words)
+            reply = command.handler(self, words)
         except (ReplyError, BrokerError) as failure:
-            return _as_reply(failure)
+            reply = _as_reply(failure)
+        if self._touched:
+            self._await_touched()
+        if command.flags & table.GROWS:
+            self.has_added = True
+        if command.flags & table.ALL_KEYS:
+            self.outlet.wait_for(self.logged_in().vhost.journal.keys.latest())
+        return reply
 
-    def _admit(self, command: Command) -> None:
+    def _admit(self, command: "Command[RespClient]") -> None:
         flags = command.flags
         if self.session is None and not flags & table.BEFORE_LOGIN:
             raise ReplyError("NOAUTH Authentication required.")
@@ -131,14 +156,11 @@ class RespClient(Subscriber):
                 "PING / QUIT / RESET are allowed in this context"
             )
         if flags & table.GROWS:
-            self.require_room()
+            self.node.require_no_alarm()
 
-    def require_room(self) -> None:
-        if self.node.alarms:
-            reasons = " & ".join(self.node.alarms.values())
-            raise ReplyError(f"OOM command not allowed while the broker is blocked: {reasons}")
-
-    def _queue(self, transaction: QueuedCommands, command: Command, words: list[bytes]) -> None:
+    def _queue(
+        self, transaction: QueuedCommands, command: "Command[RespClient]", words: list[bytes]
+    ) -> None:
         transaction.size += sum([len(word) + 64 for word in words])
         limit = self.node.tuning.max_uncommitted()
         if transaction.size > limit:
@@ -156,34 +178,55 @@ class RespClient(Subscriber):
             raise error(f"the reply would be larger than {MAX_REPLY} bytes: ask for a part")
 
     def block(self, names: list[bytes], timeout: int, attempt: Attempt) -> object:
-        def guarded(name: bytes) -> object:
-            try:
-                return attempt(name)
-            except (ReplyError, BrokerError) as failure:
-                return _as_reply(failure)
-
+        guarded = partial(self._guarded, attempt)
         self.blocked = Blocked(self.database(), names, timeout, guarded, self._unblock)
         return NOTHING
 
+    def _guarded(self, attempt: Callable[[Any], object], argument: object) -> object:
+        try:
+            reply = attempt(argument)
+        except (ReplyError, BrokerError) as failure:
+            reply = _as_reply(failure)
+        self._await_touched()
+        return reply
+
     def _unblock(self, reply: object) -> None:
         self.blocked = None
-        if reply is not None:
-            self.await_store()
         self.answer(NULL_ARRAY if reply is None else reply)
-        self.resume()
+        self.go_on()
 
     # Who it is.
 
-    def log_in(self, user: User) -> None:
-        """Raises NotAllowed, leaving it as it was."""
-        session = self.node.open_session(user, self.vhost_name)
-        if self.session is None:
-            self.node.churn["connection_created"] += 1
-        self.session = session
-        session.vhost.serves_redis = True
+    def attempt_login(
+        self, name: str, password: str, then: Callable[[Identity | None], object]
+    ) -> object:
+        """`then` gives the reply."""
+        attempt = self.logins.attempt(name, password, is_local=self.is_local())
+        if attempt.done():
+            return then(attempt.result())
+        if self.executing:
+            raise error("this login has to wait, so it cannot be in a transaction")
+        self.after(attempt, lambda identity: self.answer(self._guarded(then, identity)))
+        return NOTHING
 
-    def reset(self) -> None:
-        """Forget everything, the login too."""
+    def log_in(self, identity: Identity) -> None:
+        """Raises NotAllowed, leaving it as it was."""
+        self.open_session(identity, self.vhost_name)
+        self.logged_in().vhost.serves_redis = True
+
+    def log_in_as_guest(self) -> None:
+        login = self.node.tuning.anonymous_login
+        if login is not None:
+            attempt = self.logins.attempt(*login, is_local=self.is_local(), quietly=True)
+            self.after(attempt, self._admit_guest)
+
+    def _admit_guest(self, identity: Identity | None) -> None:
+        if identity is not None:
+            with suppress(BrokerError):
+                self.log_in(identity)
+
+    def wind_up(self) -> None:
+        """Forget everything but the login."""
         if self.blocked is not None:
             self.blocked.cancel()
         self.unwatch()
@@ -191,24 +234,8 @@ class RespClient(Subscriber):
             for kind in self.kinds_of_subscription():
                 for name in kind.names_of(self):
                     kind.remove(self, name)
-            self.node.churn["connection_closed"] += 1
-        self.session = self.transaction = self.blocked = None
+        self.transaction = self.blocked = None
         self.resp3, self.client_name, self.database_number, self.subscriptions = False, b"", 0, 0
-
-    def log_in_as_guest(self) -> None:
-        tuning = self.node.tuning
-        if tuning.anonymous_login is not None:
-            name, password = tuning.anonymous_login
-            user = self.node.users.get(name)
-            if (
-                user
-                and user.has_password(password)
-                and (self.is_local() or name not in tuning.loopback_users)
-            ):
-                try:
-                    self.log_in(user)
-                except BrokerError:
-                    return
 
     def logged_in(self) -> Session:
         assert self.session is not None
@@ -223,6 +250,7 @@ class RespClient(Subscriber):
         session = self.logged_in()
         if not session.may_do_anything():
             session.require(action, "key", to_text(name))
+        self._touched.append(name)
         key = session.vhost.databases[self.database_number].get(name)
         if key is None:
             check_name(name)
@@ -263,7 +291,9 @@ class RespClient(Subscriber):
         if not session.may_do_anything():
             session.require(action, "exchange", BRIDGE)
         if channel is not None and session.vhost.access.topic_permissions:
-            session.require_topic(action, session.vhost.exchanges[BRIDGE], to_text(channel))
+            session.require_topic(
+                action, session.vhost.exchanges[BRIDGE], checked_as(to_text(channel))
+            )
 
     def receive(self, kind: bytes, pattern: bytes | None, channel: bytes, payload: bytes) -> bool:
         if self.session is None:
@@ -288,4 +318,6 @@ def check_name(name: bytes) -> bytes:
 def _as_reply(failure: Exception) -> ReplyError:
     if isinstance(failure, ReplyError):
         return failure
+    if isinstance(failure, PublishersBlocked):
+        return ReplyError(f"OOM command not allowed while the broker is blocked: {failure}")
     return ReplyError(f"{'NOPERM' if isinstance(failure, AccessRefused) else 'ERR'} {failure}")

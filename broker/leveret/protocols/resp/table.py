@@ -1,17 +1,14 @@
 """What is known of a command before it runs."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Final
+from typing import Final, Generic, TypeVar
 
 from leveret.protocols.resp.replies import error, shown
 
-if TYPE_CHECKING:
-    from leveret.protocols.resp.client import RespClient
+Caller = TypeVar("Caller")
 
-Handler = Callable[["RespClient", list[bytes]], object]
-
-# It uses keys, so it is answered only when all that it changed or saw is stored.
-KEYED: Final = 1
+# A reply waits until the keys that its command names are stored. This one waits for all of them.
+ALL_KEYS: Final = 1
 GROWS: Final = 2  # Refused while there is an alarm.
 BEFORE_LOGIN: Final = 4
 WHILE_SUBSCRIBED: Final = 8
@@ -26,8 +23,14 @@ _CACHE_COMMANDS: Final = frozenset(
 )
 
 
-class Command:
-    def __init__(self, name: str, handler: Handler, arity: int, flags: int = 0) -> None:
+class Command(Generic[Caller]):
+    def __init__(
+        self,
+        name: str,
+        handler: Callable[[Caller, list[bytes]], object],
+        arity: int,
+        flags: int = 0,
+    ) -> None:
         """`arity` counts the name too. If it is negative, that is the least."""
         self.name = name
         self.handler = handler
@@ -35,8 +38,8 @@ class Command:
         self.flags = flags
 
 
-class CommandTable:
-    def __init__(self, commands: list[Command]) -> None:
+class CommandTable(Generic[Caller]):
+    def __init__(self, commands: list[Command[Caller]]) -> None:
         self.commands = {command.name.encode(): command for command in commands}
         self._families = {name.partition(b"|")[0] for name in self.commands if b"|" in name}
         self._as_sent = {
@@ -46,13 +49,13 @@ class CommandTable:
             for spelling in (name, name.upper())
         }
 
-    def find(self, words: list[bytes]) -> Command:
+    def find(self, words: list[bytes]) -> Command[Caller]:
         command = self._as_sent.get(words[0]) or self._search(words)
         if len(words) != command.arity and not 0 < -command.arity <= len(words):
             raise error(f"wrong number of arguments for '{command.name}' command")
         return command
 
-    def _search(self, words: list[bytes]) -> Command:
+    def _search(self, words: list[bytes]) -> Command[Caller]:
         name = words[0].lower()
         if name in self._families:
             if len(words) == 1:

@@ -4,7 +4,7 @@ from leveret.core.base.errors import NotAllowed, PreconditionFailed, Unsupported
 from leveret.core.base.properties import REPLY_TO
 from leveret.core.base.table import Table
 from leveret.core.base.text import unique_name
-from leveret.core.queues.queue import Queue
+from leveret.core.queues.unacked import DISCARD, REQUEUE
 from leveret.protocols.amqp.channel import Channel
 from leveret.protocols.amqp.consumers import ChannelConsumer, ReplyAddress
 from leveret.protocols.amqp.methods.channel import Handlers
@@ -14,12 +14,12 @@ from leveret.protocols.amqp.methods.queue import name_or_last
 def qos(channel: Channel, prefetch_size: int, prefetch_count: int, shared: bool) -> None:
     if prefetch_size:
         raise Unsupported(f"prefetch_size!=0 ({prefetch_size})")
-    deliveries = channel.deliveries
-    deliveries.shared_prefetch = prefetch_count if shared else 0
+    holder = channel.holder
+    holder.shared_prefetch = prefetch_count if shared else 0
     if not shared:
-        deliveries.prefetch = prefetch_count
-    channel.send(Basic.QosOk)
-    deliveries.resume_stalled()
+        holder.prefetch = prefetch_count
+    channel.reply(None, Basic.QosOk)
+    holder.resume_stalled()
 
 
 def consume(
@@ -32,23 +32,21 @@ def consume(
     nowait: bool,
     arguments: Table,
 ) -> None:
-    deliveries, session = channel.deliveries, channel.session
+    holder, session = channel.holder, channel.session
     queue_name = name_or_last(channel, queue_name)
-    if tag in deliveries.consumers:
+    if tag in holder.consumers:
         raise NotAllowed(f"attempt to reuse consumer tag '{tag}'")
-    limit = session.vhost.tuning.consumer_max_per_channel
-    if len(deliveries.consumers) >= limit:
+    limit = channel.connection.node.tuning.consumer_max_per_channel
+    if len(holder.consumers) >= limit:
         raise NotAllowed(f"reached maximum ({limit}) of consumers per channel")
     tag = tag or unique_name("amq.ctag-")
     if queue_name == REPLY_TO:
         _consume_replies(channel, tag, no_ack, nowait)
         return
     queue = session.readable_queue(queue_name)
-    consumer = ChannelConsumer(deliveries, queue, tag, no_ack, exclusive, arguments)
-    queue.check_consumer(consumer, deliveries.shared_prefetch > 0)
-    deliveries.consumers[tag] = consumer
-    queue.add_consumer(consumer)
-    _await_delivery_mark(channel, queue)
+    consumer = ChannelConsumer(channel.receiver, queue, tag, no_ack, exclusive, arguments)
+    holder.subscribe(consumer)
+    channel.outlet.wait_for(queue.delivery_ticket())
     if not nowait:
         channel.send(Basic.ConsumeOk, tag)
     queue.resume(consumer)
@@ -59,57 +57,51 @@ def _consume_replies(channel: Channel, tag: str, no_ack: bool, nowait: bool) -> 
         raise PreconditionFailed("reply consumer cannot acknowledge")
     if channel.reply_address:
         raise PreconditionFailed("reply consumer already set")
-    address = ReplyAddress(channel.deliveries, unique_name(f"{REPLY_TO}."), tag)
-    channel.reply_address = channel.session.vhost.router.reply_addresses[address.name] = address
+    address = ReplyAddress(channel.receiver, unique_name(f"{REPLY_TO}."), tag)
+    channel.reply_address = channel.session.vhost.router.named[address.name] = address
+    channel.publisher.reply_to = address.name
     if not nowait:
         channel.send(Basic.ConsumeOk, tag)
-
-
-def _await_delivery_mark(channel: Channel, queue: Queue) -> None:
-    # On a failing disk, serving consumers comes before the accuracy of the redelivered flag.
-    if queue.durable and not queue.vhost.journal.failing:
-        channel.await_store()
 
 
 def cancel(channel: Channel, tag: str, nowait: bool) -> None:
     if channel.reply_address and channel.reply_address.tag == tag:
         channel.drop_reply_address()
     else:
-        channel.deliveries.cancel(tag)
+        channel.holder.cancel(tag)
     if not nowait:
         channel.send(Basic.CancelOk, tag)
 
 
 def get(channel: Channel, queue_name: str, no_ack: bool) -> bool:
     queue = channel.session.readable_queue(name_or_last(channel, queue_name))
-    entry = queue.get(no_ack)
-    if entry is None and queue.ready:
+    delivery = channel.holder.get(queue, no_ack)
+    if delivery is None and queue.ready:
         queue.when_available(channel.connection.resume)
         return False
-    for counters in (channel.counters, queue.counters):
-        counters.count_get(entry is not None, no_ack)
-    if entry is None:
-        channel.send(Basic.GetEmpty, "")
+    if delivery is None:
+        channel.reply(None, Basic.GetEmpty, "")
         return True
-    _await_delivery_mark(channel, queue)
-    tag, address = channel.deliveries.record(queue, entry, None, no_ack), entry.message.address
-    fields = tag, entry.redelivered, address.exchange, address.key, queue.ready
+    channel.outlet.line_up()
+    channel.outlet.wait_for(queue.delivery_ticket())
+    entry, address = delivery.entry, delivery.entry.message.address
+    fields = delivery.tag, entry.redelivered, address.exchange, address.key, queue.ready
     channel.send_content(queue.outgoing(entry), Basic.GetOk, *fields)
     return True
 
 
 def reject(channel: Channel, tag: int, requeue: bool) -> None:
-    channel.settle(tag, False, requeue)
+    nack(channel, tag, False, requeue)
 
 
 def nack(channel: Channel, tag: int, multiple: bool, requeue: bool) -> None:
-    channel.settle(tag, multiple, requeue)
+    channel.settle(tag, multiple, REQUEUE if requeue else DISCARD)
 
 
 def recover_async(channel: Channel, requeue: bool) -> None:
     if not requeue:
         raise Unsupported("requeue=false")
-    channel.deliveries.requeue_all()
+    channel.holder.requeue_all()
 
 
 def recover(channel: Channel, requeue: bool) -> None:

@@ -20,8 +20,9 @@ def flow(channel: Channel, active: bool) -> None:
 
 
 def close(channel: Channel, code: int, text: str, class_id: int, method_id: int) -> None:
-    channel.connection.forget_channel(channel)
+    channel.close()
     channel.send(Methods.CloseOk)
+    channel.connection.forget_channel(channel.number)
 
 
 HANDLERS: Handlers = {Methods.Open: open_again, Methods.Flow: flow, Methods.Close: close}

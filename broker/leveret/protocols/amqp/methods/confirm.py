@@ -10,9 +10,9 @@ def select(channel: Channel, nowait: bool) -> None:
     publisher = channel.publisher
     if publisher.transaction:
         raise PreconditionFailed("cannot switch from tx to confirm mode")
-    if not publisher.confirms:
-        journal = channel.session.vhost.journal
-        publisher.confirms = Confirms(channel.outbox, channel.number, journal, channel.counters)
+    if not channel.confirms:
+        channel.confirms = Confirms(channel.outlet, channel.number, channel.counters)
+        publisher.confirming = True
     if not nowait:
         channel.send(Confirm.SelectOk)
 

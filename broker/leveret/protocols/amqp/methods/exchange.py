@@ -16,34 +16,37 @@ def declare(
     nowait: bool,
     arguments: Table,
 ) -> None:
-    session = channel.session
+    session, ticket = channel.session, None
     if passive:
         session.find_exchange(name)
     else:
-        session.declare_exchange(name, exchange_type, durable, auto_delete, internal, arguments)
+        ticket = session.declare_exchange(
+            name, exchange_type, durable, auto_delete, internal, arguments
+        )
     if not nowait:
-        if durable and not passive:
-            channel.await_store()
-        channel.send(Exchange.DeclareOk)
+        channel.reply(ticket, Exchange.DeclareOk)
 
 
 def delete(channel: Channel, name: str, if_unused: bool, nowait: bool) -> None:
-    channel.session.delete_exchange(name, if_unused)
-    channel.reply_when_stored(nowait, Exchange.DeleteOk)
+    ticket = channel.session.delete_exchange(name, if_unused)
+    if not nowait:
+        channel.reply(ticket, Exchange.DeleteOk)
 
 
 def bind(
     channel: Channel, destination: str, source: str, key: str, nowait: bool, arguments: Table
 ) -> None:
-    channel.session.bind(source, "exchange", destination, key, arguments)
-    channel.reply_when_stored(nowait, Exchange.BindOk)
+    ticket = channel.session.bind(source, "exchange", destination, key, arguments)
+    if not nowait:
+        channel.reply(ticket, Exchange.BindOk)
 
 
 def unbind(
     channel: Channel, destination: str, source: str, key: str, nowait: bool, arguments: Table
 ) -> None:
-    channel.session.unbind(source, "exchange", destination, key, arguments)
-    channel.reply_when_stored(nowait, Exchange.UnbindOk)
+    ticket = channel.session.unbind(source, "exchange", destination, key, arguments)
+    if not nowait:
+        channel.reply(ticket, Exchange.UnbindOk)
 
 
 HANDLERS: Handlers = {

@@ -24,9 +24,9 @@ def declare(
     nowait: bool,
     arguments: Table,
 ) -> None:
-    session = channel.session
+    session, ticket = channel.session, None
     if name.startswith(REPLY_TO):
-        if name != REPLY_TO and name not in session.vhost.router.reply_addresses:
+        if name != REPLY_TO and name not in session.vhost.router.named:
             raise NotFound(f"no {describe('queue', name, session.vhost.name)}")
         ready, consumers = 0, 1
     else:
@@ -34,37 +34,42 @@ def declare(
             queue = session.find_queue(name_or_last(channel, name))
             queue.touch()
         else:
-            queue = session.declare_queue(name, durable, exclusive, auto_delete, arguments)
-            if queue.durable and not nowait:
-                channel.await_store()
+            queue, ticket = session.declare_queue(name, durable, exclusive, auto_delete, arguments)
         name, ready, consumers = queue.name, queue.ready, queue.consumer_count()
     channel.last_declared_queue = name
     if not nowait:
-        channel.send(Queue.DeclareOk, name, ready, consumers)
+        channel.reply(ticket, Queue.DeclareOk, name, ready, consumers)
 
 
 def bind(
     channel: Channel, name: str, exchange: str, key: str, nowait: bool, arguments: Table
 ) -> None:
     queue = name_or_last(channel, name)
-    channel.session.bind(exchange, "queue", queue, key if name or key else queue, arguments)
-    channel.reply_when_stored(nowait, Queue.BindOk)
+    ticket = channel.session.bind(
+        exchange, "queue", queue, key if name or key else queue, arguments
+    )
+    if not nowait:
+        channel.reply(ticket, Queue.BindOk)
 
 
 def unbind(channel: Channel, name: str, exchange: str, key: str, arguments: Table) -> None:
     queue = name_or_last(channel, name)
-    channel.session.unbind(exchange, "queue", queue, key if name or key else queue, arguments)
-    channel.reply_when_stored(False, Queue.UnbindOk)
+    ticket = channel.session.unbind(
+        exchange, "queue", queue, key if name or key else queue, arguments
+    )
+    channel.reply(ticket, Queue.UnbindOk)
 
 
 def purge(channel: Channel, name: str, nowait: bool) -> None:
-    count = channel.session.purge_queue(name_or_last(channel, name))
-    channel.reply_when_stored(nowait, Queue.PurgeOk, count)
+    count, ticket = channel.session.purge_queue(name_or_last(channel, name))
+    if not nowait:
+        channel.reply(ticket, Queue.PurgeOk, count)
 
 
 def delete(channel: Channel, name: str, if_unused: bool, if_empty: bool, nowait: bool) -> None:
-    count = channel.session.delete_queue(name_or_last(channel, name), if_unused, if_empty)
-    channel.reply_when_stored(nowait, Queue.DeleteOk, count)
+    count, ticket = channel.session.delete_queue(name_or_last(channel, name), if_unused, if_empty)
+    if not nowait:
+        channel.reply(ticket, Queue.DeleteOk, count)
 
 
 HANDLERS: Handlers = {

@@ -40,7 +40,8 @@ def set_info(client: RespClient, words: list[bytes]) -> object:
 
 
 def _reachable(client: RespClient, *tags: str) -> list[RespClient]:
-    user = client.node.users[client.logged_in().user or ""]
+    user = client.logged_in().identity
+    assert user
     everyone = not set(tags).isdisjoint(user.tags)
     return [
         other

@@ -1,3 +1,4 @@
+from leveret.core.auth.identity import Identity
 from leveret.core.base.errors import NotAllowed
 from leveret.core.base.message import NEVER
 from leveret.core.base.text import to_text
@@ -31,16 +32,17 @@ def echo(client: RespClient, words: list[bytes]) -> object:
     return words[1]
 
 
-def _log_in(client: RespClient, name: bytes, password: bytes) -> None:
+def _user_name(client: RespClient, name: bytes) -> str:
     """Redis's user `default` stands for the broker's default user."""
-    node, user_name = client.node, to_text(name)
-    if user_name == "default" and user_name not in node.users:
-        user_name = node.default_user
-    user = node.authenticate(user_name, to_text(password), loopback=client.is_local())
-    if user is None:
+    is_alias = name == b"default" and "default" not in client.node.users
+    return client.node.default_user if is_alias else to_text(name)
+
+
+def _log_in(client: RespClient, identity: Identity | None) -> None:
+    if identity is None:
         raise ReplyError("WRONGPASS invalid username-password pair or user is disabled.")
     try:
-        client.log_in(user)
+        client.log_in(identity)
     except NotAllowed as refusal:
         raise ReplyError(f"NOPERM {refusal}") from None
 
@@ -49,16 +51,21 @@ def auth(client: RespClient, words: list[bytes]) -> object:
     """AUTH [user] password"""
     if len(words) > 3:
         raise syntax_error()
-    try:
-        _log_in(client, words[1] if len(words) == 3 else b"default", words[-1])
-    except ReplyError:
-        if len(words) == 3 or client.session is None:
-            raise
-        raise error(
-            "AUTH <password> called without any password configured for the default user. "
-            "Are you sure your configuration is correct?"
-        ) from None
-    return OK
+
+    def finish(identity: Identity | None) -> object:
+        try:
+            _log_in(client, identity)
+        except ReplyError:
+            if len(words) == 3 or client.session is None:
+                raise
+            raise error(
+                "AUTH <password> called without any password configured for the default user. "
+                "Are you sure your configuration is correct?"
+            ) from None
+        return OK
+
+    name = _user_name(client, words[1] if len(words) == 3 else b"default")
+    return client.attempt_login(name, to_text(words[-1]), finish)
 
 
 def hello(client: RespClient, words: list[bytes]) -> object:
@@ -76,8 +83,17 @@ def hello(client: RespClient, words: list[bytes]) -> object:
             name = printable_name(options.value(), "Client names")
         else:
             raise error(f"Syntax error in HELLO option '{shown(options.value())}'")
+
+    def finish(identity: Identity | None) -> object:
+        _log_in(client, identity)
+        return _greeting(client, version, name)
+
     if login:
-        _log_in(client, *login)
+        return client.attempt_login(_user_name(client, login[0]), to_text(login[1]), finish)
+    return _greeting(client, version, name)
+
+
+def _greeting(client: RespClient, version: int, name: bytes) -> object:
     if client.session is None:
         raise ReplyError(
             "NOAUTH HELLO must be called with the client already authenticated, or with AUTH"
@@ -104,7 +120,8 @@ def quit_(client: RespClient, words: list[bytes]) -> object:
 
 
 def reset(client: RespClient, words: list[bytes]) -> object:
-    client.reset()
+    client.wind_up()
+    client.end_session()
     client.log_in_as_guest()
     return Raw(b"+RESET\r\n")
 
@@ -127,7 +144,7 @@ def info(client: RespClient, words: list[bytes]) -> object:
             "connected_clients": len(clients),
             "blocked_clients": sum(each.blocked is not None for each in clients),
         },
-        "Persistence": {"loading": 0, "aof_enabled": int(vhost.journal.enabled)},
+        "Persistence": {"loading": 0, "aof_enabled": int(client.node.is_persistent)},
         "Stats": {
             "pubsub_channels": len(vhost.pubsub.channels.by_name),
             "pubsub_patterns": len(vhost.pubsub.patterns.by_name),

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from leveret.core.keys.groups import Group, Member
+from leveret.core.keys.groups import Group, Member, Pending
 from leveret.core.keys.streams import MAX_ID, Stream
 from leveret.protocols.resp.arguments import (
     LARGEST,
@@ -24,7 +24,7 @@ from leveret.protocols.resp.replies import (
     shown,
     syntax_error,
 )
-from leveret.protocols.resp.table import GROWS, KEYED, Command
+from leveret.protocols.resp.table import GROWS, Command
 
 # XAUTOCLAIM looks at this many pending entries for each that it is asked for.
 ATTEMPTS_PER_CLAIM = 10
@@ -86,7 +86,7 @@ def create_group(client: RespClient, words: list[bytes]) -> object:
     stream = stream or create(client, words[2])
     if name in stream.groups:
         raise ReplyError("BUSYGROUP Consumer Group name already exists")
-    stream.groups[name] = Group(stream.journal, stream.uid, name)
+    stream.groups[name] = Group(stream, name)
     return _place(stream, stream.groups[name], last_id, entries_read)
 
 
@@ -183,14 +183,27 @@ class Claim:
         self.force = self.just_id = False
         self.claimed: list[object] = []
         self.gone: list[bytes] = []
+        self._fields: dict[int, bytes | None] = {}
 
-    def take(self, stream: Stream, group: Group, member: Member, wanted: int) -> None:
-        pending, fields = group.pending.get(wanted), stream.fields_of(wanted)
+    def _is_due(self, pending: Pending | None) -> bool:
+        return self.now - pending.time >= self.min_idle if pending else self.force
+
+    def read(self, stream: Stream, group: Group, wanted: int) -> bool:
+        """All are read before any is taken, since this can fail. Returns whether it counts."""
+        fields = stream.fields_of(wanted)
+        if fields is None or not self._is_due(group.pending.get(wanted)):
+            self._fields[wanted] = fields and b""
+            return fields is None
+        fields = self._fields[wanted] = b"" if self.just_id else fields
+        self.client.add_to_reply(len(fields))
+        return True
+
+    def take(self, group: Group, member: Member, wanted: int) -> None:
+        pending, fields = group.pending.get(wanted), self._fields[wanted]
         if fields is None:
             if group.acknowledge(wanted):
                 self.gone.append(show_id(wanted))
-        elif self.now - pending.time >= self.min_idle if pending else self.force:
-            self.client.add_to_reply(0 if self.just_id else len(fields))
+        elif self._is_due(pending):
             counted = (pending.deliveries if pending else 1) + (not self.just_id)
             group.assign(
                 wanted, member, self.time, self.deliveries if self.deliveries >= 0 else counted
@@ -228,12 +241,14 @@ def xclaim(client: RespClient, words: list[bytes]) -> object:
             raise error(f"Unrecognized XCLAIM option '{shown(options.value())}'")
     if not 0 <= claim.time <= claim.now:
         claim.time = claim.now
+    for each in wanted:
+        claim.read(stream, group, each)
     member = group.member(check_name(words[3]), claim.now)
     if last_id > group.last_id:
         group.last_id = last_id
         group.save()
     for each in wanted:
-        claim.take(stream, group, member, each)
+        claim.take(group, member, each)
     return claim.claimed
 
 
@@ -249,23 +264,28 @@ def xautoclaim(client: RespClient, words: list[bytes]) -> object:
         elif (count := integer(options.value(), "COUNT must be > 0", 1)) > LARGEST // 16:
             raise error("COUNT must be > 0")
     stream, group = group_at(client, words[1], words[2])
-    member, attempts = group.member(check_name(words[3]), claim.now), count * ATTEMPTS_PER_CLAIM
-    while (following := next(group.pending.irange(start), None)) is not None:
-        if attempts == 0 or len(claim.claimed) + len(claim.gone) == count:
+    wanted: list[int] = []
+    following, attempts = 0, count * ATTEMPTS_PER_CLAIM
+    for each in group.pending.irange(start):
+        if len(wanted) == attempts or count == 0:
+            following = each
             break
-        claim.take(stream, group, member, following)
-        start, attempts = following + 1, attempts - 1
-    return [show_id(following or 0), claim.claimed, claim.gone]
+        wanted.append(each)
+        count -= claim.read(stream, group, each)
+    member = group.member(check_name(words[3]), claim.now)
+    for each in wanted:
+        claim.take(group, member, each)
+    return [show_id(following), claim.claimed, claim.gone]
 
 
 COMMANDS = [
-    Command("xack", xack, -4, KEYED),
-    Command("xautoclaim", xautoclaim, -6, KEYED),
-    Command("xclaim", xclaim, -6, KEYED),
-    Command("xgroup|create", create_group, -5, KEYED | GROWS),
-    Command("xgroup|createconsumer", create_member, 5, KEYED | GROWS),
-    Command("xgroup|delconsumer", delete_member, 5, KEYED),
-    Command("xgroup|destroy", destroy, 4, KEYED),
-    Command("xgroup|setid", set_id, -5, KEYED),
-    Command("xpending", xpending, -3, KEYED),
+    Command("xack", xack, -4),
+    Command("xautoclaim", xautoclaim, -6),
+    Command("xclaim", xclaim, -6),
+    Command("xgroup|create", create_group, -5, GROWS),
+    Command("xgroup|createconsumer", create_member, 5, GROWS),
+    Command("xgroup|delconsumer", delete_member, 5),
+    Command("xgroup|destroy", destroy, 4),
+    Command("xgroup|setid", set_id, -5),
+    Command("xpending", xpending, -3),
 ]

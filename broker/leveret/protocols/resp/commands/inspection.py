@@ -9,7 +9,7 @@ from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands.groups import group_in
 from leveret.protocols.resp.commands.streams import collect
 from leveret.protocols.resp.replies import error, misused_subcommand
-from leveret.protocols.resp.table import KEYED, Command
+from leveret.protocols.resp.table import Command
 
 FULL_COUNT = 10
 
@@ -111,7 +111,7 @@ def _full_member(member: Member, count: int | None) -> object:
 
 
 COMMANDS = [
-    Command("xinfo|consumers", consumers, 4, KEYED),
-    Command("xinfo|groups", groups, 3, KEYED),
-    Command("xinfo|stream", stream_info, -3, KEYED),
+    Command("xinfo|consumers", consumers, 4),
+    Command("xinfo|groups", groups, 3),
+    Command("xinfo|stream", stream_info, -3),
 ]

@@ -11,7 +11,7 @@ from leveret.protocols.resp import bridge
 from leveret.protocols.resp.arguments import LARGEST, Options, integer
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.replies import OK, Raw, error, shown, syntax_error
-from leveret.protocols.resp.table import KEYED, Command
+from leveret.protocols.resp.table import ALL_KEYS, Command
 
 
 def delete(client: RespClient, words: list[bytes]) -> object:
@@ -26,7 +26,7 @@ def _kind(client: RespClient, name: bytes) -> str:
     if not bridge.is_bridged(name):
         key = client.key(name, "read")
         return key.kind if key else "none"
-    queue = bridge.find(client, name)
+    queue = bridge.find(client, name, "read")
     return "none" if queue is None else "stream" if queue.type == "stream" else "list"
 
 
@@ -149,22 +149,22 @@ def flush_all(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("dbsize", size, 1, KEYED),
-    Command("del", delete, -2, KEYED),
-    Command("exists", exists, -2, KEYED),
-    Command("expire", partial(expire, unit=1000), -3, KEYED),
-    Command("expireat", partial(expire, unit=1000, absolute=True), -3, KEYED),
-    Command("flushall", flush_all, -1, KEYED),
-    Command("flushdb", flush_database, -1, KEYED),
-    Command("keys", keys, 2, KEYED),
-    Command("persist", persist, 2, KEYED),
-    Command("pexpire", partial(expire, unit=1), -3, KEYED),
-    Command("pexpireat", partial(expire, unit=1, absolute=True), -3, KEYED),
-    Command("pttl", partial(time_to_live, unit=1), 2, KEYED),
-    Command("rename", partial(rename, replace=True), 3, KEYED),
-    Command("renamenx", partial(rename, replace=False), 3, KEYED),
-    Command("scan", scan, -2, KEYED),
-    Command("ttl", partial(time_to_live, unit=1000), 2, KEYED),
-    Command("type", type_, 2, KEYED),
-    Command("unlink", delete, -2, KEYED),
+    Command("dbsize", size, 1, ALL_KEYS),
+    Command("del", delete, -2),
+    Command("exists", exists, -2),
+    Command("expire", partial(expire, unit=1000), -3),
+    Command("expireat", partial(expire, unit=1000, absolute=True), -3),
+    Command("flushall", flush_all, -1, ALL_KEYS),
+    Command("flushdb", flush_database, -1, ALL_KEYS),
+    Command("keys", keys, 2, ALL_KEYS),
+    Command("persist", persist, 2),
+    Command("pexpire", partial(expire, unit=1), -3),
+    Command("pexpireat", partial(expire, unit=1, absolute=True), -3),
+    Command("pttl", partial(time_to_live, unit=1), 2),
+    Command("rename", partial(rename, replace=True), 3),
+    Command("renamenx", partial(rename, replace=False), 3),
+    Command("scan", scan, -2, ALL_KEYS),
+    Command("ttl", partial(time_to_live, unit=1000), 2),
+    Command("type", type_, 2),
+    Command("unlink", delete, -2),
 ]

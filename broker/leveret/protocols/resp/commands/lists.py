@@ -1,10 +1,11 @@
 """The commands that look into a list, or change its middle."""
 
+from leveret.core.keys.lists import Block
 from leveret.protocols.resp import bridge
 from leveret.protocols.resp.arguments import LARGEST, Options, integer
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.replies import OK, error, syntax_error
-from leveret.protocols.resp.table import GROWS, KEYED, Command
+from leveret.protocols.resp.table import GROWS, Command
 
 
 def _span(first: int, last: int, length: int) -> tuple[int, int]:
@@ -82,17 +83,20 @@ def lrem(client: RespClient, words: list[bytes]) -> object:
     source = client.list_at(words[1], "read")
     if source is None:
         return 0
-    step, wanted, before = -1 if count < 0 else 1, abs(count) or LARGEST, source.length
+    step, wanted, removed = -1 if count < 0 else 1, abs(count) or LARGEST, 0
+    edits: list[tuple[Block, list[bytes]]] = []
     for block in list(source.blocks)[::step]:
         items = source.items(block)[::step]
-        copies = min(items.count(doomed), wanted - (before - source.length))
+        copies = min(items.count(doomed), wanted - removed)
         for _ in range(copies):
             items.remove(doomed)
         if copies:
-            source.replace(block, items[::step])
-        if before - source.length == wanted:
+            edits.append((block, items[::step]))
+        removed += copies
+        if removed == wanted:
             break
-    removed = before - source.length
+    for block, items in edits:
+        source.replace(block, items)
     if removed:
         source.finish_change()
     return removed
@@ -103,8 +107,7 @@ def ltrim(client: RespClient, words: list[bytes]) -> object:
     source = client.list_at(words[1], "read")
     if source is not None:
         start, end = _span(first, last, source.length)
-        source.drop_items(source.length - end, False)
-        source.drop_items(start, True)
+        source.trim(start, end)
         source.finish_change()
     return OK
 
@@ -142,12 +145,12 @@ def lpos(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("lindex", lindex, 3, KEYED),
-    Command("linsert", linsert, 5, KEYED | GROWS),
-    Command("llen", llen, 2, KEYED),
-    Command("lpos", lpos, -3, KEYED),
-    Command("lrange", lrange, 4, KEYED),
-    Command("lrem", lrem, 4, KEYED),
-    Command("lset", lset, 4, KEYED | GROWS),
-    Command("ltrim", ltrim, 4, KEYED),
+    Command("lindex", lindex, 3),
+    Command("linsert", linsert, 5, GROWS),
+    Command("llen", llen, 2),
+    Command("lpos", lpos, -3),
+    Command("lrange", lrange, 4),
+    Command("lrem", lrem, 4),
+    Command("lset", lset, 4, GROWS),
+    Command("ltrim", ltrim, 4),
 ]

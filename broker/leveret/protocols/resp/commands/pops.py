@@ -1,5 +1,7 @@
 """The commands that make a list a queue: pushes, pops and moves. They work on `amqp:` keys too."""
 
+from itertools import islice
+
 from leveret.core.base.message import NEVER
 from leveret.core.keys.lists import List
 from leveret.protocols.resp import bridge
@@ -7,7 +9,7 @@ from leveret.protocols.resp.arguments import Options, integer, seconds_timeout, 
 from leveret.protocols.resp.blocking import Attempt
 from leveret.protocols.resp.client import BRIDGE_PREFIX, RespClient
 from leveret.protocols.resp.replies import NULL, NULL_ARRAY, error, syntax_error
-from leveret.protocols.resp.table import GROWS, KEYED, Command
+from leveret.protocols.resp.table import GROWS, Command
 
 NO_WAIT = 0
 
@@ -26,21 +28,27 @@ def _push(client: RespClient, name: bytes, items: list[bytes], left: bool) -> in
 
 
 def _pop(client: RespClient, name: bytes, left: bool, count: int) -> list[bytes] | None:
-    items: list[bytes] = []
     if name.startswith(BRIDGE_PREFIX):
-        while len(items) < count and bridge.take(client, name, items.append) is not None:
-            if client.reply_is_full(len(items[-1])):
-                break
+        items = bridge.pop(client, name, count)
         return items if items or count == 0 else None
     source = client.list_at(name, "read")
     if source is None:
         return None
-    for _ in range(min(count, source.length)):
-        items.append(source.pop(left))
-        if client.reply_is_full(len(items[-1])):
-            break
+    items = [source.pop(left)] if count == 1 else _pop_from(client, source, left, count)
     if items:
         source.finish_change()
+    return items
+
+
+def _pop_from(client: RespClient, source: List, left: bool, count: int) -> list[bytes]:
+    """All are read before any is removed, since a read can fail."""
+    items: list[bytes] = []
+    for item in islice(source.walk(left), count):
+        items.append(item)
+        if client.reply_is_full(len(item)):
+            break
+    start = len(items) if left else 0
+    source.trim(start, start + source.length - len(items))
     return items
 
 
@@ -49,12 +57,14 @@ def _move(
 ) -> bytes | None:
     """It is pushed first, so that a refusal loses nothing. Both halves are in one batch."""
     if source.startswith(BRIDGE_PREFIX):
-        return bridge.take(client, source, lambda item: _push(client, destination, [item], to_left))
+        return bridge.move(client, source, lambda item: _push(client, destination, [item], to_left))
     origin = client.list_at(source, "read")
     if origin is None:
         return None
-    item = origin.peek(from_left)
+    item = origin.prepare_pop(from_left)
     _push(client, destination, [item], to_left)
+    if destination.startswith(BRIDGE_PREFIX):
+        origin.journal.entangle()
     origin.pop(from_left)
     origin.finish_change()
     return item
@@ -102,7 +112,11 @@ def rpush(client: RespClient, words: list[bytes]) -> object:
 
 def push_if_exists(client: RespClient, words: list[bytes]) -> object:
     name = words[1]
-    found = bridge.find(client, name) if bridge.is_bridged(name) else client.list_at(name, "write")
+    found = (
+        bridge.find(client, name, "write")
+        if bridge.is_bridged(name)
+        else client.list_at(name, "write")
+    )
     return 0 if found is None else _push(client, name, words[2:], client.last_command == "lpushx")
 
 
@@ -177,18 +191,18 @@ def move(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("blmove", move, 6, KEYED),
-    Command("blmpop", pop_many, -5, KEYED),
-    Command("blpop", blocking_pop, -3, KEYED),
-    Command("brpop", blocking_pop, -3, KEYED),
-    Command("brpoplpush", move, 4, KEYED),
-    Command("lmove", move, 5, KEYED),
-    Command("lmpop", pop_many, -4, KEYED),
-    Command("lpop", pop, -2, KEYED),
-    Command("lpush", lpush, -3, KEYED | GROWS),
-    Command("lpushx", push_if_exists, -3, KEYED | GROWS),
-    Command("rpop", pop, -2, KEYED),
-    Command("rpoplpush", move, 3, KEYED),
-    Command("rpush", rpush, -3, KEYED | GROWS),
-    Command("rpushx", push_if_exists, -3, KEYED | GROWS),
+    Command("blmove", move, 6),
+    Command("blmpop", pop_many, -5),
+    Command("blpop", blocking_pop, -3),
+    Command("brpop", blocking_pop, -3),
+    Command("brpoplpush", move, 4),
+    Command("lmove", move, 5),
+    Command("lmpop", pop_many, -4),
+    Command("lpop", pop, -2),
+    Command("lpush", lpush, -3, GROWS),
+    Command("lpushx", push_if_exists, -3, GROWS),
+    Command("rpop", pop, -2),
+    Command("rpoplpush", move, 3),
+    Command("rpush", rpush, -3, GROWS),
+    Command("rpushx", push_if_exists, -3, GROWS),
 ]

@@ -53,9 +53,7 @@ def publish(client: RespClient, words: list[bytes]) -> object:
     client.require_channel("write", channel)
     before, bound = vhost.pubsub.deliveries, bool(vhost.exchanges[BRIDGE].bindings)
     if (bound or client.node.observer) and len(channel) <= SHORT_STRING_MAX:
-        if bound:
-            client.require_room()
-        bridge.send(client, BRIDGE, to_text(channel), words[2])
+        bridge.broadcast(client, to_text(channel), words[2], is_kept=bound)
     else:
         vhost.pubsub.publish(channel, words[2])
     return vhost.pubsub.deliveries - before

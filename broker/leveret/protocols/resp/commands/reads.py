@@ -1,8 +1,8 @@
 """XREAD and XREADGROUP."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, takewhile
 
 from leveret.core.keys.groups import Group, Member
 from leveret.core.keys.streams import MAX_ID, Stream
@@ -12,10 +12,12 @@ from leveret.protocols.resp.client import RespClient, check_name
 from leveret.protocols.resp.commands.groups import group_at
 from leveret.protocols.resp.commands.streams import collect, readable, show_entry
 from leveret.protocols.resp.replies import NULL_ARRAY, Pairs, Varying, error, syntax_error
-from leveret.protocols.resp.table import KEYED, Command
+from leveret.protocols.resp.table import Command
 
 NEW = MAX_ID
-Reader = Callable[[bytes, int], list[object] | None]
+Cursors = list[tuple[bytes, int]]
+# For each cursor, its entries, or None if it is to be left out of the reply.
+Findings = list[list[object] | None]
 
 
 @dataclass
@@ -62,11 +64,13 @@ def _parse(client: RespClient, words: list[bytes]) -> Request:
 
 
 def _serve(
-    client: RespClient, request: Request, cursors: list[tuple[bytes, int]], read: Reader
+    client: RespClient, request: Request, cursors: Cursors, read: Callable[[], Findings]
 ) -> object:
     def attempt(_: bytes) -> object:
         found = [
-            (name, entries) for name, after in cursors if (entries := read(name, after)) is not None
+            (name, entries)
+            for (name, _), entries in zip(cursors, read(), strict=True)
+            if entries is not None
         ]
         return Varying([list(pair) for pair in found], Pairs(found)) if found else None
 
@@ -99,9 +103,8 @@ def xread(client: RespClient, words: list[bytes]) -> object:
         return (stream and collect(client, stream.scan(after + 1, MAX_ID), request.count)) or None
 
     request = _parse(client, words)
-    return _serve(
-        client, request, [(name, start(name, word)) for name, word in request.streams], read
-    )
+    cursors = [(name, start(name, word)) for name, word in request.streams]
+    return _serve(client, request, cursors, lambda: [read(*cursor) for cursor in cursors])
 
 
 def xreadgroup(client: RespClient, words: list[bytes]) -> object:
@@ -121,52 +124,84 @@ def xreadgroup(client: RespClient, words: list[bytes]) -> object:
             )
         return NEW if word == b">" else entry_id(word)
 
-    def read(name: bytes, after: int) -> list[object] | None:
-        stream, group = find(name)
-        member = group.member(request.member, client.node.clock.now())
-        if after == NEW:
-            return _read_new(client, request, stream, group, member) or None
-        return _read_history(client, request.count, stream, group, member, after)
+    def read() -> Findings:
+        readings: dict[bytes, _GroupReading] = {}
+        for name, after in cursors:
+            if name not in readings:
+                readings[name] = _GroupReading(client, request, *find(name))
+            readings[name].fetch(after)
+        return [readings[name].serve(after) for name, after in cursors]
 
     request = _parse(client, words)
-    return _serve(
-        client, request, [(name, start(name, word)) for name, word in request.streams], read
-    )
+    cursors = [(name, start(name, word)) for name, word in request.streams]
+    return _serve(client, request, cursors, read)
 
 
-def _read_new(
-    client: RespClient, request: Request, stream: Stream, group: Group, member: Member
-) -> list[object]:
-    found: list[object] = []
-    first_id = stream.edge_id(False) if stream.last_id > group.last_id else 0
-    for new_id, fields in islice(stream.scan(group.last_id + 1, MAX_ID), request.count or None):
-        stream.advance(group, new_id, first_id)
-        if not request.no_ack:
-            group.assign(new_id, member, member.seen, 1)
-            member.active = member.seen
-        found.append(show_entry(new_id, fields))
-        if client.reply_is_full(len(fields)):
-            break
-    if found:
+class _GroupReading:
+    """Fetching can fail and changes nothing. Serving changes the group, and cannot fail."""
+
+    def __init__(self, client: RespClient, request: Request, stream: Stream, group: Group) -> None:
+        self._client = client
+        self._request = request
+        self._stream = stream
+        self._group = group
+        self._first_id = 0
+        self._last_id = group.last_id
+        self._new: list[list[int]] = []  # A command may name one stream several times.
+        self._fields: dict[int, bytes | None] = {}
+
+    def fetch(self, after: int) -> None:
+        stream, member = self._stream, self._group.members.get(self._request.member)
+        if after != NEW:
+            old_ids = self._history(member, after) if member else []
+            self._keep((old_id, stream.fields_of(old_id)) for old_id in old_ids)
+            return
+        if stream.last_id > self._last_id:
+            self._first_id = stream.edge_id(False)
+        found = islice(stream.scan(self._last_id + 1, MAX_ID), self._request.count or None)
+        self._new.append(new_ids := self._keep(found))
+        self._last_id = new_ids[-1] if new_ids else self._last_id
+
+    def _keep(self, entries: Iterable[tuple[int, bytes | None]]) -> list[int]:
+        kept = []
+        for found_id, fields in entries:
+            kept.append(found_id)
+            self._fields[found_id] = fields
+            if self._client.reply_is_full(len(fields or b"")):
+                break
+        return kept
+
+    def _history(self, member: Member, after: int) -> list[int]:
+        return list(islice(member.pending.irange(after + 1), self._request.count or None))
+
+    def serve(self, after: int) -> list[object] | None:
+        member = self._group.member(self._request.member, self._client.node.clock.now())
+        return self._serve_new(member) if after == NEW else self._serve_history(member, after)
+
+    def _serve_new(self, member: Member) -> list[object] | None:
+        group, new_ids = self._group, self._new.pop(0)
+        if not new_ids:
+            return None
+        for new_id in new_ids:
+            self._stream.advance(group, new_id, self._first_id)
+            if not self._request.no_ack:
+                group.assign(new_id, member, member.seen, 1)
+                member.active = member.seen
         group.save()
         group.save_member(member)
-    return found
+        return [self._show(new_id) for new_id in new_ids]
+
+    def _serve_history(self, member: Member, after: int) -> list[object]:
+        old_ids = list(takewhile(self._fields.__contains__, self._history(member, after)))
+        for old_id in old_ids:
+            if self._fields[old_id] is not None:
+                deliveries = member.pending[old_id].deliveries + 1
+                self._group.assign(old_id, member, member.seen, deliveries)
+        return [self._show(old_id) for old_id in old_ids]
+
+    def _show(self, found_id: int) -> object:
+        fields = self._fields[found_id]
+        return [show_id(found_id), NULL_ARRAY] if fields is None else show_entry(found_id, fields)
 
 
-def _read_history(
-    client: RespClient, count: int, stream: Stream, group: Group, member: Member, after: int
-) -> list[object]:
-    found: list[object] = []
-    for old_id in list(islice(member.pending.irange(after + 1), count or None)):
-        fields = stream.fields_of(old_id)
-        if fields is None:
-            found.append([show_id(old_id), NULL_ARRAY])
-            continue
-        group.assign(old_id, member, member.seen, member.pending[old_id].deliveries + 1)
-        found.append(show_entry(old_id, fields))
-        if client.reply_is_full(len(fields)):
-            break
-    return found
-
-
-COMMANDS = [Command("xread", xread, -4, KEYED), Command("xreadgroup", xreadgroup, -7, KEYED)]
+COMMANDS = [Command("xread", xread, -4), Command("xreadgroup", xreadgroup, -7)]

@@ -16,7 +16,7 @@ from leveret.protocols.resp.arguments import (
 )
 from leveret.protocols.resp.client import BRIDGE_PREFIX, RespClient
 from leveret.protocols.resp.replies import NULL_ARRAY, OK, Raw, bulk_array, error, syntax_error
-from leveret.protocols.resp.table import GROWS, KEYED, Command
+from leveret.protocols.resp.table import GROWS, Command
 
 NOT_ABOVE_TOP: Final = (
     "The ID specified in XADD is equal or smaller than the target stream top item"
@@ -93,10 +93,13 @@ class Trim:
         if self._limit >= 0 and not self._approximate:
             raise error("syntax error, LIMIT cannot be used without the special ~ option")
 
-    def apply(self, stream: Stream) -> int:
-        return stream.trim(
-            self._max_length, self._min_id, self._limit if self._limit > 0 else LARGEST
-        )
+    def min_offset(self, stream: Stream, new_id: int = MAX_ID) -> int:
+        """It may read, so ask before any change. `new_id` is that of an entry about to be added."""
+        return stream.offset_of(self._min_id) + (new_id < self._min_id)
+
+    def apply(self, stream: Stream, min_offset: int) -> int:
+        limit = self._limit if self._limit > 0 else LARGEST
+        return stream.trim(self._max_length, min_offset, limit)
 
 
 def xadd(client: RespClient, words: list[bytes]) -> object:
@@ -134,9 +137,10 @@ def xadd(client: RespClient, words: list[bytes]) -> object:
     new_id = max(client.node.clock.now() << 64 if wanted == b"*" else lowest, stream.last_id + 1)
     if wanted != b"*" and new_id > (lowest | SEQUENCE_MASK if numbered else lowest):
         raise error(NOT_ABOVE_TOP)
+    min_offset = 0 if trim is None else trim.min_offset(stream, new_id)
     stream.add(new_id, bulk_array(fields))
     if trim is not None and trim.asked:
-        trim.apply(stream)
+        trim.apply(stream, min_offset)
     return show_id(new_id)
 
 
@@ -147,7 +151,7 @@ def xtrim(client: RespClient, words: list[bytes]) -> object:
             raise syntax_error()
     trim.check()
     stream = client.stream_at(words[1], "read")
-    return 0 if stream is None else trim.apply(stream)
+    return 0 if stream is None else trim.apply(stream, trim.min_offset(stream))
 
 
 def xdel(client: RespClient, words: list[bytes]) -> object:
@@ -155,7 +159,10 @@ def xdel(client: RespClient, words: list[bytes]) -> object:
     if stream is None:
         return 0
     doomed = [entry_id(word) for word in words[2:]]
-    return sum([stream.remove(each) for each in doomed])
+    found = {each: stream.offset_of(each) for each in doomed if stream.fields_of(each) is not None}
+    for each, offset in found.items():
+        stream.remove(each, offset)
+    return len(found)
 
 
 def xlen(client: RespClient, words: list[bytes]) -> object:
@@ -211,11 +218,11 @@ def xsetid(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("xadd", xadd, -5, KEYED | GROWS),
-    Command("xdel", xdel, -3, KEYED),
-    Command("xlen", xlen, 2, KEYED),
-    Command("xrange", xrange, -4, KEYED),
-    Command("xrevrange", xrange, -4, KEYED),
-    Command("xsetid", xsetid, -3, KEYED),
-    Command("xtrim", xtrim, -4, KEYED),
+    Command("xadd", xadd, -5, GROWS),
+    Command("xdel", xdel, -3),
+    Command("xlen", xlen, 2),
+    Command("xrange", xrange, -4),
+    Command("xrevrange", xrange, -4),
+    Command("xsetid", xsetid, -3),
+    Command("xtrim", xtrim, -4),
 ]

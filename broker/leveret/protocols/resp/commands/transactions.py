@@ -1,6 +1,6 @@
 from leveret.protocols.resp.client import QueuedCommands, RespClient
 from leveret.protocols.resp.replies import NULL_ARRAY, OK, Raw, ReplyError, encode, error
-from leveret.protocols.resp.table import KEYED, NOT_QUEUED, Command
+from leveret.protocols.resp.table import NOT_QUEUED, Command
 
 MAX_WATCHED = 100_000
 
@@ -67,7 +67,7 @@ def unwatch(client: RespClient, words: list[bytes]) -> object:
 
 COMMANDS = [
     Command("discard", discard, 1, NOT_QUEUED),
-    Command("exec", execute, 1, KEYED | NOT_QUEUED),
+    Command("exec", execute, 1, NOT_QUEUED),
     Command("multi", multi, 1, NOT_QUEUED),
     Command("unwatch", unwatch, 1),
     Command("watch", watch, -2, NOT_QUEUED),

@@ -1,21 +1,23 @@
-"""In a cluster: sends a request to the nodes that can answer it, and joins their answers."""
+"""Sends a request for the API to the nodes that can answer it, and joins their answers."""
 
 import asyncio
 import json
 import re
-from collections.abc import Awaitable, Callable
 from dataclasses import asdict, replace
 from typing import Any
 
 from aiohttp import web
 
+from leveret.cluster.imports import import_everywhere
+from leveret.cluster.membership import Membership
 from leveret.core.base.errors import Unreachable
+from leveret.core.node import Node
+from leveret.management.app import Answer
 from leveret.management.call import Ask, Call
 from leveret.management.listing import list_rows, with_columns
 from leveret.management.replies import raw_reply, reply
 from leveret.management.views.node import add_up
 from leveret.operations.entities import Json
-from leveret.operations.host import Cluster
 
 # Routes without a vhost whose answer, or whose object, may be on any node.
 LISTS = re.compile(
@@ -27,13 +29,16 @@ NAMED = re.compile(r"/(connections|channels|nodes)/.*")
 EXPORTS = ("/definitions", "/all-configuration")
 SHARED_SECTIONS = ("users", "global_parameters")
 TOTALS = ("message_stats", "queue_totals", "object_totals", "churn_rates")
+# Writes here change what every node keeps a copy of.
+SHARED = re.compile(r"/(user|vhosts|definitions|all-configuration|global-parameters|cluster-name)")
 ATTEMPTS = 20
 MOVED = 421
 
-Local = Callable[[Ask], Awaitable[web.Response]]
 
-
-def to_note(response: web.Response) -> Json:
+async def answer_peer(node: Node, locally: Answer, note: Json) -> Json:
+    ask = Ask(**note["ask"])
+    is_here = "vhost" not in ask.path or ask.path["vhost"] in node.vhosts
+    response = await locally(ask) if is_here else web.Response(status=MOVED)
     return {
         "status": response.status,
         "text": response.text or "",
@@ -41,7 +46,7 @@ def to_note(response: web.Response) -> Json:
     }
 
 
-async def _ask(cluster: Cluster, node_id: str, ask: Ask) -> web.Response:
+async def _ask(cluster: Membership, node_id: str, ask: Ask) -> web.Response:
     note = await cluster.ask(node_id, "http", {"ask": asdict(ask)})
     response = (
         raw_reply(note["text"], note["status"])
@@ -53,7 +58,14 @@ async def _ask(cluster: Cluster, node_id: str, ask: Ask) -> web.Response:
     return response
 
 
-async def answer(cluster: Cluster, call: Call, locally: Local) -> web.Response:
+async def dispatch(cluster: Membership, call: Call, locally: Answer) -> web.Response:
+    response = await _answer(cluster, call, locally)
+    if call.ask.method != "GET" and SHARED.match(call.ask.route):
+        await cluster.announce()
+    return response
+
+
+async def _answer(cluster: Membership, call: Call, locally: Answer) -> web.Response:
     ask = call.ask
     if "vhost" in ask.path:
         return await _at_owner(cluster, ask, locally)
@@ -65,13 +77,16 @@ async def answer(cluster: Cluster, call: Call, locally: Local) -> web.Response:
             if refused is not None
             else await _join(call, [json.loads(each.text or "") for each in answers])
         )
+    if ask.route in EXPORTS:
+        await import_everywhere(call.host, cluster, ask.body)
+        return web.Response(status=204)
     if NAMED.fullmatch(ask.route):
         answers = await _everywhere(cluster, ask, locally)
         return max(answers, key=lambda each: 0 if each.status == 404 else each.status)
     return await locally(ask)
 
 
-async def _at_owner(cluster: Cluster, ask: Ask, locally: Local) -> web.Response:
+async def _at_owner(cluster: Membership, ask: Ask, locally: Answer) -> web.Response:
     for _ in range(ATTEMPTS):
         owner = await cluster.locate(ask.path["vhost"])
         response = await (locally(ask) if owner is None else _ask(cluster, owner, ask))
@@ -82,7 +97,7 @@ async def _at_owner(cluster: Cluster, ask: Ask, locally: Local) -> web.Response:
     raise Unreachable(f"vhost '{ask.path['vhost']}' is moving between nodes")
 
 
-async def _everywhere(cluster: Cluster, ask: Ask, locally: Local) -> list[web.Response]:
+async def _everywhere(cluster: Membership, ask: Ask, locally: Answer) -> list[web.Response]:
     """A node that does not answer is left out, except from an export, which must be whole."""
     for vhost in cluster.vhosts():
         await cluster.locate(vhost, take=False)

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+from leveret.cluster.tables import LeasedTables
 from leveret.core.base.errors import StartupError
 from leveret.core.log.batch import Batch, Snapshot, StoredLog
 from leveret.core.node import NODE_SCOPE
 from leveret.core.vhost import VHOST_KEY
 from leveret.store.errors import Damaged, Unavailable
-from leveret.store.postgres import PostgresTables
 from leveret.store.sqlite import FILE_NAME, SqliteTables
 
 STEP_BYTES = 4 * 1024 * 1024
@@ -19,7 +19,7 @@ def migrate(folder: Path, url: str, report: Callable[[int, int], None]) -> None:
     """`report` gets the bytes just copied, and the total. Raises StartupError."""
     if not (folder / FILE_NAME).is_file():
         raise StartupError(f"{folder} holds no {FILE_NAME}")
-    with closing(SqliteTables(folder)) as source, closing(PostgresTables(url)) as target:
+    with closing(SqliteTables(folder)) as source, closing(LeasedTables(url)) as target:
         try:
             _copy(source, target, report)
         except Exception as error:
@@ -29,7 +29,7 @@ def migrate(folder: Path, url: str, report: Callable[[int, int], None]) -> None:
             raise
 
 
-def _copy(source: SqliteTables, target: PostgresTables, report: Callable[[int, int], None]) -> None:
+def _copy(source: SqliteTables, target: LeasedTables, report: Callable[[int, int], None]) -> None:
     snapshots = source.open()
     if target.open().get(NODE_SCOPE, Snapshot()).definitions:
         raise StartupError(f"{target.name} already holds a broker's data")
@@ -47,7 +47,7 @@ def _copy(source: SqliteTables, target: PostgresTables, report: Callable[[int, i
 
 def _copy_log(
     source: SqliteTables,
-    target: PostgresTables,
+    target: LeasedTables,
     scope: str,
     log: StoredLog,
     report: Callable[[int], None],

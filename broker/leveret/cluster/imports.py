@@ -2,20 +2,19 @@
 
 from collections import defaultdict
 
+from leveret.cluster.membership import Membership
 from leveret.core.base.errors import BrokerError, PreconditionFailed
 from leveret.operations.definitions import import_definitions, rehearse_import
 from leveret.operations.entities import Json
 from leveret.operations.host import Host
+from leveret.operations.waiting import stored
 
 _SHARED_SECTIONS = ("users", "global_parameters")
 
 
-async def import_everywhere(host: Host, definitions: Json, into: str | None) -> None:
+async def import_everywhere(host: Host, cluster: Membership, definitions: Json) -> None:
     """Every node checks its share before any node changes."""
-    cluster, default_vhost = host.cluster, host.config.default_vhost
-    if cluster is None or into is not None:
-        import_definitions(host.node, definitions, into, default_vhost)
-        return
+    default_vhost = host.config.default_vhost
     shares: dict[str | None, Json] = defaultdict(lambda: defaultdict(list))
     for section, rows in definitions.items():
         if section in _SHARED_SECTIONS or not isinstance(rows, list):
@@ -38,14 +37,16 @@ async def import_everywhere(host: Host, definitions: Json, into: str | None) -> 
             note = {"definitions": share | {"users": own.get("users")}, "for_real": for_real}
             if refusal := (await cluster.ask(str(owner), "import", note)).get("refusal"):
                 raise PreconditionFailed(refusal)
-    import_definitions(host.node, own, None, default_vhost)
+    await stored(import_definitions(host.node, own, None, default_vhost))
 
 
 async def answer_import(host: Host, note: Json) -> Json:
-    apply = import_definitions if note["for_real"] else rehearse_import
+    arguments = host.node, note["definitions"], None, host.config.default_vhost
     try:
-        apply(host.node, note["definitions"], None, host.config.default_vhost)
+        if note["for_real"]:
+            await stored(import_definitions(*arguments))
+        else:
+            rehearse_import(*arguments)
     except BrokerError as error:
         return {"refusal": str(error)}
-    await host.stored()
     return {}

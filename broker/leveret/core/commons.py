@@ -1,0 +1,30 @@
+"""What all the vhosts of one node share."""
+
+from collections import defaultdict
+
+from leveret.core.base.clock import Clock
+from leveret.core.base.counters import Counters, SizeHistogram
+from leveret.core.base.errors import PublishersBlocked
+from leveret.core.base.notices import Notices
+from leveret.core.base.tuning import Tuning
+from leveret.core.log.budget import Budget
+from leveret.core.routing.observer import Observer
+
+
+class Commons:
+    def __init__(self, clock: Clock, tuning: Tuning, observer: Observer | None) -> None:
+        self.clock = clock
+        self.tuning = tuning
+        self.observer = observer
+        self.budget = Budget()
+        self.notices = Notices()
+        # While there is any alarm, publishers are blocked. Its value is the reason they are given.
+        self.alarms: dict[str, str] = {}
+        self.short_of_memory = False
+        self.message_sizes = SizeHistogram()
+        # By vhost, what was done outside any channel that is still open.
+        self.past_traffic: dict[str, Counters] = defaultdict(Counters)
+
+    def require_no_alarm(self) -> None:
+        if self.alarms:
+            raise PublishersBlocked(" & ".join(self.alarms.values()))

@@ -1,0 +1,38 @@
+"""Reads a part of a log ahead of its turn, without changing anything."""
+
+from collections.abc import Callable, Iterator
+from typing import Final
+
+from leveret.core.base.errors import InternalError
+from leveret.core.base.message import Entry
+from leveret.core.log.log import Log
+
+PAGE_BYTES: Final = 256 * 1024
+
+
+class Reader:
+    def __init__(self, log: Log, start: int, end: int, page_bytes: int = PAGE_BYTES) -> None:
+        self._log = log
+        self._start = start
+        self._end = end
+        self._page_bytes = page_bytes
+        self._page: list[Entry] = []
+
+    def steps(self) -> "Iterator[Entry | Reader]":
+        """Its entries. When it yields itself, `fill` it before going on."""
+        while self._start < self._end:
+            yield self
+            if self._log.damage and not self._page:
+                raise InternalError(self._log.damage)
+            yield from self._page
+
+    def fill(self, done: Callable[[], None]) -> None:
+        def receive(entries: list[Entry], end: int) -> None:
+            self._page = [entry for entry in entries if entry.seq < self._end]
+            self._start = end if end > self._start else self._end  # Else it was purged.
+            done()
+
+        self._log.read(self._start, self._page_bytes, receive)
+
+
+Steps = Iterator[Entry | Reader]

@@ -1,0 +1,109 @@
+"""A queue's ready messages, in a lane for each priority, and the order in which they go."""
+
+from collections.abc import Callable
+from itertools import chain
+
+from leveret.core.base.message import Entry, Message
+from leveret.core.log.batch import StoredLog
+from leveret.core.log.log import Log
+from leveret.core.log.reader import Steps
+from leveret.core.log.ticket import Ticket
+from leveret.core.queues.context import Context
+from leveret.core.queues.lane import Lane
+
+
+class Backlog:
+    """A higher priority always goes first, and a message that returns gets its old place."""
+
+    def __init__(
+        self, context: Context, owner: str, max_priority: int, on_page: Callable[[], None]
+    ) -> None:
+        self.max_priority = max_priority
+        self.lanes: list[Lane] = []  # Highest priority first; made when first needed.
+        self._context = context
+        self._owner = owner
+        self._on_page = on_page
+        self._by_priority: dict[int, Lane] = {}
+        self._ceiling = 0  # No lane of a higher priority holds anything.
+        self._delivering = False
+        self._consumed = False
+        self.base = self._add_lane(self._new_log(0))
+
+    def recover(self, stored: StoredLog) -> Lane:
+        log = self._new_log(stored.state.lane)
+        log.recover(stored)
+        lane = self._add_lane(log)
+        self._ceiling = max(self._ceiling, log.lane)
+        self.base = self._by_priority[0]
+        return lane
+
+    def priority_of(self, message: Message) -> int:
+        return min(message.properties.priority, self.max_priority)
+
+    def lane_for(self, message: Message) -> Lane:
+        if message.properties.priority == 0:
+            return self.base
+        priority = self.priority_of(message)
+        return self._by_priority.get(priority) or self._add_lane(self._new_log(priority))
+
+    def push(self, entry: Entry, lane: Lane) -> None:
+        lane.push(entry)
+        if lane.log.lane > self._ceiling:
+            self._ceiling = lane.log.lane
+
+    def skip(self) -> None:
+        """A new message has gone straight to a consumer."""
+
+    def requeue(self, entry: Entry) -> None:
+        lane = self.lane_for(entry.message)
+        lane.put_back(entry, entry.seq)
+        self._ceiling = max(self._ceiling, lane.log.lane)
+
+    def give_back(self, entries: list[Entry]) -> None:
+        """They were the first, and are so again."""
+        for entry in entries:
+            self.requeue(entry)
+
+    def next_lane(self) -> Lane:
+        while self._ceiling:
+            lane = self._by_priority.get(self._ceiling)
+            if lane is not None and lane.count:
+                return lane
+            self._ceiling -= 1
+        return self.base
+
+    def pop(self, lane: Lane) -> Entry:
+        return lane.pop()
+
+    def preview(self, limit: int) -> Steps:
+        return chain.from_iterable([lane.preview(limit) for lane in self.lanes])
+
+    def clear(self) -> None:
+        for lane in self.lanes:
+            lane.clear()
+
+    def set_consumed(self, consumed: bool) -> None:
+        self._consumed = consumed
+        for lane in self.lanes:
+            lane.consumed = consumed
+
+    def begin_deliveries(self) -> Ticket | None:
+        """Only the first call may return a ticket."""
+        ticket: Ticket | None = None
+        if not self._delivering:
+            self._delivering = True
+            for lane in self.lanes:
+                ticket = lane.log.begin_deliveries() or ticket
+        return ticket
+
+    def _new_log(self, priority: int) -> Log:
+        journal = self._context.journal
+        return Log(journal, journal.messages, self._owner, priority)
+
+    def _add_lane(self, log: Log) -> Lane:
+        lane = self._by_priority[log.lane] = Lane(log, self._context.budget, self._on_page)
+        lane.consumed = self._consumed
+        if self._delivering:
+            log.begin_deliveries()
+        self.lanes = [lane for _, lane in sorted(self._by_priority.items(), reverse=True)]
+        return lane

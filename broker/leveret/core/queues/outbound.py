@@ -1,0 +1,108 @@
+"""The dead letters that a queue keeps until every one of their targets has taken them."""
+
+from typing import Final
+
+from leveret.core.base.clock import Timer
+from leveret.core.base.exits import CYCLE, MOVED
+from leveret.core.base.message import NEVER, Entry, Message
+from leveret.core.log.batch import StoredLog
+from leveret.core.log.log import Log
+from leveret.core.queues.deadletter import DeadLetter, deaths_of
+from leveret.core.queues.lane import Lane
+from leveret.core.queues.work import WorkQueue
+from leveret.core.routing.destination import Destination
+
+LANE: Final = -1
+# This many may be stuck before they hold up those behind them. RabbitMQ's number is 32.
+WINDOW: Final = 100
+SLICE: Final = 500
+
+
+class Attempt:
+    def __init__(self, entry: Entry) -> None:
+        self.entry = entry
+        self.letter = DeadLetter(entry.message, deaths_of(entry.message))
+        self.served: list[Destination] = []  # A restart forgets these, hence "at least once".
+
+
+class Outbound:
+    def __init__(self, queue: WorkQueue, stored: StoredLog | None = None) -> None:
+        context = queue.context
+        self.log = Log(context.journal, context.journal.messages, queue.key, LANE)
+        if stored is not None:
+            self.log.recover(stored)
+        self._queue = queue
+        self._router = context.router
+        self._lane = Lane(self.log, context.budget, self._send_soon)
+        self._stuck: list[Attempt] = []
+        # Once a target has refused one, no later one may pass it there.
+        self._refusers: set[Destination] = set()
+        self._timer = Timer(context.clock, self._retry)
+        queue.dead, queue.dead_bytes = self.log.durable_count, self.log.durable_bytes
+        if queue.dead:
+            self._timer.fire_by(0)
+
+    def add(self, message: Message) -> None:
+        self._lane.push(self._lane.admit(message, NEVER, True))
+        self._queue.dead += 1
+        self._queue.dead_bytes += len(message.body)
+        self._send_soon()
+
+    def clear(self) -> None:
+        for attempt in self._stuck:
+            self._lane.settle(attempt.entry)
+        self._lane.clear()
+        self._stuck, self._refusers = [], set()
+        self._queue.dead = self._queue.dead_bytes = 0
+
+    def _send_soon(self) -> None:
+        self._router.run(self._send_new)
+
+    def _retry(self) -> None:
+        self._router.run(self._send_all)
+
+    def _send_all(self) -> None:
+        self._refusers = set()
+        self._stuck = [attempt for attempt in self._stuck if not self._send(attempt)]
+        self._send_new()
+
+    def _send_new(self) -> None:
+        for _ in range(SLICE):
+            if len(self._stuck) >= WINDOW or self._lane.count == 0 or self._lane.peek() is None:
+                return
+            attempt = Attempt(self._lane.pop())
+            if not self._send(attempt):
+                self._stuck.append(attempt)
+        self._timer.fire_by(0)
+
+    def _send(self, attempt: Attempt) -> bool:
+        """Returns whether it has left."""
+        queue, entry = self._queue, attempt.entry
+        message, found = attempt.letter.route(self._router, queue.settings)
+        targets = [each for each in found if not attempt.letter.would_cycle(each)]
+        owed = [each for each in targets if each not in attempt.served]
+        # While a retry is due, those that are stuck go first.
+        if self._timer.due == NEVER or attempt in self._stuck or not self._stuck:
+            owed = [target for target in owed if not self._offer(attempt, message, target)]
+        if owed or not targets:
+            self._router.when_changed(self._timer)
+            return False
+        for each in found:
+            if each not in targets:
+                self._router.drop(message, each, CYCLE)
+        queue.dead -= 1
+        queue.dead_bytes -= len(message.body)
+        self._lane.settle(entry)
+        self.log.tie(entry)
+        queue.note_left(entry, MOVED)
+        queue.offer_room()
+        return True
+
+    def _offer(self, attempt: Attempt, message: Message, target: Destination) -> bool:
+        if target in self._refusers or (target.limited and target.refuses(len(message.body))):
+            self._refusers.add(target)
+            target.when_room(self._timer)
+            return False
+        attempt.served.append(target)
+        target.put(message)
+        return True

@@ -1,0 +1,359 @@
+"""Who holds which message until it is settled, and the credit that this uses up."""
+
+from collections.abc import Callable
+from typing import Final
+
+from mypy_extensions import mypyc_attr
+
+from leveret.core.base.clock import Clock, Timer
+from leveret.core.base.counters import Counters
+from leveret.core.base.errors import PreconditionFailed
+from leveret.core.base.exits import CONSUMED, MOVED
+from leveret.core.base.message import Entry, Message
+from leveret.core.base.table import Table
+from leveret.core.log.ticket import Ticket
+from leveret.core.queues.consumer import Consumer
+from leveret.core.queues.queue import Queue
+
+# How a delivery can be settled.
+ACK: Final = 0
+REQUEUE: Final = 1
+DISCARD: Final = 2
+
+# When memory is short, a consumer without a prefetch gets this one, or it could load a backlog.
+FORCED_PREFETCH: Final = 1000
+
+
+@mypyc_attr(allow_interpreted_subclasses=True)
+class Subscription(Consumer):
+    """A front end subclasses this to receive a queue's messages."""
+
+    def __init__(
+        self,
+        holder: "Holder",
+        queue: Queue,
+        tag: str,
+        no_ack: bool,
+        exclusive: bool,
+        arguments: Table,
+    ) -> None:
+        super().__init__(tag, no_ack, exclusive, holder.prefetch, arguments)
+        self.holder = holder
+        self.queue = queue
+
+    def has_room(self) -> bool:
+        """After saying no, call the holder's `resume_stalled` when that changes."""
+        raise NotImplementedError
+
+    def send(self, tag: int, redelivered: bool, message: Message) -> None:
+        raise NotImplementedError
+
+    def announce_cancel(self) -> None:
+        raise NotImplementedError
+
+    def has_credit(self) -> bool:
+        holder = self.holder
+        if 0 < self.prefetch <= self.unacked:
+            return False
+        if (
+            0 < holder.shared_prefetch <= holder.shared_unacked
+            or (holder.short_of_memory and self.prefetch == 0 and self.unacked >= FORCED_PREFETCH)
+            or not self.has_room()
+        ):
+            holder.stalled[self] = None
+            return False
+        return not holder.closing
+
+    def deliver(self, entry: Entry) -> None:
+        holder, queue = self.holder, self.queue
+        if self.no_ack:
+            holder.counters.deliver_no_ack += 1
+            queue.counters.deliver_no_ack += 1
+        else:
+            holder.counters.deliver += 1
+            queue.counters.deliver += 1
+            holder.shared_unacked += 1
+            self.unacked += 1
+        tag = holder.record(queue, entry, self, self.no_ack)
+        self.send(tag, entry.redelivered, queue.outgoing(entry))
+
+    def cancelled(self) -> None:
+        self.holder.consumers.pop(self.tag, None)
+        self.announce_cancel()
+
+
+class Delivery:
+    __slots__ = ("consumer", "entry", "queue", "tag", "time")
+
+    def __init__(
+        self, tag: int, queue: Queue, entry: Entry, consumer: Subscription | None, time: int
+    ) -> None:
+        self.tag = tag
+        self.queue = queue
+        self.entry = entry
+        self.consumer = consumer
+        self.time = time
+
+
+class Holder:
+    """An AMQP channel has one, and so has anything else that takes messages from a queue."""
+
+    def __init__(
+        self, clock: Clock, counters: Counters, on_timeout: Callable[[int], None] | None
+    ) -> None:
+        """`on_timeout` is told the limit that a delivery has passed, and must close the holder."""
+        self.counters = counters
+        self.consumers: dict[str, Subscription] = {}
+        self.unacked: dict[int, Delivery] = {}
+        self.last_tag = 0
+        self.prefetch = 0
+        self.shared_prefetch = 0
+        self.shared_unacked = 0
+        # Consumers held up by the shared prefetch limit, memory or the socket, longest first.
+        self.stalled: dict[Subscription, None] = {}
+        self.closing = False
+        self.short_of_memory = False
+        # What a transaction has settled is still held until it commits.
+        self.uncommitted: list[tuple[list[Delivery], int]] = []
+        self._lowest_tag = 1
+        self._withdrawn: set[int] = set()
+        self._clock = clock
+        self._on_timeout = on_timeout
+        self._timer = Timer(clock, self._check_deadlines)
+
+    # Getting messages.
+
+    def subscribe(self, consumer: Subscription) -> None:
+        """Nothing is delivered until its queue's `resume`."""
+        consumer.queue.check_consumer(consumer, self.shared_prefetch > 0)
+        self.consumers[consumer.tag] = consumer
+        consumer.queue.add_consumer(consumer)
+
+    def cancel(self, tag: str) -> None:
+        consumer = self.consumers.pop(tag, None)
+        if consumer is not None:
+            self.stalled.pop(consumer, None)
+            consumer.queue.remove_consumer(consumer)
+
+    def get(self, queue: Queue, no_ack: bool, keep: bool = False) -> Delivery | None:
+        """If there is none and yet some are ready, use the queue's `when_available`.
+
+        With `keep`, even one that needs no ack is held, until `let_go`: its reply may yet fail.
+        """
+        entry = queue.get(no_ack and not keep)
+        if entry is not None or not queue.ready:
+            self.counters.count_get(entry is not None, no_ack)
+            queue.counters.count_get(entry is not None, no_ack)
+        if entry is None:
+            return None
+        return Delivery(self.record(queue, entry, None, no_ack and not keep), queue, entry, None, 0)
+
+    def borrow(self, queue: Queue) -> Delivery | None:
+        """Like `get`, in order to `hand_on` or else `give_back`. No client sees it."""
+        entry = queue.borrow()
+        if entry is None:
+            return None
+        tag = self.last_tag = self.last_tag + 1
+        delivery = self.unacked[tag] = Delivery(tag, queue, entry, None, self._clock.now())
+        return delivery
+
+    def record(
+        self, queue: Queue, entry: Entry, consumer: Subscription | None, no_ack: bool
+    ) -> int:
+        """Returns the delivery's tag."""
+        tag = self.last_tag = self.last_tag + 1
+        if entry.redelivered:
+            self.counters.redeliver += 1
+            queue.counters.redeliver += 1
+        if not no_ack:
+            now = self._clock.now()
+            self.unacked[tag] = Delivery(tag, queue, entry, consumer, now)
+            self._timer.fire_by(now + queue.settings.consumer_timeout)
+        return tag
+
+    def held(self) -> list[Delivery]:
+        return [*self.unacked.values(), *self.settled_in_transaction()]
+
+    # Settling them.
+
+    def take(self, tag: int, multiple: bool) -> list[Delivery]:
+        """Remove what an ack or a nack names, in order to settle it."""
+        unacked = self.unacked
+        if multiple and tag == 0:
+            tag = self.last_tag
+        elif tag not in unacked:
+            if tag not in self._withdrawn:
+                raise PreconditionFailed(f"unknown delivery tag {tag}")
+            self._withdrawn.remove(tag)
+            if not multiple:
+                return []
+        if not multiple:
+            return [unacked.pop(tag)]
+        lowest, self._lowest_tag = self._lowest_tag, tag + 1
+        if tag - lowest < len(unacked):
+            return [unacked.pop(each) for each in range(lowest, tag + 1) if each in unacked]
+        return [unacked.pop(each) for each in list(unacked) if each <= tag]
+
+    def settle(self, taken: list[Delivery], outcome: int) -> None:
+        if outcome == ACK:
+            self._ack(taken)
+        else:
+            self._reject(taken, outcome == REQUEUE)
+
+    def settle_all(self, outcome: int) -> Ticket | None:
+        self.uncommitted.append((self.take(0, True), outcome))
+        return self.commit(False)
+
+    def let_go(self) -> Ticket | None:
+        """Consume all that it holds, without counting acks."""
+        ticket: Ticket | None = None
+        for delivery in self.take(0, True):
+            delivery.queue.ack(delivery.entry, CONSUMED)
+            if delivery.entry.durable:
+                ticket = delivery.queue.removal_ticket()
+        return ticket
+
+    def hand_on(self, delivery: Delivery) -> Ticket | None:
+        """It has just been put elsewhere. Both halves will be in one commit."""
+        del self.unacked[delivery.tag]
+        delivery.queue.ack(delivery.entry, MOVED)
+        delivery.queue.tie(delivery.entry)
+        return delivery.queue.context.journal.messages.ticket() if delivery.entry.durable else None
+
+    def give_back(self) -> None:
+        """All that it holds, which is from one queue, as if it had never been taken."""
+        taken = self.take(0, True)
+        if taken:
+            taken[0].queue.give_back([delivery.entry for delivery in taken])
+
+    def requeue_all(self) -> None:
+        self._reject(self.take(0, True), True)
+
+    def redeliver(self, queue: Queue | None) -> int:
+        """Requeue behind the client's back. Its acks of the old tags are then ignored."""
+        taken = [d for d in self.unacked.values() if queue is None or d.queue is queue]
+        for delivery in taken:
+            del self.unacked[delivery.tag]
+            self._withdrawn.add(delivery.tag)
+        self._reject(taken, True)
+        return len(taken)
+
+    def _ack(self, taken: list[Delivery]) -> None:
+        for delivery in taken:
+            queue = delivery.queue
+            queue.ack(delivery.entry, CONSUMED)
+            queue.counters.ack += 1
+            self._give_credit(delivery)
+        self.counters.ack += len(taken)
+        self._resume(taken)
+
+    def _reject(self, taken: list[Delivery], requeue: bool) -> None:
+        """As on RabbitMQ, they go back consumer by consumer, unless the holder is closing."""
+        groups: dict[tuple[Queue, Subscription | None], list[Delivery]] = {}
+        for delivery in sorted(taken, key=lambda delivery: delivery.tag):
+            holder = None if self.closing else delivery.consumer
+            groups.setdefault((delivery.queue, holder), []).append(delivery)
+        for queue, consumer in sorted(groups, key=lambda pair: pair[1].tag if pair[1] else ""):
+            group = groups[queue, consumer]
+            # The consumer may get them again, but must not be handed newer messages first.
+            for delivery in group:
+                self._give_credit(delivery)
+            if consumer is not None:
+                queue.rejoin(consumer)
+            queue.reject([delivery.entry for delivery in group], requeue)
+        self._resume(taken)
+
+    # Transactions.
+
+    def settled_in_transaction(self) -> list[Delivery]:
+        return [delivery for taken, _ in self.uncommitted for delivery in taken]
+
+    def commit(self, tied: bool) -> Ticket | None:
+        """If `tied`, none of it is stored before the rest of this event."""
+        settlements, self.uncommitted = self.uncommitted, []
+        ticket: Ticket | None = None
+        tied = tied or any(_passes_on(taken, outcome) for taken, outcome in settlements)
+        for taken, outcome in settlements:
+            self.settle(taken, outcome)
+            for delivery in taken:
+                if delivery.entry.durable:
+                    journal = delivery.queue.context.journal
+                    ticket = (journal.messages if tied else journal.removals).ticket()
+                    if tied:
+                        delivery.queue.tie(delivery.entry)
+        return ticket
+
+    def roll_back(self) -> None:
+        for delivery in self.settled_in_transaction():
+            self.unacked[delivery.tag] = delivery
+            self._lowest_tag = min(self._lowest_tag, delivery.tag)
+        self.uncommitted = []
+        self.review_deadlines()
+
+    # Credit.
+
+    def resume_stalled(self) -> None:
+        stalled, self.stalled = self.stalled, {}
+        served: list[Subscription] = []
+        for consumer in stalled:
+            before = self.last_tag
+            consumer.queue.resume(consumer)
+            if self.last_tag != before:
+                served.append(consumer)
+        for consumer in served:  # To the back of the line, so that no queue starves another.
+            if self.stalled.pop(consumer, False) is None:
+                self.stalled[consumer] = None
+
+    def _give_credit(self, delivery: Delivery) -> None:
+        consumer = delivery.consumer
+        if consumer is not None:
+            consumer.unacked -= 1
+            self.shared_unacked -= 1
+
+    def _resume(self, taken: list[Delivery]) -> None:
+        if self.shared_prefetch:
+            self.resume_stalled()
+        for delivery in taken:
+            consumer = delivery.consumer
+            if consumer is not None and not consumer.in_rotation:
+                delivery.queue.resume(consumer)
+
+    # Timeouts.
+
+    def review_deadlines(self) -> None:
+        if self.unacked:
+            self._timer.fire_by(0)
+
+    def _check_deadlines(self) -> None:
+        if self.unacked and self._on_timeout is not None:
+            first = min(self.unacked.values(), key=_deadline)
+            if _deadline(first) > self._clock.now():
+                self._timer.fire_by(_deadline(first))
+            else:
+                self._on_timeout(first.queue.settings.consumer_timeout)
+
+    def stop(self) -> None:
+        self._timer.cancel()
+
+
+def close_together(holders: list[Holder]) -> None:
+    """Messages go back before consumers leave, so that a successor gets the oldest first."""
+    for holder in holders:
+        holder.closing = True  # A queue must not pass on to one of them what another leaves.
+    for holder in holders:
+        holder.roll_back()
+        holder.requeue_all()
+    for holder in holders:
+        for tag in reversed(list(holder.consumers)):
+            holder.cancel(tag)
+        holder.stop()
+
+
+def _deadline(delivery: Delivery) -> int:
+    return delivery.time + delivery.queue.settings.consumer_timeout
+
+
+def _passes_on(taken: list[Delivery], outcome: int) -> bool:
+    return outcome == DISCARD and any(
+        each.queue.settings.dead_letter_exchange is not None for each in taken
+    )

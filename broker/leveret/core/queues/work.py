@@ -1,0 +1,382 @@
+"""Classic and quorum queues: each message goes to one consumer, unless it expires or overflows."""
+
+from typing import Final
+
+from leveret.core.base.clock import Timer
+from leveret.core.base.errors import InternalError
+from leveret.core.base.exits import (
+    CONSUMED,
+    CYCLE,
+    DELETED,
+    EXPIRED,
+    MAXLEN,
+    NO_ROUTE,
+    PURGED,
+    REJECTED,
+)
+from leveret.core.base.message import NEVER, Entry, Message
+from leveret.core.base.properties import NO_TTL
+from leveret.core.base.table import Table
+from leveret.core.log.log import Log
+from leveret.core.log.reader import Steps
+from leveret.core.log.records import Records
+from leveret.core.log.ticket import Ticket
+from leveret.core.queues.backlog import Backlog
+from leveret.core.queues.consumer import Consumer
+from leveret.core.queues.context import Context
+from leveret.core.queues.deadletter import with_death
+from leveret.core.queues.lane import Lane, Tally
+from leveret.core.queues.lineup import Lineup
+from leveret.core.queues.queue import Queue
+
+# At most this many messages expire or overflow before other clients get a turn.
+SLICE: Final = 500
+
+
+class WorkQueue(Queue):
+    """A subclass gives it a backlog and a lineup, which decide the orders."""
+
+    backlog: Backlog
+    lineup: Lineup
+
+    def __init__(
+        self, context: Context, name: str, durable: bool, auto_delete: bool, arguments: Table
+    ) -> None:
+        super().__init__(context, name, durable, auto_delete, arguments)
+        self.keeps_transient = False
+        self._observer = context.observer
+        self._track = context.journal.messages
+        self._timer = Timer(context.clock, self.wake)
+        self._delivery_mark: Ticket | None = None
+        self._wanting_room: dict[Timer, None] | None = None
+
+    def recover(self, records: Records) -> None:
+        for stored in records.logs_of(self.key):
+            if stored.state.lane >= 0:
+                lane = self.backlog.recover(stored)
+                self.ready += lane.count
+                self.ready_bytes += lane.log.durable_bytes
+                if lane.count and (lane.log.expiring or self.limited):
+                    self._timer.fire_by(0)
+
+    def configure(self) -> None:
+        super().configure()
+        self.limited = self.settings.limited
+        if self.ready and self.limited:
+            self._timer.fire_by(0)
+
+    def logs(self) -> list[Log]:
+        return [lane.log for lane in self.backlog.lanes]
+
+    def close(self) -> None:
+        for lane in self.backlog.lanes:
+            lane.close()
+
+    def destroy(self) -> None:
+        super().destroy()
+        self._timer.cancel()
+        self.note_emptied(self.total(), DELETED)
+        self._empty()
+        for log in self.logs():
+            log.drop(self.context.journal.topology)
+
+    # Messages coming in.
+
+    def put(self, message: Message) -> Ticket | None:
+        self.counters.publish += 1
+        durable = self.durable and (message.properties.persistent or self.keeps_transient)
+        consumer = None if self.ready else self.lineup.next_with_credit()
+        lane = self.backlog.lane_for(message)
+        if consumer is not None:
+            # What a consumer takes without an ack is gone before it could be stored.
+            durable = durable and not consumer.no_ack
+        entry = lane.admit(message, self._expiry(message, lane), durable)
+        if self._observer is not None:
+            self._observer.entered(self, entry)
+        if consumer is not None:
+            self.backlog.skip()
+            self._hand_over(entry, consumer)
+        else:
+            self.backlog.push(entry, lane)
+            self._count_ready(entry)
+            if self.limited or entry.due != NEVER or self.backlog.max_priority:
+                self.tend()
+        return self._track.ticket() if durable else None
+
+    def has_room_for(self, size: int) -> bool:
+        return self.fits(1, size) and not (self.deleted or self.refuses(size))
+
+    def fits(self, count: int, size: int) -> bool:
+        """Whether it would be within its limits with that much more."""
+        return (
+            self.ready + self.dead + count <= self.settings.max_length
+            and self.ready_bytes + self.dead_bytes + size <= self.settings.max_bytes
+        )
+
+    def when_room(self, timer: Timer) -> None:
+        if self._wanting_room is None:
+            self._wanting_room = {}
+        self._wanting_room[timer] = None
+
+    def offer_room(self) -> None:
+        timers, self._wanting_room = self._wanting_room, None
+        for timer in timers or ():
+            timer.fire_by(0)
+
+    def _expiry(self, message: Message, lane: Lane) -> int:
+        ttl = self.settings.message_ttl
+        if message.properties.ttl != NO_TTL:
+            ttl = min(ttl, message.properties.ttl)
+        if ttl == NEVER:
+            return NEVER
+        lane.log.expiring = True
+        return self.context.clock.now() + ttl
+
+    def _count_ready(self, entry: Entry) -> None:
+        self.ready += 1
+        self.ready_bytes += len(entry.message.body)
+        if self.waiters:
+            self._timer.fire_by(0)
+
+    # Messages going out.
+
+    def dispatch(self) -> None:
+        """Hand ready messages to consumers in turn, until either runs out."""
+        while self.ready:
+            lane = self._live_lane()
+            consumer = None if lane is None else self.lineup.next_with_credit()
+            if lane is None or consumer is None:
+                return
+            self._hand_over(self._take(lane), consumer)
+
+    def get(self, no_ack: bool) -> Entry | None:
+        self._delivery_mark = self.backlog.begin_deliveries() or self._delivery_mark
+        return self._check_out_next(no_ack)
+
+    def borrow(self) -> Entry | None:
+        return self._check_out_next(False)
+
+    def delivery_ticket(self) -> Ticket | None:
+        # On a failing disk, serving consumers comes before the accuracy of the redelivered flag.
+        return None if self.context.journal.failing else self._delivery_mark
+
+    def _check_out_next(self, no_ack: bool) -> Entry | None:
+        self._check_intact()
+        self.touch()
+        lane = self._live_lane()
+        if lane is None:
+            return None
+        entry = self._take(lane)
+        self._check_out(entry, no_ack)
+        self.dispatch()  # The new head may have expired.
+        return entry
+
+    def _live_lane(self) -> Lane | None:
+        """The lane whose head goes next, after dropping expired heads. None if there is a wait."""
+        for _ in range(SLICE):
+            if self.ready == 0:
+                return None
+            lane = self.backlog.next_lane()
+            entry = lane.peek()
+            if entry is None:
+                return None
+            if entry.due == NEVER:
+                return lane
+            if entry.due > self.context.clock.now():
+                self._timer.fire_by(entry.due)
+                return lane
+            self.bury(self._take(lane), EXPIRED)
+        self._timer.fire_by(0)
+        return None
+
+    def _take(self, lane: Lane) -> Entry:
+        entry = self.backlog.pop(lane)
+        self.ready -= 1
+        self.ready_bytes -= len(entry.message.body)
+        if self._wanting_room is not None:
+            self.offer_room()
+        return entry
+
+    def _hand_over(self, entry: Entry, consumer: Consumer) -> None:
+        self._check_out(entry, consumer.no_ack)
+        consumer.deliver(entry)
+        self.lineup.served(consumer)
+
+    def _check_out(self, entry: Entry, no_ack: bool) -> None:
+        if no_ack:
+            self.leave(entry, CONSUMED)
+        else:
+            self.unacked += 1
+            self.unacked_bytes += len(entry.message.body)
+
+    # Messages coming back.
+
+    def ack(self, entry: Entry, reason: str) -> None:
+        if not self.deleted:
+            self._check_in(entry)
+            self.leave(entry, reason)
+
+    def reject(self, entries: list[Entry], requeue: bool) -> None:
+        if self.deleted:
+            return
+        for entry in entries:
+            self._check_in(entry)
+            if requeue:
+                self.requeue(entry)
+            else:
+                self.bury(entry, REJECTED)
+        self.tend()
+
+    def requeue(self, entry: Entry) -> None:
+        entry.redelivered = True
+        self.backlog.requeue(entry)
+        self._count_ready(entry)
+
+    def give_back(self, entries: list[Entry]) -> None:
+        if self.deleted:
+            return
+        self.backlog.give_back(entries)
+        for entry in entries:
+            self._check_in(entry)
+            self._count_ready(entry)
+        self.tend()
+
+    def _check_in(self, entry: Entry) -> None:
+        self.unacked -= 1
+        self.unacked_bytes -= len(entry.message.body)
+
+    # Messages ending.
+
+    def leave(self, entry: Entry, reason: str) -> None:
+        if entry.logged:
+            self.backlog.lane_for(entry.message).settle(entry)
+        self.note_left(entry, reason)
+
+    def note_left(self, entry: Entry, reason: str) -> None:
+        """The one exit. Only those that go all at once, unread, take `note_emptied`."""
+        self.exits.add(reason, 1)
+        if self._observer is not None:
+            self._observer.left(self, entry, reason)
+
+    def tie(self, entry: Entry) -> None:
+        if not self.deleted:
+            self.backlog.lane_for(entry.message).log.tie(entry)
+
+    def bury(self, entry: Entry, reason: str) -> None:
+        self.leave(entry, reason)
+        if self.dead_letter(entry.message, reason):
+            self.tie(entry)
+
+    def dead_letter(self, message: Message, reason: str) -> bool:
+        """Pass it on at most once. Returns whether it may live on."""
+        if self.settings.dead_letter_exchange is None:
+            return False
+        router = self.context.router
+        letter = with_death(message, self.name, reason, self.context.clock.now())
+        onward, destinations = letter.route(router, self.settings)
+        if not destinations:
+            router.drop(onward, None, NO_ROUTE)
+        for destination in destinations:
+            if letter.would_cycle(destination):
+                router.drop(onward, destination, CYCLE)
+            else:
+                router.forward(onward, destination)
+        return len(destinations) > 0
+
+    def purge(self) -> int:
+        count = self.ready
+        self.note_emptied(count, PURGED)
+        self._empty()
+        return count
+
+    def removal_ticket(self) -> Ticket | None:
+        ticket: Ticket | None = None
+        for log in self.logs():
+            ticket = ticket or log.removal_ticket()
+        return ticket
+
+    def _empty(self) -> None:
+        self.ready = self.ready_bytes = 0
+        self.backlog.clear()
+        self.offer_room()
+        if self.waiters:
+            self._timer.fire_by(0)
+
+    # Keeping it in order.
+
+    def tend(self) -> None:
+        if self.limited and self.settings.overflow == "drop-head":
+            self._drop_excess()
+        self.dispatch()
+
+    def wake(self) -> None:
+        """A page has arrived, or a timer has fired."""
+        if self._damage():
+            self.cancel_consumers()
+        self.tend()
+        self.call_waiters()
+
+    def _drop_excess(self) -> None:
+        for _ in range(SLICE):
+            if self.ready == 0 or self.fits(0, 0):
+                return
+            lane = self.backlog.next_lane()
+            if lane.peek() is None:
+                return
+            self.bury(self._take(lane), MAXLEN)
+        self._timer.fire_by(0)
+
+    def _damage(self) -> str:
+        lane = self.backlog.next_lane()
+        return lane.log.damage if lane.log.damage and lane.peek() is None else ""
+
+    def _check_intact(self) -> None:
+        if damage := self._damage():
+            raise InternalError(f"cannot read {self.label}: {damage}")
+
+    # Looking at it.
+
+    def preview(self, limit: int) -> Steps:
+        return self.backlog.preview(limit)
+
+    def head(self) -> Entry | None:
+        return next(iter(self.backlog.next_lane().resident(1)), None)
+
+    def paged(self) -> Tally:
+        paged = [lane.paged() for lane in self.backlog.lanes]
+        return Tally(sum([each.count for each in paged]), sum([each.body_bytes for each in paged]))
+
+    def persistent(self) -> Tally:
+        logs = self.logs()
+        return Tally(
+            sum([log.durable_count for log in logs]), sum([log.durable_bytes for log in logs])
+        )
+
+    # Consumers.
+
+    def check_consumer(self, consumer: Consumer, shared_prefetch: bool) -> None:
+        super().check_consumer(consumer, shared_prefetch)
+        self._check_intact()
+
+    def add_consumer(self, consumer: Consumer) -> None:
+        super().add_consumer(consumer)
+        self._delivery_mark = self.backlog.begin_deliveries() or self._delivery_mark
+        self.backlog.set_consumed(True)
+        self.lineup.add(consumer)
+
+    def remove_consumer(self, consumer: Consumer) -> None:
+        super().remove_consumer(consumer)
+        self.backlog.set_consumed(len(self.consumers) > 0)
+        if not self.deleted and self.lineup.remove(consumer):
+            self.dispatch()
+
+    def cancel_consumers(self) -> None:
+        self.lineup.clear()
+        super().cancel_consumers()
+
+    def rejoin(self, consumer: Consumer) -> None:
+        self.lineup.rejoin(consumer)
+
+    def resume(self, consumer: Consumer) -> None:
+        self.lineup.rejoin(consumer)
+        self.dispatch()

@@ -1,0 +1,239 @@
+"""One user's declarations in one vhost, with RabbitMQ's checks in RabbitMQ's order."""
+
+from leveret.core.auth.rights import Rights
+from leveret.core.base.errors import AccessRefused, PreconditionFailed, ResourceLocked
+from leveret.core.base.table import Table
+from leveret.core.base.text import unique_name
+from leveret.core.log.batch import definition_key
+from leveret.core.log.ticket import Ticket
+from leveret.core.queues import arguments as rules
+from leveret.core.queues.queue import Queue
+from leveret.core.routing.destination import Binding, Destination, describe
+from leveret.core.routing.exchange import Exchange, check_type
+from leveret.core.vhost import Vhost
+
+
+def _clean(name: str) -> str:
+    return name.replace("\n", "").replace("\r", "")
+
+
+class Topology(Rights):
+    """A request that changes nothing still gets a ticket, if the same change is not stored yet."""
+
+    def __init__(self, vhost: Vhost, user: str | None) -> None:
+        super().__init__(vhost.access, vhost.name, user)
+        self.vhost = vhost
+        self._track = vhost.journal.topology
+        self._exclusive_queues: list[Queue] = []
+
+    # Exchanges.
+
+    def find_exchange(self, name: str) -> Exchange:
+        _refuse_default(_clean(name))
+        return self.vhost.exchange(_clean(name))
+
+    def declare_exchange(
+        self,
+        name: str,
+        type: str,
+        durable: bool,
+        auto_delete: bool,
+        internal: bool,
+        arguments: Table,
+    ) -> Ticket | None:
+        check_type(type)
+        name = _clean(name)
+        _refuse_default(name)
+        self.require("configure", "exchange", name)
+        exchange = self.vhost.exchanges.get(name)
+        if exchange is None:
+            _refuse_reserved("exchange", name)
+            self._require_room(len(self.vhost.exchanges), "exchanges in a vhost")
+            self._check_exchange_argument(arguments, "alternate-exchange", "exchange", name)
+            exchange = Exchange(
+                self.vhost.name, name, type, durable, auto_delete, internal, arguments
+            )
+            self.vhost.add_exchange(exchange)
+        label = exchange.label
+        rules.require_same("type", type, exchange.type, label)
+        rules.require_same("durable", durable, exchange.durable, label)
+        rules.require_same("auto_delete", auto_delete, exchange.auto_delete, label)
+        rules.require_same("internal", internal, exchange.internal, label)
+        rules.require_same_arguments(arguments, exchange.arguments, ["alternate-exchange"], label)
+        return self._track.ticket_for(exchange.key)
+
+    def delete_exchange(self, name: str, if_unused: bool) -> Ticket | None:
+        name = _clean(name)
+        _refuse_default(name)
+        if name.startswith("amq."):
+            label = describe("exchange", name, self.vhost.name)
+            raise AccessRefused(f"deletion of system {label} not allowed")
+        self.require("configure", "exchange", name)
+        exchange = self.vhost.exchanges.get(name)
+        if exchange is not None:
+            if if_unused and exchange.bindings:
+                raise PreconditionFailed(f"{exchange.label} in use")
+            return self.vhost.delete_exchange(exchange)
+        return self._track.ticket_for(definition_key("exchange", name))
+
+    def _check_exchange_argument(self, arguments: Table, key: str, kind: str, name: str) -> None:
+        """Whoever names an exchange for overflow must be allowed to move messages there."""
+        target = rules.exchange_named_by(arguments, key, describe(kind, name, self.vhost.name))
+        if target is not None:
+            self.require("read", kind, name)
+            self.require("write", "exchange", target)
+
+    # Queues.
+
+    def find_queue(self, name: str) -> Queue:
+        return self._unlocked(self.vhost.queue(_clean(name)))
+
+    def readable_queue(self, name: str) -> Queue:
+        self.require("read", "queue", name)
+        return self._unlocked(self.vhost.queue(name))
+
+    def declare_queue(
+        self, name: str, durable: bool, exclusive: bool, auto_delete: bool, arguments: Table
+    ) -> tuple[Queue, Ticket | None]:
+        durable = durable and not exclusive
+        if "x-queue-type" not in arguments:
+            replicable = durable and not auto_delete
+            arguments.set(
+                "x-queue-type", self.vhost.default_queue_type if replicable else "classic"
+            )
+        name = _clean(name)
+        if name:
+            _refuse_reserved("queue", name)
+        elif (queue_type := arguments.text("x-queue-type")) in ("quorum", "stream"):
+            raise PreconditionFailed(f"Cannot declare a server-named queue of type {queue_type}")
+        else:
+            name = unique_name("amq.gen-")
+        self.require("configure", "queue", name)
+        self.vhost.churn["queue_declared"] += 1
+        queue = self.vhost.queues.get(name)
+        if queue is None:
+            queue = self._create_queue(name, durable, exclusive, auto_delete, arguments)
+            return queue, self._track.ticket_for(queue.key)
+        if queue.owner is not (self if exclusive else None):
+            raise _locked(queue)
+        rules.require_same("durable", durable, queue.durable, queue.label)
+        rules.require_same("auto_delete", auto_delete, queue.auto_delete, queue.label)
+        compared = rules.compared_arguments(queue.type)
+        rules.require_same_arguments(arguments, queue.arguments, compared, queue.label)
+        queue.touch()
+        return queue, self._track.ticket_for(queue.key)
+
+    def _create_queue(
+        self, name: str, durable: bool, exclusive: bool, auto_delete: bool, arguments: Table
+    ) -> Queue:
+        vhost = self.vhost
+        label = describe("queue", name, vhost.name)
+        self._check_exchange_argument(arguments, "x-dead-letter-exchange", "queue", name)
+        queue_type = rules.check_queue_arguments(arguments, label)
+        limit = vhost.limits.get("max-queues", -1)
+        limit = vhost.commons.tuning.max_objects if limit < 0 else limit
+        if limit <= len(vhost.queues):
+            raise PreconditionFailed(
+                f"cannot declare queue '{name}': queue limit in vhost '{vhost.name}' "
+                f"({limit}) is reached"
+            )
+        if queue_type != "classic" and (auto_delete or not durable):
+            flaw = (
+                "auto-delete" if auto_delete else "exclusive-owner" if exclusive else "non-durable"
+            )
+            raise PreconditionFailed(f"invalid property '{flaw}' for {label}")
+        queue = vhost.add_queue(name, durable, auto_delete, arguments)
+        if exclusive:
+            queue.owner = self
+            self._remember_exclusive(queue)
+        return queue
+
+    def _remember_exclusive(self, queue: Queue) -> None:
+        self._exclusive_queues.append(queue)
+        count = len(self._exclusive_queues)
+        if count & (count - 1) == 0:  # At each doubling, let go of those deleted meanwhile.
+            self._exclusive_queues = [each for each in self._exclusive_queues if not each.deleted]
+
+    def delete_queue(self, name: str, if_unused: bool, if_empty: bool) -> tuple[int, Ticket | None]:
+        name = _clean(name)
+        self.require("configure", "queue", name)
+        queue = self.vhost.queues.get(name)
+        if queue is None:
+            return 0, self._track.ticket_for(definition_key("queue", name))
+        self._unlocked(queue).check_deletable(if_unused, if_empty)
+        return queue.ready, self.vhost.delete_queue(queue)
+
+    def purge_queue(self, name: str) -> tuple[int, Ticket | None]:
+        queue = self.readable_queue(name)
+        return queue.purge(), queue.removal_ticket()
+
+    def _unlocked(self, queue: Queue) -> Queue:
+        if queue.owner is not None and queue.owner is not self:
+            raise _locked(queue)
+        return queue
+
+    # Bindings. `kind` is that of the destination.
+
+    def bind(self, source: str, kind: str, name: str, key: str, arguments: Table) -> Ticket | None:
+        source, name = _clean(source), _clean(name)
+        self._check_binding(source, kind, name, key)
+        exchange = self.vhost.exchange(source)
+        destination = self.find_queue(name) if kind == "queue" else self.vhost.exchange(name)
+        self._require_room(len(exchange.bindings), "bindings from an exchange")
+        return self.vhost.bind(exchange, destination, key, arguments)
+
+    def unbind(
+        self, source: str, kind: str, name: str, key: str, arguments: Table
+    ) -> Ticket | None:
+        source, name = _clean(source), _clean(name)
+        self._check_binding(source, kind, name, key)
+        exchange = self.vhost.exchanges.get(source)
+        destination: Destination | None
+        destination = (
+            self.vhost.queues.get(name) if kind == "queue" else self.vhost.exchanges.get(name)
+        )
+        if exchange is None or destination is None:
+            return None
+        wanted = Binding(source, destination, key, arguments)
+        binding = exchange.bindings.get(wanted.identity)
+        if binding is None:
+            return self._track.ticket_for(wanted.record_key())
+        if kind == "queue":
+            self.find_queue(name)
+        return self.vhost.unbind(binding)
+
+    def _check_binding(self, source: str, kind: str, name: str, key: str) -> None:
+        self.require("write", kind, name)
+        if kind == "exchange":
+            _refuse_default(name)
+        _refuse_default(source)
+        self.require("read", "exchange", source)
+        if source in self.vhost.exchanges:
+            self.require_topic("read", self.vhost.exchanges[source], key)
+
+    def _require_room(self, count: int, what: str) -> None:
+        if count >= (limit := self.vhost.commons.tuning.max_objects):
+            raise PreconditionFailed(f"the limit of {limit} {what} is reached")
+
+    def delete_exclusive_queues(self) -> None:
+        for queue in self._exclusive_queues:
+            self.vhost.delete_queue(queue)
+        self._exclusive_queues.clear()
+
+
+def _refuse_default(exchange_name: str) -> None:
+    if not exchange_name:
+        raise AccessRefused("operation not permitted on the default exchange")
+
+
+def _refuse_reserved(kind: str, name: str) -> None:
+    if name.startswith("amq."):
+        raise AccessRefused(f"{kind} name '{name}' contains reserved prefix 'amq.*'")
+
+
+def _locked(queue: Queue) -> ResourceLocked:
+    return ResourceLocked(
+        f"cannot obtain exclusive access to locked {queue.label}. It could be originally declared "
+        "on another connection or the exclusive property value does not match that of the "
+        "original declaration."
+    )

@@ -1,0 +1,268 @@
+"""What every client's socket needs: deadlines, pausing, fair turns, limits and closing."""
+
+import logging
+import selectors
+from asyncio import BaseTransport, Future, TimerHandle, Transport
+from collections.abc import Callable
+from functools import partial
+from time import perf_counter
+from typing import Any, Final, cast
+
+from leveret.core.auth.identity import Identity
+from leveret.core.auth.users import is_loopback
+from leveret.core.base.counters import Counters
+from leveret.core.base.errors import BrokerError
+from leveret.core.clients import ConnectionView
+from leveret.core.log.journal import Journal
+from leveret.core.node import Node
+from leveret.core.session import Session
+from leveret.net.heartbeat import Heartbeat
+from leveret.net.outbox import TURN_BYTES, Flusher, Outbox
+
+# A client whose requests are costly makes the others wait for this long, and not for all of them.
+TURN_SECONDS: Final = 0.01
+# Reading the time costs about as much as a frame does.
+STEPS_PER_LOOK: Final = 32
+# A client that is hung up on has this long to read what is left.
+LINGER_SECONDS: Final = 30
+
+log: Final = logging.getLogger("leveret")
+
+
+class Connection:
+    """An asyncio protocol. It does not inherit from one, since a compiled class cannot."""
+
+    def __init__(self, node: Node, flusher: Flusher) -> None:
+        self.node = node
+        self.loop = flusher.loop
+        self.session: Session | None = None
+        self.name = ""
+        self.connected_at = node.clock.now()
+        self.bytes_received = 0
+        self.paused = False  # While so, `take` only keeps what it is given.
+        self.closing = False
+        self.deaf = False
+        self.heartbeat: Heartbeat | None = None
+        # In a cluster: who decides where a vhost is served, and whom another node has logged in.
+        self.is_served_here: Callable[[str, Identity], bool] | None = None
+        self.vouched_for: Identity | None = None
+        self._flusher = flusher
+        self._deadline: TimerHandle | None = None
+        self._awaited: Future[Any] | None = None
+        self._socket_paused = False
+        self._yielded = False
+        self._turn_ends = 0.0
+        self._heard_bytes = 0
+
+    # What a protocol adds.
+
+    def begin(self) -> None:
+        """The socket is open."""
+
+    def turn_away(self) -> None:
+        """There are too many connections."""
+        self.abort()
+
+    def take(self, data: bytes) -> None:
+        """Go on with the client's requests. After a pause, `data` is empty."""
+        raise NotImplementedError
+
+    def wind_up(self) -> None:
+        """Called once, just before the session ends."""
+
+    def disconnect(self, error: BrokerError) -> None:
+        self.hang_up()
+
+    def alarms_changed(self) -> None:
+        self.resume()
+
+    def traffic(self) -> list[Counters]:
+        return []
+
+    def view(self) -> ConnectionView:
+        raise NotImplementedError
+
+    # The socket.
+
+    def connection_made(self, transport: BaseTransport) -> None:
+        self.transport = cast("Transport", transport)
+        self.transport.set_write_buffer_limits(TURN_BYTES)
+        self.outbox = Outbox(self.transport, self._flusher)
+        self.peer: Any = (transport.get_extra_info("peername") or ("0.0.0.0", 0))[:2]
+        self.local: Any = (transport.get_extra_info("sockname") or ("0.0.0.0", 0))[:2]
+        self.name = "{}:{} -> {}:{}".format(*self.peer, *self.local)
+        node = self.node
+        node.clients[self] = None
+        self.set_deadline(node.tuning.handshake_timeout / 1000)
+        if len(node.clients) > node.tuning.connection_max:
+            log.warning("%s: refused, since connection_max is reached", self.name)
+            self.turn_away()
+        else:
+            self.begin()
+
+    def data_received(self, data: bytes) -> None:
+        self.bytes_received += len(data)
+        self._read(data)
+
+    def eof_received(self) -> bool:
+        return False
+
+    def pause_writing(self) -> None:
+        self.outbox.set_socket_full(True)
+
+    def resume_writing(self) -> None:
+        self.outbox.set_socket_full(False)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.deaf = True
+        self.release()
+        self.set_deadline(None)
+        self.node.clients.pop(self, None)
+
+    def is_local(self) -> bool:
+        return is_loopback(self.peer[0])
+
+    def socket_details(self) -> dict[str, Any]:
+        """Under the names of the management API."""
+        return {
+            "connected_at": self.connected_at,
+            "host": self.local[0],
+            "port": self.local[1],
+            "peer_host": self.peer[0],
+            "peer_port": self.peer[1],
+            "ssl": self.transport.get_extra_info("ssl_object") is not None,
+        }
+
+    def _read(self, data: bytes) -> None:
+        if self.deaf:
+            return
+        self._flusher.begin_read()
+        self.take(data)
+        if self.paused != self._socket_paused and not self.transport.is_closing():
+            self._socket_paused = self.paused
+            if self.paused:
+                self.transport.pause_reading()
+            else:
+                self.transport.resume_reading()
+        self._flusher.end_read()
+
+    # Pausing.
+
+    def resume(self) -> None:
+        """Try the waiting request again, outside whatever call has made way for it."""
+        self.loop.call_soon(self._go_on)
+
+    def _go_on(self) -> None:
+        if self.paused and self._awaited is None and not self.transport.is_closing():
+            self.paused = self._yielded = False
+            self._read(b"")
+
+    def look_at_turn(self, steps: int) -> None:
+        """Call after every STEPS_PER_LOOK requests. It pauses if others should have a turn."""
+        if steps == STEPS_PER_LOOK:
+            self._turn_ends = perf_counter() + TURN_SECONDS
+        elif perf_counter() > self._turn_ends:
+            self.paused = self._yielded = True
+            self.resume()
+
+    def must_wait_for_client(self) -> bool:
+        """Whether it has left too much unread. If so, it is resumed when that changes."""
+        flooded = self.outbox.is_flooded()
+        if flooded:
+            self.outbox.on_room.append(self.resume)
+        return flooded
+
+    def must_wait_for_store(self, journal: Journal) -> bool:
+        """The same, for one that adds messages faster than they are stored."""
+        behind = journal.is_behind()
+        if behind:
+            journal.messages.ticket().when_done(self.resume)
+        return behind
+
+    def after(self, future: Future[Any], then: Callable[[Any], None]) -> None:
+        """Take no further request until `then` has had the result, as for a login."""
+        if future.done():
+            then(future.result())
+        else:
+            self.paused, self._awaited = True, future
+            future.add_done_callback(partial(self._arrived, then))
+
+    def _arrived(self, then: Callable[[Any], None], future: Future[Any]) -> None:
+        self._awaited = None
+        if not self.closing:
+            then(future.result())
+        self.resume()
+
+    def has_input(self) -> bool:
+        """Whether it would get further if the loop ran on."""
+        if self.paused or self.deaf or self.transport.is_closing():
+            return self._yielded and not self.deaf
+        with selectors.DefaultSelector() as selector:
+            socket = self.transport.get_extra_info("socket")
+            selector.register(socket.fileno(), selectors.EVENT_READ)
+            return bool(selector.select(0))
+
+    # Its session.
+
+    def open_session(self, identity: Identity, vhost_name: str) -> None:
+        """Raises NotAllowed, leaving it as it was."""
+        session = self.node.open_session(identity, vhost_name)
+        if self.session is None:
+            self.node.churn["connection_created"] += 1
+        else:
+            self.session.close()
+        self.session = session
+        self.set_deadline(None)
+        log.debug("%s: user %r opened vhost %r", self.name, identity.name, vhost_name)
+
+    def end_session(self) -> None:
+        if self.session is not None:
+            self.session.close()
+            self.session = None
+            self.node.churn["connection_closed"] += 1
+            log.debug("%s: closed", self.name)
+
+    def start_heartbeats(self, seconds: int, beat: bytes) -> None:
+        self.heartbeat = Heartbeat(
+            self.loop, self.outbox, seconds, beat, self._was_heard, partial(self._gave_up, seconds)
+        )
+
+    def _was_heard(self) -> bool:
+        before, self._heard_bytes = self._heard_bytes, self.bytes_received
+        return before != self.bytes_received or self.paused
+
+    def _gave_up(self, seconds: int) -> None:
+        log.warning("%s: missed heartbeats, timeout %ds", self.name, seconds)
+        self.abort()
+
+    # Closing.
+
+    def set_deadline(self, seconds: float | None) -> None:
+        if self._deadline is not None:
+            self._deadline.cancel()
+        self._deadline = None if seconds is None else self.loop.call_later(seconds, self.abort)
+
+    def release(self) -> None:
+        """Give back all that it holds. The socket stays open."""
+        if not self.closing:
+            self.closing = True
+            if self.heartbeat is not None:
+                self.heartbeat.stop()
+            self.wind_up()
+            self.end_session()
+            self._flusher.notify()
+
+    def hang_up(self) -> None:
+        self.deaf = True
+        self.release()
+        self.outbox.close()
+        self.set_deadline(LINGER_SECONDS)
+
+    def abort(self) -> None:
+        self.deaf = True
+        self.release()
+        self.transport.abort()
+
+    def step_aside(self) -> None:
+        """Leave the socket, as it is, to whoever relays the client."""
+        self.connection_lost(None)

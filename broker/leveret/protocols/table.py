@@ -1,0 +1,43 @@
+"""Every protocol that clients can speak. The server, the cluster and the API all read this."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib import import_module
+
+from leveret.config.model import Config
+from leveret.net.connection import Connection
+from leveret.protocols.site import Site
+
+
+@dataclass(frozen=True)
+class FrontEnd:
+    name: str  # Of its package, in which `accept.py` makes a connection.
+    listeners: tuple[str, ...]
+    # Other names that a health check may use for a listener.
+    aliases: dict[str, str] = field(default_factory=dict)
+    # If its clients name no vhost: the one they get, and what they hear when no node has it.
+    fixed_vhost: Callable[[Config], str] | None = None
+    unavailable: bytes = b""
+
+    def load(self) -> Callable[[Site], Connection]:
+        """A protocol that is off is never imported."""
+        module = import_module(f"leveret.protocols.{self.name}.accept")
+        accept: Callable[[Site], Connection] = module.accept
+        return accept
+
+
+FRONT_ENDS = (
+    FrontEnd(
+        "amqp",
+        listeners=("amqp", "amqp/ssl"),
+        aliases={"amqp091": "amqp", "amqp0-9-1": "amqp", "amqps": "amqp/ssl"},
+    ),
+    FrontEnd(
+        "resp",
+        listeners=("resp",),
+        fixed_vhost=Config.vhost_for_redis,
+        unavailable=b"-LOADING no node can serve Redis just now\r\n",
+    ),
+)
+BY_LISTENER = {listener: each for each in FRONT_ENDS for listener in each.listeners}
+ALIASES = {alias: listener for each in FRONT_ENDS for alias, listener in each.aliases.items()}

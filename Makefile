@@ -1,7 +1,7 @@
 PYTHON ?= python3
 SOURCE := pyproject.toml setup.py $(shell find broker/leveret -type f -not -path '*/__pycache__/*')
 
-.PHONY: run test lint clients crash faults differential redis-differential hostile soak fuzz bench
+.PHONY: run test lint simulate clients crash faults differential redis-differential hostile soak fuzz bench
 
 run: .venv/installed
 	.venv/bin/leveret serve $(FLAGS)
@@ -16,6 +16,9 @@ lint: .venv-test/installed
 	.venv-test/bin/lint-imports --no-cache
 
 # The long suites. docs/development.md says what each needs.
+simulate: .venv-test/installed
+	.venv-test/bin/python -m conformance.simulator $(FLAGS)
+
 clients: .venv-test/installed
 	.venv-test/bin/python -m conformance.clients $(FLAGS)
 

@@ -8,6 +8,8 @@ class Backend:
 
     name: str  # For messages. It holds no password.
     blocks = True  # If so, it gets a thread of its own.
+    # Whether a commit that raised may be there after all, even once a later one has succeeded.
+    leaves_doubt = True
 
     def open(self) -> dict[str, Snapshot]:
         """The scopes that it now owns. Logs that were not to survive a restart are dropped."""

@@ -156,7 +156,7 @@ class Committer:
                     return False
             if self._stopping:
                 raise GivenUp
-            is_in_doubt = True
+            is_in_doubt = self._store.backend.leaves_doubt
             await asyncio.sleep(RETRY_SECONDS)
             await self._serve(requests + self.journal.take_page_requests())
             requests.clear()

@@ -56,6 +56,8 @@ COMMIT;
 
 
 class SqliteTables(Tables):
+    leaves_doubt = False  # The next commit writes over its frames.
+
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self._path = folder / FILE_NAME

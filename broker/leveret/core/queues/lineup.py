@@ -28,9 +28,10 @@ class Lineup(Rotation):
         if consumer is not self.sole:
             return False
         self.sole = None
-        if self.consumers:
-            self.activate(self.successor())
-        return self.sole is not None
+        if not self.consumers:
+            return False
+        self.activate(self.successor())
+        return True
 
     def rejoin(self, consumer: Consumer) -> None:
         if consumer.active and not consumer.in_rotation:

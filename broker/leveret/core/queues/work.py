@@ -203,6 +203,8 @@ class WorkQueue(Queue):
         self.lineup.served(consumer)
 
     def _check_out(self, entry: Entry, no_ack: bool) -> None:
+        if self._observer is not None:
+            self._observer.taken(self, entry)
         if no_ack:
             self.leave(entry, CONSUMED)
         else:
@@ -230,7 +232,7 @@ class WorkQueue(Queue):
     def requeue(self, entry: Entry) -> None:
         entry.redelivered = True
         self.backlog.requeue(entry)
-        self._count_ready(entry)
+        self._count_returned(entry, True)
 
     def give_back(self, entries: list[Entry]) -> None:
         if self.deleted:
@@ -238,8 +240,13 @@ class WorkQueue(Queue):
         self.backlog.give_back(entries)
         for entry in entries:
             self._check_in(entry)
-            self._count_ready(entry)
+            self._count_returned(entry, False)
         self.tend()
+
+    def _count_returned(self, entry: Entry, was_delivered: bool) -> None:
+        self._count_ready(entry)
+        if self._observer is not None:
+            self._observer.returned(self, entry, was_delivered)
 
     def _check_in(self, entry: Entry) -> None:
         self.unacked -= 1

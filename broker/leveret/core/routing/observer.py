@@ -20,6 +20,12 @@ class Observer:
     def entered(self, place: Destination, entry: Entry) -> None:
         pass
 
+    def taken(self, place: Destination, entry: Entry) -> None:
+        """It is no longer ready, since someone holds it."""
+
+    def returned(self, place: Destination, entry: Entry, was_delivered: bool) -> None:
+        pass
+
     def left(self, place: Destination, entry: Entry, reason: str) -> None:
         pass
 

@@ -1,0 +1,1 @@
+"""Drives a whole broker from one seed, and checks that it loses nothing."""

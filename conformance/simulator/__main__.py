@@ -21,11 +21,13 @@ def tell(story):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--seeds", type=int, help="stop after this many")
     parser.add_argument("--first", type=int, help="the seed to begin with; random if left out")
     parser.add_argument("--seed", type=int, help="replay this one, and tell its whole story")
     options = parser.parse_args()
     first = random.randrange(10**9) if options.first is None else options.first
-    seeds = itertools.count(first) if options.seed is None else [options.seed]
+    seeds = itertools.islice(itertools.count(first), options.seeds)
+    seeds = seeds if options.seed is None else [options.seed]
     deadline, tally = time.monotonic() + options.seconds, Counter()
     for seed in seeds:
         with simulation(seed) as world:

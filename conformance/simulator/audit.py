@@ -51,7 +51,7 @@ async def check_at_rest(world):
             _check_nothing_is_stuck(ledger, queue, copies, shown)
     now = world.machine.clock.now()
     require(all(copy.due > now for copy in ledger.places[DELAYS].values()), "a delay is overdue")
-    require(world.redis.contents() == world.redis.model, "the keys differ from their model")
+    require(world.redis.contents() == world.redis.model, "Redis's keys differ from their model")
 
 
 def _check_nothing_is_stuck(ledger, queue, copies, shown):

@@ -26,6 +26,7 @@ class Disk(Backend):
         self.is_plugged_in = True
         self.leaves_doubt = luck.random() < 0.5
         self.is_in_doubt = False
+        self.impatience = 0  # How often a read that the broker stands still for takes too long.
         self._luck = luck
         self._backends = [SqliteTables(folder), self.memory] if folder else [self.memory]
         self.heal()
@@ -74,6 +75,9 @@ class Disk(Backend):
     def tidy(self, idle):
         return self.is_plugged_in and self._backends[0].tidy(idle)
 
+    def is_too_slow(self):
+        return self._luck.random() < self.impatience
+
     def _maybe_fail(self):
         if not self.is_plugged_in or self._luck.random() < self.failure_rate:
             raise Unavailable("simulated")
@@ -97,6 +101,11 @@ class SlowStore(Store):
     def __init__(self, disk):
         super().__init__(disk)
         self._turn = asyncio.Lock()
+
+    def read_now(self, log, start, max_bytes):
+        if self.backend.is_too_slow():
+            raise Unavailable("no answer in time")
+        return super().read_now(log, start, max_bytes)
 
     async def run(self, function, *arguments):
         async with self._turn:

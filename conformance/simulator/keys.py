@@ -65,12 +65,15 @@ class RedisClient:
             on_failure()
         else:
             expected = effect(self.model, reply)
-            require(reply == expected, f"{words[:3]} gave {reply!r:.80}, not {expected!r:.80}")
+            require(
+                reply == expected, f"Redis's {words[:3]} gave {reply!r:.80}, not {expected!r:.80}"
+            )
             on_success(reply)
 
     def act(self):
         if self.pending is None:
-            choices = [self.push, self.pop, self.pop, self.trim, self.remove, self.move, self.read]
+            self.world.disk.impatience = self.luck.choice([0, 0.4])
+            choices = [self.push, self.pop] * 3 + [self.trim, self.remove, self.move, self.read]
             choices += [self.add, self.trim_stream, self.send, self.take, self.export, self.import_]
             self.luck.choice(choices)()
 
@@ -201,7 +204,7 @@ class RedisClient:
     def contents(self):
         """Read behind the protocol, which would give timers a turn. The disk must be healthy."""
         keys = self.world.machine.vhost.databases[0].keys
-        found = {name: [] for name in self.model}
+        found, self.world.disk.impatience = {name: [] for name in self.model}, 0
         for name, key in keys.items():
             if key.kind == "list":
                 found[name.decode()] = list(key.walk(True))
@@ -223,11 +226,11 @@ class RedisClient:
         pending, self.pending = self.pending, None
         moved = self.ledger.moved_to_list
         if found != self.model:
-            require(pending, "the keys are not as their last reply left them")
+            require(pending, "Redis's keys are not as their last reply left them")
             words, effect, on_success, _ = pending
             after = copy.deepcopy(self.model)
             effect(after, moved and self.world.bodies[moved.number])
-            require(found == after, f"the keys are neither as before {words[:3]} nor as after")
+            require(found == after, f"Redis's keys are neither as before {words[:3]} nor as after")
             if words[:2] == ["LMOVE", "outgoing"]:
                 on_success(None)
         elif pending and pending[0][1].startswith("amqp:") and pending[0][0] == "LMOVE" and moved:
@@ -241,7 +244,7 @@ class RedisClient:
         return self.luck.choice(WORK_QUEUES)
 
     def _count(self):
-        return self.luck.choice([1, 1, 5, 40, 300])
+        return self.luck.choice([1, 1, 40, 300, 300])
 
     def _coin(self):
         return self.luck.random() < 0.5

@@ -72,7 +72,7 @@ class Ledger(Observer):
         self.movers = Counter()
         self.moved_to_list = None
         self.ended = []
-        self._unfinished = set()
+        self._unfinished, self._just_arrived = set(), set()
         self._arguments = {}
 
     def copy_of(self, name, number):
@@ -103,6 +103,7 @@ class Ledger(Observer):
             require(copy.state != FLYING, f"{copy} has left, and arrived nowhere")
             require(not copy.leaving, f"{copy} is also still in {copy.leaving}")
         self._unfinished.clear()
+        self._just_arrived.clear()
 
     # What the broker reports.
 
@@ -141,6 +142,7 @@ class Ledger(Observer):
             copy.due = self._now() + message.properties.headers().get("x-delay")
         copy.is_safe &= copy.is_durable
         self.places[name][number] = copy
+        self._just_arrived.add(copy)
 
     def _check_arrival(self, copy, name):
         if copy.state == HELD:
@@ -158,7 +160,7 @@ class Ledger(Observer):
         copy = self._find(place, entry, READY)
         self._check_turn(copy)
         require(copy.due >= self._now(), f"{copy} went out after it had expired")
-        if not entry.redelivered:
+        if not (entry.redelivered or copy in self._just_arrived):
             closing = [each for each in self.vhost.holders if each.closing]
             is_owed = any(each.queue is place for holder in closing for each in holder.held())
             require(not is_owed, f"{copy} went out before what a closing channel holds came back")

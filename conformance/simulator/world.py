@@ -16,7 +16,7 @@ from conformance.simulator.keys import RedisClient
 from conformance.simulator.ledger import Ledger
 from conformance.simulator.machine import Machine, VirtualLoop
 from conformance.simulator.operator import Operator
-from conformance.simulator.plan import WORK_QUEUES, body_of, require
+from conformance.simulator.plan import WORK_QUEUES, Violation, body_of, require
 
 LIVES = 3
 CLIENTS = 3
@@ -59,19 +59,25 @@ class World:
 
     def run(self):
         for life in range(LIVES + 1):
-            with asyncio.Runner(loop_factory=lambda: VirtualLoop(self._between_turns)) as runner:
+            runner = asyncio.Runner(loop_factory=lambda: VirtualLoop(self._between_turns))
+            with contextlib.closing(self.disk), runner:
                 runner.get_loop().set_exception_handler(self._on_loop_error)
                 try:
                     runner.run(self._live(self.luck.choice([30, 150, 300]) * (life < LIVES)))
                 finally:
-                    self._cut_power()
-            self.disk.close()
+                    self._raise_first_complaint()  # Whatever failed after it may be its effect.
 
     def _between_turns(self):
-        if self.ledger.vhost is not None:
-            if self.ledger.complaints:
-                raise self.ledger.complaints[0]
-            self.ledger.check_between_events()
+        try:
+            if self.ledger.vhost is not None:
+                self.ledger.check_between_events()
+        except Violation as complaint:
+            self.ledger.complaints.append(complaint)
+
+    def _raise_first_complaint(self):
+        self._between_turns()
+        if self.ledger.complaints:
+            raise self.ledger.complaints[0] from None
 
     def _on_loop_error(self, loop, context):
         if self.ledger.vhost is not None:
@@ -85,7 +91,7 @@ class World:
                 await outcome
             for _ in range(self.luck.choice([0, 1, 1, 4, 12])):
                 await asyncio.sleep(0)
-            self._between_turns()
+            self._raise_first_complaint()
             audit.check_counters(self.ledger)
         if steps == 0 or self.luck.random() < 0.25:
             await self._audit()
@@ -98,11 +104,8 @@ class World:
         else:
             self.note("the broker crashes")
             self._is_exact = not self.machine.vhost.journal.pending()
-        self._between_turns()
         self._time = self.machine.clock.now() + self.luck.choice([0, 10_000])
-        self._cut_power()
-
-    def _cut_power(self):
+        self._between_turns()
         self.ledger.vhost, self.disk.is_plugged_in, self.machine.is_on = None, False, False
         self.disk.heal()
 

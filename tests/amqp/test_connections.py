@@ -2,6 +2,7 @@ import itertools
 import socket
 import ssl
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import pika
 import pytest
@@ -9,7 +10,8 @@ import requests
 import trustme
 
 from conformance.process import BrokerProcess
-from tests.helpers import Api, connect, count, drain_bodies, frame, refused
+from leveret.login.logins import Logins
+from tests.helpers import Api, connect, connect_redis, count, drain_bodies, frame, refused
 
 
 def test_handshake_claims_rabbitmq_and_names_leveret(connection):
@@ -138,3 +140,28 @@ def test_tls_serves_amqp_and_http_and_a_certificate_logs_in(tmp_path):
                 log_in(stranger)
         assert get("health/checks/certificate-expiration/1/days").status_code == 200
         assert get("health/checks/certificate-expiration/1000/years").status_code == 503
+
+
+def test_login_that_takes_time_holds_up_only_its_own_client(leveret, monkeypatch):
+    def slow_attempt(logins, name, *rest, **options):
+        outcome = attempt(logins, name, *rest, **options)
+        if name != "slow":
+            return outcome
+        waiting.append((late := outcome.get_loop().create_future(), outcome.result()))
+        return late
+
+    attempt, waiting = Logins.attempt, []
+    Api(leveret).add_user("slow", "management")
+    monkeypatch.setattr(Logins, "attempt", slow_attempt)
+    with ThreadPoolExecutor(3) as threads:
+        logins = [
+            threads.submit(lambda: connect(leveret, "slow", "slow").is_open),
+            threads.submit(connect_redis(leveret, username="slow", password="slow").ping),
+            threads.submit(Api(leveret, "slow", "slow").get, "whoami"),
+        ]
+        while len(waiting) < 3:
+            connect(leveret).close()
+        assert not any(each.done() for each in logins)
+        for late, identity in waiting:
+            late.get_loop().call_soon_threadsafe(late.set_result, identity)
+    assert all(each.result() for each in logins)

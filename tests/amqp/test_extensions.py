@@ -5,11 +5,17 @@ import random
 import pika
 import pytest
 
+from conformance.bulk import DELIVER, Amqp, method
 from leveret.store.tables import Tables
 from tests.helpers import PERSISTENT, TO_DEAD, bodies, connect, count, drain, drain_bodies, refused
 
 # Enough to be paged out, with a body that tells its number.
 BACKLOG = [b"%05d" % number * 400 for number in range(3000)]
+ENDINGS = {
+    "channel": method("channel.close"),
+    "connection": method("connection.close", 0),
+    "error": method("queue.declare", queue="missing", passive=True),
+}
 
 
 def declare_with_dead_letters(broker, arguments):
@@ -218,3 +224,25 @@ def test_consistent_hash_sends_a_key_to_the_same_queue_after_a_restart(disk):
     disk.restart()
     assert [disk.explain("shards", str(key)).queues for key in range(60)] == before
     assert {name for (name,) in before} == set("abc")
+
+
+@pytest.mark.parametrize("queue_type", ["classic", "quorum"])
+@pytest.mark.parametrize("ending", [*ENDINGS, "timeout"])
+def test_successor_of_a_single_active_consumer_first_gets_what_that_held(
+    leveret, channel, queue_type, ending
+):
+    arguments = {"x-queue-type": queue_type, "x-single-active-consumer": True}
+    channel.queue_declare("q", durable=True, arguments=arguments)
+    subscribe = method("basic.qos", prefetch_count=1), method("basic.consume", queue="q")
+    # Not through pika, which cancels its consumers before it closes a channel.
+    with Amqp(leveret.port) as active, Amqp(leveret.port) as successor:
+        active.do(*subscribe)
+        successor.do(*subscribe)
+        for body in (b"m1", b"m2"):
+            leveret.publish("", "q", body)
+        if ending == "timeout":
+            leveret.advance(1801)
+        else:
+            active.socket.sendall(ENDINGS[ending])
+        successor.until(DELIVER)
+        assert bodies(leveret.peek("q", state="unacked")) == [b"m1"]

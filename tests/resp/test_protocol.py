@@ -142,3 +142,15 @@ def test_keys_and_subscribers_show_in_the_api_and_metrics(leveret):
         {"name": "news.*", "type": "pattern", "subscribers": 1}
     ]
     assert "leveret_redis_list_items 2.0" in api.request("GET", "../metrics").text
+
+
+@pytest.mark.parametrize("nothing", ["", "^$"])
+@pytest.mark.parametrize("name", ["", "\n", "key"])
+def test_user_who_may_do_nothing_can_reach_no_key(leveret, api, nothing, name):
+    api.add_user("nobody", patterns=[nothing] * 3)
+    connect_redis(leveret).rpush(name, "item")
+    client = connect_redis(leveret, username="nobody", password="nobody")
+    for command in (["RPUSH", name, "x"], ["LPOP", name], ["DEL", name], ["PUBLISH", name, "x"]):
+        with pytest.raises(redis.exceptions.NoPermissionError):
+            client.execute_command(*command)
+    assert client.keys() == []

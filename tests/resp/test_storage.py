@@ -1,3 +1,5 @@
+import itertools
+import math
 import random
 import select
 
@@ -6,6 +8,8 @@ import redis
 
 from leveret import Broker
 from leveret.core.log.budget import Budget
+from leveret.store.errors import Unavailable
+from leveret.store.store import Store
 from tests.helpers import Api, Gate, connect_redis
 
 
@@ -146,3 +150,49 @@ def test_alarm_refuses_growth_and_still_serves_pops(leveret):
     with pytest.raises(redis.exceptions.OutOfMemoryError, match="blocked by a test"):
         client.rpush("q", "y")
     assert client.lpop("q") == b"x"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "LPOP list 300", "RPOP list 300", "LMPOP 1 list LEFT COUNT 300", "LREM list 0 item",
+        "LTRIM list 300 600", "LMOVE other list LEFT RIGHT", "LINSERT list BEFORE last x",
+        "XTRIM stream MINID 50-0", "XDEL stream 1-0 150-0 290-0",
+        "XREADGROUP GROUP g c COUNT 200 STREAMS stream >",
+    ],
+)  # fmt: skip
+def test_command_that_cannot_read_the_disk_in_time_changes_nothing(paging, monkeypatch, command):
+    def contents():
+        lists = [client.lrange(name, 0, -1) for name in ("list", "other")]
+        return lists, client.xrange("stream"), client.xinfo_groups("stream")
+
+    def read_now(*arguments):
+        nonlocal reads_left
+        reads_left -= 1
+        if reads_left < 0:
+            raise Unavailable("no answer in 3 s")
+        return patient(*arguments)
+
+    client, patient = connect_redis(paging), Store.read_now
+    client.rpush("list", *["item"] * 1000, "last")
+    client.rpush("other", "item")
+    with client.pipeline() as adding:
+        for number in range(1, 300):
+            adding.xadd("stream", {"field": "x" * 10_000}, id=f"{number}-0")
+        adding.xgroup_create("stream", "g", id="0").execute()
+    paging.restart()
+    client = connect_redis(paging)
+    before = contents()
+    monkeypatch.setattr(Store, "read_now", read_now)
+    for allowed in itertools.count():
+        reads_left = allowed
+        try:
+            client.execute_command(*command.split())
+            break
+        except redis.ResponseError as error:
+            assert "cannot read from the store" in str(error)  # noqa: PT017
+        reads_left = math.inf
+        assert contents() == before
+    reads_left = math.inf
+    assert allowed > 0
+    assert contents() != before

@@ -99,8 +99,11 @@ class SqliteTables(Tables):
         self._opened.close()
 
     def commit(self, scope: str, batch: Batch) -> None:
+        self._write_in_room(partial(self._commit, scope, batch))
+
+    def _commit(self, scope: str, batch: Batch) -> None:
         self._room.make_for(batch)
-        self._write_in_room(partial(super().commit, scope, batch))
+        super().commit(scope, batch)
 
     def _write_in_room(self, write: Callable[[], object]) -> None:
         """What fails for lack of room in the write-ahead log may fit once that is emptied."""

@@ -1,0 +1,95 @@
+"""A few seconds of the simulator, and proof that it notices a broker that is wrong."""
+
+import re
+import shutil
+
+import pytest
+
+from tests.helpers import ROOT, run_python
+
+# Each fault: the file, its right text, the wrong one, and what the simulator must then say.
+FAULTS = {
+    "a move ignores a refusal": (
+        "operations/messages.py",
+        """target[0].has_room_for(len(target[1].body)):
+                ticket = target[0].put(revived(target[1])) or ticket""",
+        """not target[0].deleted and target[0].fits(1, len(target[1].body)):
+                session.vhost.router.forward(revived(target[1]), target[0])""",
+        "was dropped as refused",
+    ),
+    "a move does not break a cycle": (
+        "operations/messages.py",
+        "revived(target[1])",
+        "target[1]",
+        "dropped as cycle|could go to",
+    ),
+    "at-least-once is ignored": (
+        "core/queues/quorum.py",
+        "if not self.settings.at_least_once:",
+        "if True:",
+        "waiting in .* was dropped as",
+    ),
+    "a pop that fails has removed items": (
+        "protocols/resp/commands/pops.py",
+        "[source.pop(left)] if count == 1 else _pop_from(client, source, left, count)",
+        "[source.pop(left) for _ in range(min(count, source.length))]",
+        "Redis",
+    ),
+    "acks queue behind a batch that does not fit": (
+        "store/committer.py",
+        "if isinstance(error, Full) and not is_in_doubt:",
+        "if False:",
+        "on a full disk",
+    ),
+    "a successor is chosen before messages return": (
+        "core/queues/unacked.py",
+        "        holder.roll_back()\n",
+        "        holder.roll_back()\n        list(map(holder.cancel, list(holder.consumers)))\n",
+        "before what a closing channel holds came back",
+    ),
+    "a confirm does not wait": (
+        "protocols/amqp/channel.py",
+        "confirms.accept(ticket)",
+        "confirms.accept(None)",
+        "confirmed before it was stored",
+    ),
+    "half of a move is stored alone": (
+        "core/log/log.py",
+        "if entry.durable and not entry.logged:",
+        "if False:",
+        "lost in a restart",
+    ),
+}
+
+
+def simulate(*flags, **env):
+    return run_python("-m", "conformance.simulator", *flags, env=env, cwd=ROOT)
+
+
+def test_no_rule_is_broken():
+    done = simulate("--first", 0, "--seeds", 20)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_seed_replays_exactly():
+    first, second = (simulate("--seed", 3, PYTHONHASHSEED=salt).stdout for salt in "12")
+    assert "the broker crashes" in first
+    assert first == second
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_fault_that_is_put_in_is_found(fault, tmp_path):
+    name, right, wrong, complaint = FAULTS[fault]
+    shutil.copytree(ROOT / "broker/leveret", tmp_path / "leveret")
+    file = tmp_path / "leveret" / name
+    assert file.read_text().count(right) == 1
+    file.write_text(file.read_text().replace(right, wrong))
+
+    done = simulate("--first", 0, "--seeds", 300, PYTHONPATH=str(tmp_path))
+    *_, verdict, advice = done.stdout.splitlines()
+    assert done.returncode == 1
+    assert re.search(complaint, verdict)
+    seed = advice.split()[1]
+    assert simulate("--seed", seed, PYTHONPATH=str(tmp_path)).stdout.endswith(
+        f"{verdict}\n{advice}\n"
+    )

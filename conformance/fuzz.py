@@ -23,15 +23,17 @@ with atheris.instrument_imports(include=["leveret"]):
     from leveret.core.base.clock import Clock
     from leveret.core.base.errors import BrokerError
     from leveret.core.base.tuning import Tuning
-    from leveret.core.log.journal import Journal
     from leveret.core.node import Node
+    from leveret.login.logins import Logins
     from leveret.net.outbox import Flusher
     from leveret.operations.definitions import export_node, import_definitions
     from leveret.operations.fields import Fields
-    from leveret.protocols.amqp.connection import Connection
-    from leveret.protocols.amqp.methods import HANDLERS
-    from leveret.protocols.resp.commands import COMMANDS
-    from leveret.protocols.resp.connection import RespConnection
+    from leveret.protocols.amqp.accept import accept as accept_amqp
+    from leveret.protocols.resp.accept import accept as accept_resp
+    from leveret.protocols.site import Site
+    from leveret.store.memory import MemoryBackend
+    from leveret.store.storage import Storage
+    from leveret.store.store import Store
 
 from conformance.amqp.wire import METHODS, PROTOCOL_HEADER, encode_frame
 from conformance.bulk import Amqp, command, declare, message, method
@@ -62,21 +64,34 @@ class RaiseInternalErrors(logging.Handler):
             raise SystemError from record.exc_info[1]
 
 
-def _node():
-    node = Node(Clock(lambda: 0.0, 10**12), Tuning(), lambda _: Journal())
+def _node(storage):
+    node = Node(Clock(lambda: 0.0, 10**12), Tuning(), storage.journal)
     node.seed("guest", "guest", [], "/", [".*"] * 3)
     return node
 
 
-def _converse(connection, *pieces):
-    connection.connection_made(Wire())
-    for piece in pieces:
-        connection.data_received(piece)
-    clock = connection.node.clock
-    clock.jump_to(clock.now() + 10**7)
-    clock.run_due()
-    connection.connection_lost(None)
-    LOOP.run_until_complete(asyncio.sleep(0))
+def _with_node(action):
+    async def run():
+        storage = Storage(Store(MemoryBackend()), lambda: None)
+        try:
+            action(_node(storage))
+        finally:
+            await storage.close()
+
+    LOOP.run_until_complete(run())
+
+
+def _converse(accept, *pieces):
+    def talk(node):
+        connection = accept(Site(Config(), node, Flusher(LOOP, []), Logins(node)))
+        connection.connection_made(Wire())
+        for piece in pieces:
+            connection.data_received(piece)
+        node.clock.jump_to(node.clock.now() + 10**7)
+        node.clock.run_due()
+        connection.connection_lost(None)
+
+    _with_node(talk)
 
 
 def amqp(data):
@@ -86,8 +101,7 @@ def amqp(data):
         frames = [each for each in data.split(GAP) if len(each) >= 2]
         data = b"".join(encode_frame(each[0], each[1], each[2:]) for each in frames)
     greeting = PROTOCOL_HEADER + Amqp.greeting * (mode in b"fr")
-    connection = Connection(_node(), LOOP, Flusher(LOOP, []), HANDLERS)
-    _converse(connection, greeting, data[: len(data) // 3], data[len(data) // 3 :])
+    _converse(accept_amqp, greeting, data[: len(data) // 3], data[len(data) // 3 :])
 
 
 def _unframed(data):
@@ -118,8 +132,7 @@ def amqp_seeds():
 
 
 def resp(data):
-    connection = RespConnection(_node(), LOOP, Flusher(LOOP, []), COMMANDS, "/")
-    _converse(connection, data[: len(data) // 3], data[len(data) // 3 :])
+    _converse(accept_resp, data[: len(data) // 3], data[len(data) // 3 :])
 
 
 def resp_seeds():
@@ -131,13 +144,16 @@ def resp_seeds():
 
 def config(data):
     """As rabbitmq.conf, as Erlang terms, or as definitions, by how it begins."""
+
+    def import_and_export(node):
+        import_definitions(node, Fields(json.loads(text)).values)
+        export_node(node)
+
     text = data.decode(errors="replace")
     with contextlib.suppress(BrokerError):
         if text.startswith("{"):
             with contextlib.suppress(json.JSONDecodeError, RecursionError):
-                node = _node()
-                import_definitions(node, Fields(json.loads(text)).values)
-                export_node(node)
+                _with_node(import_and_export)
         elif text.startswith("["):
             apply_settings(Config(), erlang.parse_config(text, "file"))
         else:

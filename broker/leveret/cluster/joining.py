@@ -100,15 +100,17 @@ class Joining:
         return Doorway(partial(self._greet, listener))
 
     def _greet(self, listener: str, doorway: Doorway) -> asyncio.Protocol | None:
-        if fixed_vhost := BY_LISTENER[listener].fixed_vhost:
-            self.member.seat(doorway, Arrival(listener, fixed_vhost(self._server.config), None))
+        front_end = BY_LISTENER[listener]
+        if front_end.fixed_vhost:
+            vhost = front_end.fixed_vhost(self._server.config)
+            self.member.seat(doorway, Arrival(front_end.name, vhost, None))
             return None
 
         def is_served_here(vhost: str, identity: Identity) -> bool:
             if vhost in self._server.node.vhosts:
                 doorway.admit()
                 return True
-            self.member.seat(doorway, Arrival(listener, vhost, identity))
+            self.member.seat(doorway, Arrival(front_end.name, vhost, identity))
             return False
 
         connection = self._server.new_connection(listener)
@@ -120,7 +122,7 @@ class Joining:
         if front_end.fixed_vhost and not is_available:
             return _Unavailable(front_end.unavailable)
         connection = self._server.new_connection(arrival.protocol)
-        connection.vouched_for = arrival.identity
+        connection.is_greeted, connection.vouched_for = True, arrival.identity
         connection.is_served_here = None if is_available else _refuse
         return cast("asyncio.Protocol", connection)
 

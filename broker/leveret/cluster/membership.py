@@ -41,7 +41,7 @@ class Arrival(NamedTuple):
 
     @classmethod
     def from_note(cls, note: Note) -> "Arrival":
-        identity = note["identity"]
+        identity = note.get("identity")  # A node of an older release sends none.
         return cls(
             note["protocol"],
             note["vhost"],

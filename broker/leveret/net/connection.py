@@ -46,6 +46,7 @@ class Connection:
         # In a cluster: who decides where a vhost is served, and whom another node has logged in.
         self.is_served_here: Callable[[str, Identity], bool] | None = None
         self.vouched_for: Identity | None = None
+        self.is_greeted = False  # If so, that node has sent our half of the handshake.
         self._flusher = flusher
         self._deadline: TimerHandle | None = None
         self._awaited: Future[Any] | None = None

@@ -11,7 +11,7 @@ from leveret.protocols.site import Site
 
 @dataclass(frozen=True)
 class FrontEnd:
-    name: str  # Of its package, in which `accept.py` makes a connection.
+    name: str  # Of its plain listener, and of its package, where `accept.py` makes a connection.
     listeners: tuple[str, ...]
     # Other names that a health check may use for a listener.
     aliases: dict[str, str] = field(default_factory=dict)

@@ -64,6 +64,8 @@ class SizeHistogram:
     def add(self, size: int) -> None:
         self.total += size
         index = 0
-        while index < len(self._bounds) and size > self._bounds[index]:
+        for bound in self._bounds:
+            if size <= bound:
+                break
             index += 1
         self.counts[index] += 1

@@ -3,6 +3,8 @@
 import secrets
 from typing import Final
 
+from mypy_extensions import i64
+
 SHORT_STRING_MAX: Final = 255
 
 
@@ -26,8 +28,13 @@ def long_string(data: bytes) -> bytes:
 
 
 def read_long(data: bytes, at: int) -> int:
-    # Compiled, four index operations beat one call into struct.
-    return data[at] << 24 | data[at + 1] << 16 | data[at + 2] << 8 | data[at + 3]
+    # Compiled, four index operations on machine integers beat one call into struct.
+    start: i64 = at
+    first: i64 = data[start]
+    second: i64 = data[start + 1]
+    third: i64 = data[start + 2]
+    fourth: i64 = data[start + 3]
+    return first << 24 | second << 16 | third << 8 | fourth
 
 
 def unique_name(prefix: str) -> str:

@@ -82,6 +82,7 @@ class Subscription(Consumer):
         self.announce_cancel()
 
 
+@mypyc_attr(acyclic=True)  # Its holder lets go of it at the latest on closing.
 class Delivery:
     __slots__ = ("consumer", "entry", "queue", "tag", "time")
 

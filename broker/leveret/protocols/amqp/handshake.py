@@ -60,7 +60,7 @@ class Handshake:
         self._offer(Methods.Start, 0, 9, properties, mechanisms, b"en_US")
 
     def _offer(self, method: codec.Method, *values: Any) -> None:
-        if not self._connection.vouched_for:
+        if not self._connection.is_greeted:
             self._connection.send(method, *values)
 
     def on_method(self, method: codec.Method, values: list[Any]) -> None:

@@ -7,8 +7,11 @@ import sys
 import aio_pika
 import pytest
 
+from conformance.bulk import Amqp, declare, message, method
 from conformance.process import BrokerProcess
 from leveret import Broker, BrokerError
+from leveret.store.errors import Full
+from leveret.store.sqlite import SqliteTables
 from tests.helpers import PERSISTENT, Api, connect, count, drain_bodies
 
 
@@ -116,3 +119,28 @@ def test_alarm_blocks_publishers_serves_consumers_and_clears(disk, limit, reason
         publisher.process_data_events(0.01)
     assert events == [reason, "unblocked"]
     assert [message.body for message in disk.wait_for("q")] == [b"during"]
+
+
+def test_each_purge_on_a_full_disk_is_stored_once(disk, monkeypatch):
+    names, written, commit = [f"q{number}" for number in range(100)], [], SqliteTables.commit
+
+    def without_room_for_messages(tables, scope, batch):
+        if batch.chunks:
+            raise Full("no room")
+        written.extend(batch.logs)
+        commit(tables, scope, batch)
+
+    with Amqp(disk.port) as publisher, Amqp(disk.port) as cleaner:
+        publisher.do(*map(declare, [*names, "stuck"]), method("tx.select"))
+        publisher.do(*[message(name, delivery_mode=2) for name in names], method("tx.commit"))
+        monkeypatch.setattr(SqliteTables, "commit", without_room_for_messages)
+        publisher.socket.sendall(message("stuck", delivery_mode=2) + method("tx.commit"))
+        while Api(disk).request("GET", "health/checks/alarms").ok:
+            pass
+        for name in names:
+            cleaner.do(method("queue.purge", queue=name))
+        assert len(written) == len(names)
+        monkeypatch.undo()
+        publisher.until(method("tx.commit-ok"))
+    disk.restart()
+    assert [name for name in [*names, "stuck"] if disk.peek(name)] == ["stuck"]

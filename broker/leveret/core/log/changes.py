@@ -2,6 +2,7 @@
 
 from leveret.core.base.message import Entry
 from leveret.core.log.batch import Record
+from leveret.core.log.ticket import Ticket
 
 
 class Indexed:
@@ -12,7 +13,9 @@ class Indexed:
 
 
 class Changes:
-    __slots__ = ("appended", "index", "refused", "removed", "removed_runs", "returned", "tied")
+    __slots__ = (
+        "appended", "index", "refused", "removal", "removed", "removed_runs", "returned", "tied",
+    )  # fmt: skip
 
     def __init__(self) -> None:
         self.appended: list[Entry] = []
@@ -23,6 +26,8 @@ class Changes:
         # The removed entries that live on elsewhere, with the sizes of their bodies.
         self.tied: dict[int, int] = {}
         self.refused = False
+        # On a full store, the commit that took all its removals, except those still in `removed`.
+        self.removal: Ticket | None = None
 
     def absorb(self, later: "Changes") -> None:
         self.appended += later.appended
@@ -31,6 +36,10 @@ class Changes:
         self.returned += later.returned
         self.index.update(later.index)
         self.tied.update(later.tied)
+        self.removal = None
 
     def has_removals(self) -> bool:
         return len(self.removed) + len(self.removed_runs) > 0
+
+    def removals_are_stored(self) -> bool:
+        return self.removal is not None and self.removal.stored and len(self.removed) == 0

@@ -46,9 +46,11 @@ class Commit:
 
     def __init__(self, batches: list[Batch], tracks: list[Track]) -> None:
         self.batches = batches
+        self.ticket = Ticket()
         self._tracks = tracks
 
     def stored(self) -> None:
+        self.ticket.resolve(True)
         for ticket in [ticket for track in self._tracks for ticket in track.stored()]:
             ticket.resolve(True)
 
@@ -139,12 +141,15 @@ class Journal:
 
     def _seal_removals(self) -> Commit:
         batches = [Batch()]
+        commit = Commit(batches, [self.removals])
         for changed in self.messages.changed:
             if len(batches[-1].logs) == LOGS_PER_REMOVAL:
                 batches.append(Batch())
-            changed.add_removals_to(batches[-1])
+            changed.add_removals_to(batches[-1], commit.ticket)
+        if batches[-1].is_empty():
+            batches.pop()
         self.removals.seal()
-        return Commit([batch for batch in batches if not batch.is_empty()], [self.removals])
+        return commit
 
     def _announce(self) -> None:
         if not self.has_work:

@@ -79,7 +79,7 @@ class Log(Changed):
 
     def settle_run(self, start: int, end: int, durable_count: int, durable_bytes: int) -> None:
         if start < end:
-            (self._changes or self._begin_changes()).removed_runs.append((start, end))
+            self._changes_to_removals().removed_runs.append((start, end))
             self.durable_count -= durable_count
             self.durable_bytes -= durable_bytes
 
@@ -87,22 +87,20 @@ class Log(Changed):
         (self._changes or self._begin_changes()).returned.append(entry)
 
     def index(self, key: str, part: Indexed | None) -> None:
-        (self._changes or self._begin_changes()).index[key] = part
+        self._changes_to_removals().index[key] = part
 
     def begin_deliveries(self) -> Ticket | None:
         """From its ticket until `end_deliveries`, a crash marks every entry as redelivered."""
         self._stored_delivered_end = NEVER
         if self.end == 0:
             return None
-        if self._changes is None:
-            self._begin_changes()
+        self._changes_to_removals()
         return self.journal.removals.ticket() if self.durable_count else None
 
     def end_deliveries(self, undelivered: int) -> None:
         if self._stored_delivered_end == NEVER and self.end:
             self._stored_delivered_end = max(self._delivered_end, undelivered)
-            if self._changes is None:
-                self._begin_changes()
+            self._changes_to_removals()
 
     def drop(self, track: Track) -> None:
         """`track` is the one on which its owner's definition goes."""
@@ -125,6 +123,12 @@ class Log(Changed):
     def _begin_changes(self) -> Changes:
         changes = self._changes = Changes()
         self.track.note(self)
+        return changes
+
+    def _changes_to_removals(self) -> Changes:
+        """For a change to what `add_removals_to` stores."""
+        changes = self._changes or self._begin_changes()
+        changes.removal = None
         return changes
 
     def _unstored(self) -> list[Changes]:
@@ -223,12 +227,13 @@ class Log(Changed):
             self._sealed.absorb(changes)
         self._sealed_end = self.end
 
-    def add_removals_to(self, batch: Batch) -> None:
+    def add_removals_to(self, batch: Batch, ticket: Ticket) -> None:
         """As if nothing had been appended, or moved elsewhere, since the last whole commit."""
         changes, end = self._changes, self._stored_end
-        if changes is None:
+        if changes is None or changes.removals_are_stored():
             return
         self._consolidate(changes)
+        changes.removal = ticket
         if end == 0 or (self._drop is not None and self._drop.stored):
             return
         tied = sorted([seq for seq in changes.tied if seq < end])
@@ -258,6 +263,8 @@ class Log(Changed):
 
     def _consolidate(self, changes: Changes) -> None:
         """Turn its removals into whole runs. What was removed before it was stored is not."""
+        if changes.removed:
+            changes.removal = None
         removed = changes.removed_runs + runs(changes.removed)
         for start, end in removed:
             self._settled.add(start, end)

@@ -14,8 +14,8 @@ class Changed:
     def add_changes_to(self, batch: Batch) -> None:
         raise NotImplementedError
 
-    def add_removals_to(self, batch: Batch) -> None:
-        """Only those changes that give space back, and that depend on no other."""
+    def add_removals_to(self, batch: Batch, ticket: Ticket) -> None:
+        """Only those changes that give space back and depend on no other, until they are stored."""
 
     def adds_messages(self) -> bool:
         return False

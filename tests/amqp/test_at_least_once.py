@@ -2,6 +2,7 @@
 
 import pika
 import pytest
+import requests
 
 from tests.helpers import TO_DEAD, Api, bodies, connect, count
 
@@ -72,3 +73,11 @@ def test_a_policy_can_ask_for_it(leveret, api):
     api.put("policies/%2F/safe", pattern="^jobs$", definition=definition)
     let_letters_die(leveret, {"x-queue-type": "quorum"})
     assert depths(leveret) == (500, 0, 500)
+
+
+def test_metrics_count_waiting_letters(leveret):
+    let_letters_die(leveret, letters=[b"four"] * 3)
+    lines = requests.get(f"{leveret.http_url}/metrics").text.splitlines()
+    figures = dict(line.rsplit(" ", 1) for line in lines if line.startswith("rabbitmq_queue_"))
+    assert float(figures["rabbitmq_queue_messages"]) == 3
+    assert float(figures["rabbitmq_queue_messages_bytes"]) == 12

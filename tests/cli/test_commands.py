@@ -51,7 +51,7 @@ def test_subcommands_work_on_a_running_broker(leveret, channel, tmp_path):
     assert (
         command("publish", "amq.topic", "job.new", "-H", "a=b", input="\x1b[2Jwork") == "routed\n"
     )
-    assert command("queues").splitlines()[2].split() == ["/", "jobs", "classic", "1", "0", "0"]
+    assert " ".join(command("queues").splitlines()[2].split()) == "/ jobs classic 1 0 0 1"
     assert command("peek", "jobs").splitlines()[1].split() == [
         "amq.topic",
         "job.new",

@@ -99,7 +99,7 @@ def status(api: Api) -> object:
 
 QUEUE_COLUMNS = {
     "VHOST": "vhost", "NAME": "name", "TYPE": "type", "READY": "messages_ready",
-    "UNACKED": "messages_unacknowledged", "CONSUMERS": "consumers",
+    "UNACKED": "messages_unacknowledged", "CONSUMERS": "consumers", "TOTAL": "messages",
 }  # fmt: skip
 
 
@@ -114,7 +114,7 @@ def queues(api: Api, vhost: str | None) -> object:
     return api.get(
         "queues",
         vhost or "",
-        columns=",".join([*QUEUE_COLUMNS.values(), "messages", "durable", "arguments"]),
+        columns=",".join([*QUEUE_COLUMNS.values(), "durable", "arguments"]),
     )
 
 

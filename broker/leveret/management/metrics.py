@@ -42,11 +42,11 @@ BY_QUEUE_TYPE = {
 QUEUE_GAUGES: dict[str, tuple[str, Callable[[Queue], int]]] = {
     "messages_ready": ("queue_coarse_metrics", lambda queue: queue.ready),
     "messages_unacked": ("queue_coarse_metrics", lambda queue: queue.unacked),
-    "messages": ("queue_coarse_metrics", lambda queue: queue.ready + queue.unacked),
+    "messages": ("queue_coarse_metrics", lambda queue: queue.total()),
     "consumers": ("queue_consumer_count", lambda queue: len(queue.consumers)),
     "messages_ready_bytes": ("queue_metrics", lambda queue: queue.ready_bytes),
     "messages_unacked_bytes": ("queue_metrics", lambda queue: queue.unacked_bytes),
-    "messages_bytes": ("queue_metrics", lambda queue: queue.ready_bytes + queue.unacked_bytes),
+    "messages_bytes": ("queue_metrics", lambda queue: queue.total_bytes()),
 }
 
 

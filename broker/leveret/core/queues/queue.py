@@ -161,6 +161,9 @@ class Queue(Destination):
     def total(self) -> int:
         return self.ready + self.unacked + self.dead
 
+    def total_bytes(self) -> int:
+        return self.ready_bytes + self.unacked_bytes + self.dead_bytes
+
     def preview(self, limit: int) -> Steps:
         """At least the first `limit` ready messages, in the order in which they would go out."""
         raise NotImplementedError

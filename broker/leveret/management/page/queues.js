@@ -47,6 +47,7 @@ export function queueList({ vhost }) {
           { title: "Features", show: features },
           count("Ready", "messages_ready"),
           count("Unacked", "messages_unacknowledged"),
+          count("Total", "messages"),
           count("Consumers", "consumers"),
           rateColumn("In", (row) => row.message_stats.publish_details),
           rateColumn("Out", (row) => row.message_stats.deliver_get_details),

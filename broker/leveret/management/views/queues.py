@@ -62,7 +62,7 @@ def show_queue(call: Call, queue: Queue) -> Json:
 
 def _memory(queue: Queue) -> Json:
     depth, paged, persistent = totals.depth([queue]), queue.paged(), queue.persistent()
-    count, size = depth["messages"], queue.ready_bytes + queue.unacked_bytes + queue.dead_bytes
+    count, size = depth["messages"], queue.total_bytes()
     return {
         "memory": size - paged.body_bytes + (count - paged.count) * OVERHEAD,
         "message_bytes": size,

@@ -113,7 +113,7 @@ def test_publish_explain_replay_and_purge_work_among_10000_queues(leveret, api, 
 def test_the_add_form_declares_a_durable_one_with_its_type_and_arguments(api, page, noun, kind):
     log_in(page)
     go(page, f"{noun}s")
-    expect(page.locator("h2")).to_have_text(f"Add a durable {noun}")
+    expect(page.get_by_role("heading", name=f"Add a durable {noun}")).to_be_visible()
     page.get_by_label("Name", exact=True).fill("added")
     page.get_by_label("Type").select_option(kind)
     page.get_by_label("Arguments (JSON)").fill('{"note": 1}')

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 SOURCE := pyproject.toml setup.py $(shell find broker/leveret -type f -not -path '*/__pycache__/*')
 
-.PHONY: run test lint simulate clients crash faults differential redis-differential hostile soak fuzz bench
+.PHONY: run test lint simulate clients crash full-disk faults differential redis-differential hostile soak fuzz bench
 
 run: .venv/installed
 	.venv/bin/leveret serve $(FLAGS)
@@ -24,6 +24,13 @@ clients: .venv-test/installed
 
 crash: .venv-test/installed
 	.venv-test/bin/python -m conformance.crash $(FLAGS)
+
+# The mount is private to this command, and ends with it.
+full-disk: .venv-test/installed
+	mkdir -p .venv-test/disk
+	SMALL_DISK=.venv-test/disk unshare --map-root-user --mount sh -c \
+		'mount -t tmpfs -o size=12000000 tmpfs $$SMALL_DISK && \
+		.venv-test/bin/pytest tests/store/test_full_disk.py $(FLAGS)'
 
 faults: .venv-test/installed
 	.venv-test/bin/python -m conformance.cluster $(FLAGS)

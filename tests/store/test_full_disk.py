@@ -1,9 +1,10 @@
-"""A disk that is really full: a small file system where one can be mounted, and a size limit."""
+"""A disk that is really full: a limit on file size or, under `make full-disk`, a file system."""
 
 import contextlib
+import os
 import resource
-import subprocess
 import sys
+import tempfile
 
 import pytest
 import redis
@@ -15,37 +16,24 @@ from tests.helpers import Api, connect_redis
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the reserve is Linux's")
 
+SMALL_DISK = os.environ.get("SMALL_DISK")
 DISK_BYTES = 12_000_000
 BODY = b"x" * 50_000
 CONFIRM = method("basic.ack")[:11]
 
 
-@contextlib.contextmanager
-def small_file_system(folder):
-    mount = ["mount", "-t", "tmpfs", "-o", f"size={DISK_BYTES}", "tmpfs", folder]
-    if subprocess.run(mount, capture_output=True).returncode:
-        pytest.skip("this user cannot mount a file system")
-    try:
-        yield
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-@pytest.fixture(params=["file system", "file size limit"])
-def broker(request, tmp_path):
-    folder, config = tmp_path / "data", tmp_path / "rabbitmq.conf"
-    folder.mkdir()
+@pytest.fixture
+def broker(tmp_path):
+    config = tmp_path / "rabbitmq.conf"
     config.write_text("disk_free_limit.absolute = 0\n")
-    with contextlib.ExitStack() as stack:
-        if request.param == "file system":
-            stack.enter_context(small_file_system(folder))
+    with tempfile.TemporaryDirectory(dir=SMALL_DISK or tmp_path) as folder:
         flags = "--data-dir", folder, "--redis-port=0"
         started = BrokerProcess(*flags, env={"RABBITMQ_CONFIG_FILE": str(config)})
-        stack.callback(started.kill)
-        if request.param == "file size limit":
+        if not SMALL_DISK:
             resource.prlimit(started.process.pid, resource.RLIMIT_FSIZE, (DISK_BYTES, DISK_BYTES))
         started.folder = folder
         yield started
+        started.kill()
 
 
 def is_blocked(broker):
@@ -68,6 +56,7 @@ def fill(broker, scale=1, **arguments):
                 assert confirmed * len(BODY) * scale > DISK_BYTES / 2
                 return publisher, confirmed
         confirmed += 1
+        assert confirmed * len(BODY) * scale < 3 * DISK_BYTES, "the disk never filled"
 
 
 def drain(worker, count):
@@ -119,9 +108,9 @@ def test_stop_that_cannot_store_says_so_and_keeps_what_was_confirmed_and_acked(b
 def test_popping_clears_a_disk_that_a_list_has_filled(broker):
     client, pushed = connect_redis(broker), 0
     with contextlib.suppress(redis.exceptions.OutOfMemoryError):
-        while True:
+        for _ in range(3 * DISK_BYTES // len(BODY)):
             pushed = client.rpush("list", BODY)
-    assert pushed * len(BODY) > DISK_BYTES / 2
+    assert DISK_BYTES / 2 < pushed * len(BODY) < 2 * DISK_BYTES
     assert [client.lpop("list") for _ in range(pushed)] == [BODY] * pushed
     while is_blocked(broker):
         client.ping()

@@ -27,7 +27,7 @@ FAULTS = {
         "core/queues/quorum.py",
         "if not self.settings.at_least_once:",
         "if True:",
-        "waiting in .* was dropped as",
+        "waiting in .* was dropped as|is also still in",
     ),
     "a pop that fails has removed items": (
         "protocols/resp/commands/pops.py",

@@ -12,6 +12,7 @@ from leveret.login.logins import Logins
 from leveret.net.outbox import Flusher
 from leveret.protocols.site import Site
 from leveret.protocols.table import BY_LISTENER
+from leveret.server.boot import populate
 from leveret.server.loop import ClockDriver
 from leveret.store.storage import Storage
 
@@ -107,8 +108,7 @@ class Machine:
         node.budget.free, node.budget.cache_limit = budget, 1
         self.storage.on_health = lambda failing: node.set_alarm("store", "no" if failing else None)
         node.recover(snapshots)
-        if "/" not in node.vhosts:
-            node.seed("guest", "guest", [], "/", [".*"] * 3)
+        await populate(node, config, [])
         self.vhost = node.vhosts["/"]
         self._site = Site(config, node, Flusher(loop, []), Logins(node))
 

@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import resource
+import shutil
 import sqlite3
 import sys
 
@@ -35,6 +36,23 @@ def test_second_broker_on_a_folder_is_refused(folder):
         with pytest.raises(RuntimeError, match=r"status 1: leveret: .*another broker is using"):
             BrokerProcess("--data-dir", folder)
         assert count(connect(first).channel(), "q") == 1
+
+
+def test_first_start_may_end_after_any_commit(tmp_path, monkeypatch):
+    remains, commit = [], SqliteTables.commit
+
+    def commit_and_copy(tables, scope, batch):
+        commit(tables, scope, batch)
+        remains.append(shutil.copytree(tmp_path / "data", tmp_path / str(len(remains))))
+
+    monkeypatch.setattr(SqliteTables, "commit", commit_and_copy)
+    with Broker(data_dir=tmp_path / "data"):
+        pass
+    monkeypatch.undo()
+    assert len(remains) > 1
+    for each in remains:
+        with Broker(data_dir=each) as broker:
+            assert connect(broker).channel().queue_declare("q", durable=True)
 
 
 def test_newer_format_is_refused(folder):

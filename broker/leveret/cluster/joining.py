@@ -49,9 +49,8 @@ class Joining:
 
     async def join(self, definitions: list[tuple[str, Json]]) -> None:
         server, config, store = self._server, self._server.config, self._server.storage.store
-        journals = [server.node.journal, *(each.journal for each in server.node.vhosts.values())]
         try:
-            await stored([ticket for journal in journals for ticket in journal.pending()])
+            await stored(server.node.pending())
             host = config.peer_address.host or await store.run(self.tables.link.own_address)
             bound = server.sockets["clustering"] = sockets.bind(
                 _where_to_listen(config, host), config.peer_address.port, config.backlog

@@ -95,9 +95,14 @@ class Node(Commons):
         first.save()
         first.access.grant(Permission(user, *patterns))
 
-    def mark_seeded(self) -> None:
+    def mark_seeded(self) -> Ticket:
         self.seeded = True
-        self.journal.topology.define(_SEEDED_KEY, {})
+        return self.journal.topology.define(_SEEDED_KEY, {})
+
+    def pending(self) -> list[Ticket]:
+        """Together they cover every change so far, in every vhost."""
+        journals = [self.journal, *(vhost.journal for vhost in self.vhosts.values())]
+        return [ticket for journal in journals for ticket in journal.pending()]
 
     # Vhosts, users and parameters.
 

@@ -167,9 +167,7 @@ class Controls(Observer):
             vhost.router.unroutable.clear()
         self.all, self.unroutable, self._nacks = Recording(), Recording(), 0
         self.block(None)
-        return [
-            each for vhost in self._host.node.vhosts.values() for each in vhost.journal.pending()
-        ]
+        return self._host.node.pending()
 
     # Telling.
 

@@ -4,11 +4,12 @@ from pathlib import Path
 
 from leveret.config.model import Config
 from leveret.core.auth.users import Permission
-from leveret.core.base.errors import BrokerError, StartupError
+from leveret.core.base.errors import BrokerError, NotStored, StartupError
 from leveret.core.node import Node
 from leveret.operations.definitions import import_definitions, read_files
 from leveret.operations.entities import Json
 from leveret.operations.fields import checked_name
+from leveret.operations.waiting import stored
 
 
 def read_definitions(config: Config) -> list[tuple[str, Json]]:
@@ -19,7 +20,7 @@ def read_definitions(config: Config) -> list[tuple[str, Json]]:
     ]
 
 
-def populate(node: Node, config: Config, definitions: list[tuple[str, Json]]) -> None:
+async def populate(node: Node, config: Config, definitions: list[tuple[str, Json]]) -> None:
     node.name, node.default_user = config.node_name, config.default_user
     if not node.seeded:
         _seed(
@@ -33,9 +34,9 @@ def populate(node: Node, config: Config, definitions: list[tuple[str, Json]]) ->
     if not node.seeded:
         for vhost in node.vhosts.values() if config.embedded else ():
             vhost.access.grant(Permission(config.default_user, *config.default_permissions))
-        node.mark_seeded()
         if config.store_url and "cluster_name" not in node.parameters:
             node.set_parameter("cluster_name", node.name)
+        await _mark_seeded(node)
     if (
         "resp" in config.listeners
         and not config.embedded
@@ -44,6 +45,15 @@ def populate(node: Node, config: Config, definitions: list[tuple[str, Json]]) ->
         redis_vhost.serves_redis = True
     if config.cluster_name:
         node.set_parameter("cluster_name", config.cluster_name)
+
+
+async def _mark_seeded(node: Node) -> None:
+    """Vhosts commit apart from the node. A crash must not leave the mark without them."""
+    try:
+        await stored(node.pending())
+        await stored([node.mark_seeded()])
+    except NotStored:
+        raise StartupError("the first user and vhost could not be stored") from None
 
 
 def _seed(node: Node, config: Config, sections: set[str]) -> None:

@@ -150,7 +150,7 @@ class Server:
         node.recover(snapshots)
         # Once a cluster exists, its vhosts may be anywhere, so definitions wait for the joining.
         postponed = self._joining is not None and node.seeded
-        boot.populate(node, config, [] if postponed else self._definitions)
+        await boot.populate(node, config, [] if postponed else self._definitions)
         self.resources.check()
         self._serving = True
         if self._joining:

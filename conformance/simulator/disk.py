@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 
-from conformance.simulator.plan import number_of
+from conformance.simulator.plan import number_of, require
 from leveret.core.log import chunk
 from leveret.core.log.batch import RESERVE_BYTES
 from leveret.store.backend import Backend
@@ -58,9 +58,19 @@ class Disk(Backend):
             backend.commit(scope, batch)
         for each in batch.chunks:
             self.ever_stored.update(map(int, NUMBER.findall(each.data)))
+        if self.capacity is not None:
+            self._check_counts(batch)
         if self.leaves_doubt:
             self._maybe_fail()
         self.is_in_doubt = False
+
+    def _check_counts(self, batch):
+        """A full disk takes changes in parts. A restart would trust the counts of any one."""
+        for state in batch.logs:
+            if state.id in self.memory.logs and _holds_messages(state):
+                sizes = [len(each.message.body) for each in _survivors(self.memory.logs[state.id])]
+                counted, found = (state.messages, state.body_bytes), (len(sizes), sum(sizes))
+                require(counted == found, f"{state.owner} is stored as {counted}, not {found}")
 
     def _has_room_for(self, batch):
         if self.capacity is None or not (batch.keep_free or batch.chunks):
@@ -88,11 +98,19 @@ class Disk(Backend):
     def messages(self):
         """Each that would survive, as its queue or exchange, its lane, its number and its entry."""
         for log in self.memory.logs.values():
-            kind, name = json.loads(log.state.owner or '["", ""]')
-            for stored in log.chunks if kind in ("queue", "exchange") else ():
-                for entry in chunk.unpack(stored.data, False):
-                    if entry.durable and not log.settled.holds(entry.seq):
-                        yield name, log.state.lane, number_of(entry.message.body), entry
+            if _holds_messages(log.state):
+                _, name = json.loads(log.state.owner)
+                for entry in _survivors(log):
+                    yield name, log.state.lane, number_of(entry.message.body), entry
+
+
+def _holds_messages(state):
+    return state.owner and json.loads(state.owner)[0] in ("queue", "exchange")
+
+
+def _survivors(log):
+    entries = (entry for stored in log.chunks for entry in chunk.unpack(stored.data, False))
+    return [entry for entry in entries if entry.durable and not log.settled.holds(entry.seq)]
 
 
 class SlowStore(Store):

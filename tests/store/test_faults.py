@@ -4,6 +4,7 @@ import resource
 import shutil
 import sqlite3
 import sys
+from unittest import mock
 
 import aio_pika
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from conformance.bulk import Amqp, declare, message, method
 from conformance.process import BrokerProcess
 from leveret import Broker, BrokerError
+from leveret.core.queues.lane import IDLE_BYTES
 from leveret.store.errors import Full
 from leveret.store.sqlite import SqliteTables
 from tests.helpers import PERSISTENT, Api, connect, count, drain_bodies
@@ -139,26 +141,52 @@ def test_alarm_blocks_publishers_serves_consumers_and_clears(disk, limit, reason
     assert [message.body for message in disk.wait_for("q")] == [b"during"]
 
 
-def test_each_purge_on_a_full_disk_is_stored_once(disk, monkeypatch):
-    names, written, commit = [f"q{number}" for number in range(100)], [], SqliteTables.commit
+@contextlib.contextmanager
+def no_room_for_messages(disk):
+    """Yields the states of logs that are stored meanwhile. One message, in `stuck`, waits."""
+    written, commit = [], SqliteTables.commit
 
-    def without_room_for_messages(tables, scope, batch):
+    def commit_if_empty(tables, scope, batch):
         if batch.chunks:
             raise Full("no room")
         written.extend(batch.logs)
         commit(tables, scope, batch)
 
-    with Amqp(disk.port) as publisher, Amqp(disk.port) as cleaner:
-        publisher.do(*map(declare, [*names, "stuck"]), method("tx.select"))
-        publisher.do(*[message(name, delivery_mode=2) for name in names], method("tx.commit"))
-        monkeypatch.setattr(SqliteTables, "commit", without_room_for_messages)
-        publisher.socket.sendall(message("stuck", delivery_mode=2) + method("tx.commit"))
-        while Api(disk).request("GET", "health/checks/alarms").ok:
-            pass
-        for name in names:
-            cleaner.do(method("queue.purge", queue=name))
-        assert len(written) == len(names)
-        monkeypatch.undo()
+    with Amqp(disk.port) as publisher:
+        publisher.do(declare("stuck"), method("tx.select"))
+        with mock.patch.object(SqliteTables, "commit", commit_if_empty):
+            publisher.socket.sendall(message("stuck", delivery_mode=2) + method("tx.commit"))
+            while Api(disk).request("GET", "health/checks/alarms").ok:
+                pass
+            yield written
         publisher.until(method("tx.commit-ok"))
+
+
+def test_each_purge_on_a_full_disk_is_stored_once(disk):
+    names = [f"q{number}" for number in range(100)]
+    with Amqp(disk.port) as client:
+        client.do(*map(declare, names), method("tx.select"))
+        client.do(*[message(name, delivery_mode=2) for name in names], method("tx.commit"))
+        with no_room_for_messages(disk) as written:
+            for name in names:
+                client.do(method("queue.purge", queue=name))
+            assert len(written) == len(names)
     disk.restart()
     assert [name for name in [*names, "stuck"] if disk.peek(name)] == ["stuck"]
+
+
+def test_purge_of_what_a_full_disk_never_saw_leaves_the_count_right(disk, tmp_path):
+    channel = connect(disk).channel()
+    into_q = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "q"}
+    for name, arguments in ("q", {}), ("source", into_q):
+        channel.queue_declare(name, durable=True, arguments=arguments)
+        disk.publish("", name, b"before", delivery_mode=2)
+    channel.basic_get("q")
+    disk.publish("", "q", bytes(IDLE_BYTES), delivery_mode=2)  # What follows it is paged out.
+    with no_room_for_messages(disk):
+        # Publishers are blocked by now, but a dead letter still arrives.
+        channel.basic_reject(channel.basic_get("source")[0].delivery_tag, requeue=False)
+        assert channel.queue_purge("q").method.message_count == 2
+        remains = shutil.copytree(tmp_path / "data", tmp_path / "killed")
+    with Broker(data_dir=remains) as reopened:
+        assert count(connect(reopened).channel(), "q") == len(reopened.peek("q")) == 1

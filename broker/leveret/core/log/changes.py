@@ -14,7 +14,7 @@ class Indexed:
 
 class Changes:
     __slots__ = (
-        "appended", "index", "refused", "removal", "removed", "removed_runs", "returned", "tied",
+        "appended", "held_up", "index", "removal", "removed", "removed_runs", "returned", "tied",
     )  # fmt: skip
 
     def __init__(self) -> None:
@@ -25,7 +25,7 @@ class Changes:
         self.index: dict[str, Indexed | None] = {}
         # The removed entries that live on elsewhere, with the sizes of their bodies.
         self.tied: dict[int, int] = {}
-        self.refused = False
+        self.held_up = False  # By a full store.
         # On a full store, the commit that took all its removals, except those still in `removed`.
         self.removal: Ticket | None = None
 

@@ -232,6 +232,7 @@ class Log(Changed):
         changes, end = self._changes, self._stored_end
         if changes is None or changes.removals_are_stored():
             return
+        changes.held_up = True
         self._consolidate(changes)
         changes.removal = ticket
         if end == 0 or (self._drop is not None and self._drop.stored):
@@ -257,7 +258,7 @@ class Log(Changed):
             return False
         if later is not None:
             sealed.absorb(later)
-        sealed.refused = True
+        sealed.held_up = True
         self._sealed, self._changes = None, sealed
         return later is None
 
@@ -272,7 +273,7 @@ class Log(Changed):
         changes.removed_runs = sorted({self._settled.run_around(start) for start, _ in removed})
         changes.returned = [entry for entry in changes.returned if entry.logged]
         changes.appended = [entry for entry in changes.appended if entry.logged]
-        if changes.refused:  # A purge does not visit its entries.
+        if changes.held_up:  # A purge does not visit its entries.
             changes.appended = [e for e in changes.appended if not self._settled.holds(e.seq)]
 
     def _state(self, end: int, count: int, size: int) -> LogState:

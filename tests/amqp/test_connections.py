@@ -46,6 +46,25 @@ def test_consumer_that_stops_reading_gets_no_more_and_slows_nobody(leveret, chan
     assert len(list(itertools.islice(channel.consume("q"), 100))) == 100
 
 
+def test_two_consumers_of_a_channel_share_one_run_of_delivery_tags(connection, channel):
+    def receive(_channel, delivery, _properties, _body):
+        seen.append((delivery.delivery_tag, delivery.redelivered))
+
+    seen = []
+    channel.queue_declare("q")
+    for _ in range(700):
+        channel.basic_publish("", "q", b"")
+    channel.basic_qos(prefetch_count=350)
+    channel.basic_consume("q", receive)
+    channel.basic_consume("q", receive)
+    while len(seen) < 700:
+        connection.process_data_events(1)
+    channel.basic_nack(700, multiple=True)
+    while len(seen) < 1400:
+        connection.process_data_events(1)
+    assert sorted(seen) == [(tag, tag > 700) for tag in range(1, 1401)]
+
+
 def nested_table(depth):
     table = b""
     for _ in range(depth):

@@ -1,10 +1,15 @@
 """Writes the frames that carry a message to a client."""
 
+from typing import Final
+
 from leveret.core.base.message import Message
 from leveret.core.base.text import short_string
 from leveret.net.outbox import VIEW_BYTES
 from leveret.net.outlet import Outlet
 from leveret.protocols.amqp import frames
+
+# A delivery tag's last byte and the redelivered flag. Looking them up is cheaper than packing.
+_TAG_ENDS: Final = [bytes([last, flag]) for last in range(256) for flag in (0, 1)]
 
 
 class ContentWriter:
@@ -65,17 +70,22 @@ class DeliverWriter:
         self._channel = channel
         self._tag = short_string(tag)
         self._address_size = -1
+        self._tag_start = -1
         self._head = b""
 
     def write(self, delivery_tag: int, redelivered: bool, message: Message) -> None:
-        address = message.address.encoded
-        if len(address) != self._address_size:
-            self._address_size = len(address)
-            size = 13 + len(self._tag) + len(address)
-            head = frames.pack_method_head(frames.METHOD, self._channel, size, frames.DELIVER)
-            self._head = head + self._tag
+        address, last = message.address.encoded, delivery_tag & 255
+        if len(address) != self._address_size or delivery_tag - last != self._tag_start:
+            self._prepare(len(address), delivery_tag - last)
         parts = self._outlet.parts
         parts.append(self._head)
-        parts.append(frames.pack_delivery_tag(delivery_tag, redelivered))
+        parts.append(_TAG_ENDS[2 * last + redelivered])
         parts.append(address)
-        self._content.write(message, len(self._head) + 9 + len(address))
+        self._content.write(message, len(self._head) + 2 + len(address))
+
+    def _prepare(self, address_size: int, tag_start: int) -> None:
+        """The frame up to the last byte of the delivery tag."""
+        size = 13 + len(self._tag) + address_size
+        head = frames.pack_method_head(frames.METHOD, self._channel, size, frames.DELIVER)
+        self._head = head + self._tag + tag_start.to_bytes(8, "big")[:7]
+        self._address_size, self._tag_start = address_size, tag_start

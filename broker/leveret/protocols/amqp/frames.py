@@ -29,7 +29,6 @@ unpack_method_id: Final = struct.Struct(">I").unpack_from
 unpack_tag: Final = struct.Struct(">Q").unpack_from
 
 pack_method_head: Final = struct.Struct(">BHII").pack
-pack_delivery_tag: Final = struct.Struct(">Q?").pack
 # These two begin with the end of the frame before them.
 pack_header_head: Final = struct.Struct(">BBHIHHQ").pack
 pack_body_head: Final = struct.Struct(">BBHI").pack

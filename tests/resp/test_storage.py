@@ -7,7 +7,7 @@ import pytest
 import redis
 
 from leveret import Broker
-from leveret.core.log.budget import Budget
+from leveret.core.node import Node
 from leveret.store.errors import Unavailable
 from leveret.store.store import Store
 from tests.helpers import Api, Gate, connect_redis
@@ -17,12 +17,13 @@ from tests.helpers import Api, Gate, connect_redis
 def paging(tmp_path, monkeypatch):
     """A broker that keeps one page in memory."""
 
-    def small_budget():
-        budget = Budget()
-        budget.cache_limit = 1
-        return budget
+    def small_node(*arguments):
+        node = Node(*arguments)
+        node.budget.cache_limit = 1
+        return node
 
-    monkeypatch.setattr("leveret.core.commons.Budget", small_budget)
+    # Compiled modules do not see a patch, and the server is never compiled.
+    monkeypatch.setattr("leveret.server.server.Node", small_node)
     with Broker(data_dir=tmp_path) as broker:
         yield broker
 

@@ -51,7 +51,7 @@ class FrameReader(Connection):
                 self._await_rest(data[at:], start - size)
                 return
             if IS_COMPILED:
-                kind, channel = data[at], data[at + 1] * 256 + data[at + 2]
+                kind, channel = data[at], data[at + 1] << 8 | data[at + 2]
                 length = read_long(data, at + 3)
             else:
                 kind, channel, length = unpack_head(data, at)

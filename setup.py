@@ -11,15 +11,17 @@ from setuptools.errors import BaseError, CCompilerError
 # Each pattern is a file under broker/leveret. A family of classes must be listed whole.
 HOT_MODULES = """
     core/base/clock core/base/counters core/base/exits core/base/message core/base/properties
-    core/base/table core/base/text core/log/budget core/log/changes core/log/chunk core/log/journal
-    core/log/log core/log/ranges core/log/segments core/log/ticket core/log/track
+    core/base/scheduler core/base/table core/base/text
+    core/log/budget core/log/changes core/log/chunk core/log/journal core/log/lane core/log/log
+    core/log/pages core/log/ranges core/log/segments core/log/shelf core/log/ticket core/log/track
     core/routing/* core/routing/matchers/* core/auth/access core/auth/rights
     core/queues/backlog core/queues/classic core/queues/consumer core/queues/context
-    core/queues/deadletter core/queues/fair core/queues/lane core/queues/lineup
+    core/queues/cursor core/queues/deadletter core/queues/expiry core/queues/fair core/queues/lineup
     core/queues/outbound core/queues/queue core/queues/quorum core/queues/settings
     core/queues/stream core/queues/unacked core/queues/work
-    core/keys/database core/keys/groups core/keys/lists core/keys/pubsub core/keys/streams
-    core/commons core/node core/publisher core/session core/topology core/vhost
+    core/keys/blocks core/keys/database core/keys/groups core/keys/keyspace core/keys/lists
+    core/keys/pubsub core/keys/recovery core/keys/rows core/keys/streams
+    core/bindings core/commons core/node core/publisher core/session core/topology core/vhost
     net/connection net/outbox net/outlet
     protocols/amqp/channel protocols/amqp/confirms protocols/amqp/connection
     protocols/amqp/consumers protocols/amqp/content protocols/amqp/frames protocols/amqp/reader

@@ -47,10 +47,16 @@ async def check_at_rest(world):
         shown = [number_of(entry.message.body) for entry in await peek.ready(queue, len(copies))]
         ready = [copy.number for copy in copies if copy.state == READY]
         require(sorted(shown) == sorted(ready), f"{name} shows {shown}, and not {ready}")
+        shown_held = await peek.unacked(vhost, queue, len(copies)) if name != STREAM else []
+        for entry in shown_held:
+            require((name, number_of(entry.message.body)) in held, f"{name} shows a stray message")
         if name != STREAM:
             _check_nothing_is_stuck(ledger, queue, copies, shown)
     now = world.machine.clock.now()
     require(all(copy.due > now for copy in ledger.places[DELAYS].values()), "a delay is overdue")
+    if DELAYS in vhost.exchanges:
+        due = [each.due for each in await peek.delayed(vhost.exchanges[DELAYS].delayed, 10**6)]
+        require(due == sorted(copy.due for copy in ledger.places[DELAYS].values()), "wrong delays")
     require(world.redis.contents() == world.redis.model, "Redis's keys differ from their model")
 
 
@@ -59,6 +65,8 @@ def _check_nothing_is_stuck(ledger, queue, copies, shown):
     if shown:
         head = ledger.places[name][shown[0]]
         require(head.due > queue.context.clock.now(), f"{head} should have expired")
+        late = [c for c in copies if c.state == READY and c.due <= queue.context.clock.now()]
+        require(not (late and rules.expires_on_time), f"{late[:1]} should have expired on time")
         is_wanted = any(
             each.active and (each.no_ack or each.unacked < each.prefetch)
             for each in queue.consumers

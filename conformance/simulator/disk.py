@@ -26,7 +26,6 @@ class Disk(Backend):
         self.is_plugged_in = True
         self.leaves_doubt = luck.random() < 0.5
         self.is_in_doubt = False
-        self.impatience = 0  # How often a read that the broker stands still for takes too long.
         self._luck = luck
         self._backends = [SqliteTables(folder), self.memory] if folder else [self.memory]
         self.heal()
@@ -57,7 +56,8 @@ class Disk(Backend):
         for backend in self._backends:
             backend.commit(scope, batch)
         for each in batch.chunks:
-            self.ever_stored.update(map(int, NUMBER.findall(each.data)))
+            for data in (each.data, *(share.body for share in each.shares)):
+                self.ever_stored.update(map(int, NUMBER.findall(data)))
         if self.capacity is not None:
             self._check_counts(batch)
         if self.leaves_doubt:
@@ -85,15 +85,12 @@ class Disk(Backend):
     def tidy(self, idle):
         return self.is_plugged_in and self._backends[0].tidy(idle)
 
-    def is_too_slow(self):
-        return self._luck.random() < self.impatience
-
     def _maybe_fail(self):
         if not self.is_plugged_in or self._luck.random() < self.failure_rate:
             raise Unavailable("simulated")
 
     def _used(self):
-        return sum(len(each.data) for log in self.memory.logs.values() for each in log.chunks)
+        return sum(each.size() for log in self.memory.logs.values() for each in log.chunks)
 
     def messages(self):
         """Each that would survive, as its queue or exchange, its lane, its number and its entry."""
@@ -109,7 +106,7 @@ def _holds_messages(state):
 
 
 def _survivors(log):
-    entries = (entry for stored in log.chunks for entry in chunk.unpack(stored.data, False))
+    entries = (entry for stored in log.chunks for entry in chunk.unpack(stored, False))
     return [entry for entry in entries if entry.durable and not log.settled.holds(entry.seq)]
 
 
@@ -119,11 +116,6 @@ class SlowStore(Store):
     def __init__(self, disk):
         super().__init__(disk)
         self._turn = asyncio.Lock()
-
-    def read_now(self, log, start, max_bytes):
-        if self.backend.is_too_slow():
-            raise Unavailable("no answer in time")
-        return super().read_now(log, start, max_bytes)
 
     async def run(self, function, *arguments):
         async with self._turn:

@@ -3,11 +3,13 @@
 import copy
 import io
 import itertools
+from unittest import mock
 
 from conformance.bulk import command
 from conformance.simulator import promises
 from conformance.simulator.ledger import READY
 from conformance.simulator.plan import WORK_QUEUES, number_of, require
+from leveret.core.log import chunk
 
 LISTS = ("left", "right", "outgoing")
 
@@ -51,13 +53,20 @@ class RedisClient:
 
         socket = self.socket = self.world.machine.connect("resp", receive, _nothing)
 
-    def ask(self, words, effect, on_success=_nothing, on_failure=_nothing):
+    def ask(self, words, effect, on_success=_nothing, on_failure=_nothing, commands=()):
         self.pending = words, effect, on_success, on_failure
         self.world.note(self, *words[:3], f"and {len(words[3:])} more")
-        self.socket.send(command(*words))
+        self._early_replies = max(0, len(commands) - 1)
+        self.socket.send(b"".join(command(*each) for each in commands or [words]))
 
     def _receive(self, data):
-        reply = parse(io.BytesIO(data))
+        stream = io.BytesIO(data)
+        while self._early_replies and stream.tell() < len(data):
+            parse(stream)
+            self._early_replies -= 1
+        if stream.tell() == len(data):
+            return
+        reply = parse(stream)
         (words, effect, on_success, on_failure), self.pending = self.pending, None
         if isinstance(reply, Failure):
             require("internal error" not in reply, reply)
@@ -72,10 +81,9 @@ class RedisClient:
 
     def act(self):
         if self.pending is None:
-            self.world.disk.impatience = self.luck.choice([0, 0.4])
             choices = [self.push, self.pop] * 3 + [self.trim, self.remove, self.move, self.read]
             choices += [self.add, self.trim_stream, self.send, self.take, self.export, self.import_]
-            self.luck.choice(choices)()
+            self.luck.choice([*choices, self.insert, self.transact, self.read_stream])()
 
     # Lists.
 
@@ -126,9 +134,36 @@ class RedisClient:
 
     def read(self):
         key = self._list()
-        self.ask(["LRANGE", key, 0, -1], lambda model, _: model[key])
+        self.ask(["LRANGE", key, 0, -1], lambda model, _: list(model[key]))
+
+    def insert(self):
+        def effect(model, _):
+            if pivot not in model[key]:
+                return -1 if model[key] else 0
+            model[key].insert(model[key].index(pivot), item)
+            return len(model[key])
+
+        key, pivot = self._list(), b"%d," % self.luck.randrange(50)
+        item = b"i" * self.luck.choice([1, 40_000])
+        self.ask(["LINSERT", key, "BEFORE", pivot, item], effect)
+
+    def transact(self):
+        """Some commands in one transaction, which may have to wait for pages half way."""
+
+        def effect(model, _):
+            return [each(model, None) for _, each in parts]
+
+        parts = []
+        with mock.patch.object(self, "ask", lambda *part: parts.append(part)):
+            for _ in range(3):
+                self.luck.choice([self.push, self.pop, self.remove, self.move, self.read])()
+        commands = [["MULTI"], *(words for words, _ in parts), ["EXEC"]]
+        self.ask(["EXEC", *(words[0] for words, _ in parts)], effect, commands=commands)
 
     # A stream.
+
+    def read_stream(self):
+        self.ask(["XRANGE", "events", "-", "+"], lambda model, _: model["events"])
 
     def add(self):
         def effect(model, _):
@@ -204,8 +239,13 @@ class RedisClient:
     def contents(self):
         """Read behind the protocol, which would give timers a turn. The disk must be healthy."""
         keys = self.world.machine.vhost.databases[0].keys
-        found, self.world.disk.impatience = {name: [] for name in self.model}, 0
+        found = {name: [] for name in self.model}
         for name, key in keys.items():
+            for page in key.blocks() if key.kind == "list" else key.entries.segments:
+                if not page.is_resident():
+                    log, start, end = page.missing()
+                    chunks = self.world.disk.read(log.id, start, 10**9)
+                    page.restore([e for c in chunks for e in chunk.unpack(c, True, start, end)])
             if key.kind == "list":
                 found[name.decode()] = list(key.walk(True))
             else:

@@ -74,6 +74,7 @@ class Ledger(Observer):
         self.ended = []
         self._unfinished, self._just_arrived = set(), set()
         self._arguments = {}
+        self._numbers = {}  # Of entries that have been taken, since they may be hollowed out.
 
     def copy_of(self, name, number):
         return self.copies.get((name[0], number))
@@ -158,11 +159,12 @@ class Ledger(Observer):
     @heard
     def taken(self, place, entry):
         copy = self._find(place, entry, READY)
+        self._numbers[entry] = copy.number
         self._check_turn(copy)
         require(copy.due >= self._now(), f"{copy} went out after it had expired")
         if not (entry.redelivered or copy in self._just_arrived):
             closing = [each for each in self.vhost.holders if each.closing]
-            is_owed = any(each.queue is place for holder in closing for each in holder.held())
+            is_owed = any(each.queue is place for holder in closing for each in holder.deliveries())
             require(not is_owed, f"{copy} went out before what a closing channel holds came back")
         copy.state = HELD
 
@@ -189,7 +191,7 @@ class Ledger(Observer):
     def left(self, place, entry, reason):
         name = name_of(place)
         self.tally[reason] += 1
-        copy = self.copy_of(name, number_of(entry.message.body))
+        copy = self.copy_of(name, self._number_of(entry))
         if reason == exits.MOVED and name in copy.leaving:
             copy.leaving.remove(name)
         elif name == DELAYS:
@@ -209,7 +211,7 @@ class Ledger(Observer):
     def _die(self, place, entry, reason):
         is_head = reason in (exits.EXPIRED, exits.MAXLEN)
         copy, rules = self._find(place, entry, READY if is_head else HELD), self.rules(place.name)
-        if is_head:
+        if is_head and not (reason == exits.EXPIRED and rules.expires_on_time):
             self._check_turn(copy)
         is_allowed = {
             exits.EXPIRED: lambda: copy.due <= self._now(),
@@ -266,8 +268,12 @@ class Ledger(Observer):
         for copy in copies:
             self._end(copy)
 
+    def _number_of(self, entry):
+        self.tally["hollow"] += entry.is_hollow
+        return self._numbers[entry] if entry.is_hollow else number_of(entry.message.body)
+
     def _find(self, place, entry, state):
-        number = number_of(entry.message.body)
+        number = self._number_of(entry)
         copy = self.places[place.name].get(number)
         require(copy and copy.state == state, f"message {number} is not {state} in {place.name}")
         return copy

@@ -105,7 +105,7 @@ class Machine:
         self.clock = driver.clock = Clock(loop.time, time)
         self.clock.on_earlier = driver.rearm
         self.node = node = Node(self.clock, config.tuning, self.storage.journal, observer)
-        node.budget.free, node.budget.cache_limit = budget, 1
+        node.budget.limit = budget
         self.storage.on_health = lambda failing: node.set_alarm("store", "no" if failing else None)
         node.recover(snapshots)
         await populate(node, config, [])

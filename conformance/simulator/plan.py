@@ -51,6 +51,7 @@ def random_declaration(luck, name):
         return True, arguments
     overflows = ["drop-head", "reject-publish", "reject-publish", "reject-publish-dlx"]
     sometimes(0.7, dead_letter_exchange=[""], dead_letter_routing_key=relatives(name))
+    sometimes(0.3, expire_on_time=[True])
     sometimes(0.3, message_ttl=[0, 50, 2000, 30_000])
     sometimes(0.4, max_length=[3, 10, 20, 100], overflow=overflows)
     sometimes(0.1, max_length_bytes=[30_000])
@@ -70,6 +71,7 @@ def random_policy(luck, name):
             {"max-length": luck.choice([2, 15])},
             {"max-length": 10, "overflow": "reject-publish"},
             {"overflow": "drop-head"},
+            {"expire-on-time": True},
             {"message-ttl": luck.choice([10, 5000])},
             {"dead-letter-exchange": "", "dead-letter-routing-key": luck.choice(relatives(name))},
         ]
@@ -86,6 +88,7 @@ class Rules(NamedTuple):
     at_least_once: bool
     delivery_limit: float
     max_priority: int
+    expires_on_time: bool
 
     def lane_of(self, priority):
         return int(priority > 4) if self.is_quorum else min(priority, self.max_priority)
@@ -110,4 +113,5 @@ def rules_of(arguments, policy):
         "x-dead-letter-strategy" in arguments and overflow == "reject-publish",
         arguments.get("x-delivery-limit", DEFAULT_DELIVERY_LIMIT) if is_quorum else math.inf,
         arguments.get("x-max-priority", 0),
+        "x-expire-on-time" in arguments or "expire-on-time" in policy,
     )

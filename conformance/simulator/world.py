@@ -54,7 +54,7 @@ class World:
 
     def new_body(self):
         number = len(self.bodies)
-        self.bodies.append(body_of(number, self.luck.choice([12, 12, 700, 6000])))
+        self.bodies.append(body_of(number, self.luck.choice([12, 12, 700, 6000, 9000])))
         return number, self.bodies[-1]
 
     def run(self):
@@ -111,7 +111,9 @@ class World:
 
     async def _recover(self):
         ledger, self.machine = self.ledger, Machine()
-        await self.machine.boot(self.disk, ledger, self._time, self.luck.choice([0, 0, 10**6]))
+        await self.machine.boot(
+            self.disk, ledger, self._time, self.luck.choice([0, 3000, 30_000, 10**6])
+        )
         vhost = self.machine.vhost
         self.redis.reconcile(self.redis.contents())
         promises.reconcile(ledger, self.disk, is_exact=self._is_exact)

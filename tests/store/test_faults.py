@@ -12,7 +12,7 @@ import pytest
 from conformance.bulk import Amqp, declare, message, method
 from conformance.process import BrokerProcess
 from leveret import Broker, BrokerError
-from leveret.core.queues.lane import IDLE_BYTES
+from leveret.core.log.lane import IDLE_BYTES
 from leveret.store.errors import Full
 from leveret.store.sqlite import SqliteTables
 from tests.helpers import PERSISTENT, Api, connect, count, drain_bodies

@@ -193,10 +193,9 @@ class Leases:
             ):
                 self._move(name, self._acquire)
         if loads[self._me.id] > min(loads.values()) + 1 and not self._moving:
-            in_use = {session.vhost for _, session in self._node.sessions()}
             for name, vhost in self._node.vhosts.items():
                 if (
-                    vhost not in in_use
+                    not vhost.open_sessions
                     and vhost.is_all_durable()
                     and not self._storage.is_busy(name)
                 ):

@@ -40,7 +40,7 @@ def _copy(source: SqliteTables, target: LeasedTables, report: Callable[[int, int
         for scope, snapshot in snapshots.items():
             if VHOST_KEY in snapshot.definitions:
                 target.create_lease(scope, "")
-            target.write(scope, Batch(definitions=dict(snapshot.definitions)))
+            target.write(scope, Batch(dict(snapshot.definitions), fields=dict(snapshot.fields)))
             for log in snapshot.logs:
                 _copy_log(source, target, scope, log, lambda size: report(size, int(total)))
 

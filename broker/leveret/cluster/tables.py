@@ -36,7 +36,7 @@ class LeasedTables(PostgresTables):
             if not self.execute(f"SELECT 1 FROM leases WHERE {free} FOR UPDATE", values).fetchone():
                 return None
             (epoch,) = self.execute(
-                f"UPDATE leases SET owner = ?, epoch = nextval('epochs'), expires = {RENEWED}"
+                f"UPDATE leases SET owner = ?, epoch = nextval('lease_epochs'), expires = {RENEWED}"
                 " WHERE scope = ? RETURNING epoch",
                 values[::-1],
             ).fetchone()
@@ -68,7 +68,7 @@ class LeasedTables(PostgresTables):
     def create_lease(self, scope: str, owner: str) -> int | None:
         expires = RENEWED if owner else "'-infinity'"
         row = self.execute(
-            f"INSERT INTO leases VALUES (?, ?, nextval('epochs'), {expires})"
+            f"INSERT INTO leases VALUES (?, ?, nextval('lease_epochs'), {expires})"
             " ON CONFLICT DO NOTHING RETURNING epoch",
             [json.dumps(scope), owner],
         ).fetchone()

@@ -1,11 +1,12 @@
 """What all the vhosts of one node share."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from leveret.core.base.clock import Clock
 from leveret.core.base.counters import Counters, SizeHistogram
 from leveret.core.base.errors import PublishersBlocked
 from leveret.core.base.notices import Notices
+from leveret.core.base.scheduler import Scheduler
 from leveret.core.base.tuning import Tuning
 from leveret.core.log.budget import Budget
 from leveret.core.routing.observer import Observer
@@ -16,12 +17,16 @@ class Commons:
         self.clock = clock
         self.tuning = tuning
         self.observer = observer
-        self.budget = Budget()
+        self.scheduler = Scheduler(clock)
+        self.budget = Budget(self.scheduler)
         self.notices = Notices()
         # While there is any alarm, publishers are blocked. Its value is the reason they are given.
         self.alarms: dict[str, str] = {}
         self.short_of_memory = False
         self.message_sizes = SizeHistogram()
+        # By user, for their limits.
+        self.open_sessions: Counter[str | None] = Counter()
+        self.open_channels: Counter[str | None] = Counter()
         # By vhost, what was done outside any channel that is still open.
         self.past_traffic: dict[str, Counters] = defaultdict(Counters)
 

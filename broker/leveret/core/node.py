@@ -79,7 +79,7 @@ class Node(Commons):
         vhost = self.vhosts.pop(name, None)
         if vhost is not None:
             vhost.closing = True
-            for client, session in self.sessions():
+            for client, session in self.sessions() if vhost.open_sessions else []:
                 if session.vhost is vhost:
                     client.disconnect(reason)
         return vhost
@@ -156,15 +156,22 @@ class Node(Commons):
         if user.name not in vhost.access.permissions:
             raise NotAllowed(refused)
         limit = vhost.limits.get("max-connections", -1)
-        if limit >= 0 and limit <= sum(each.vhost is vhost for _, each in self.sessions()):
+        if 0 <= limit <= vhost.open_sessions:
             raise NotAllowed(f"{refused}: connection limit ({limit}) is reached")
         limit = self.limit_of(user.name, "max-connections")
-        if limit >= 0 and limit <= sum(each.user == user.name for _, each in self.sessions()):
+        if 0 <= limit <= self.open_sessions[user.name]:
             raise NotAllowed(
                 f"connection refused for user '{user.name}': "
                 f"user connection limit ({limit}) is reached"
             )
+        vhost.open_sessions += 1
+        self.open_sessions[user.name] += 1
         return Session(vhost, user)
+
+    def close_session(self, session: Session) -> None:
+        session.vhost.open_sessions -= 1
+        self.open_sessions[session.user] -= 1
+        session.close()
 
     def limit_of(self, user_name: str, limit: str) -> int:
         """Negative if there is none."""

@@ -4,7 +4,6 @@ from leveret.core.base.table import Table
 from leveret.core.keys.recovery import recover_keys
 from leveret.core.log.batch import Snapshot
 from leveret.core.log.records import Records
-from leveret.core.routing.destination import Binding
 from leveret.core.routing.exchange import Exchange
 from leveret.core.vhost import VHOST_KEY, Vhost
 
@@ -19,13 +18,9 @@ def recover(vhost: Vhost, snapshot: Snapshot) -> None:
         exchange = Exchange.from_record(vhost.name, name, record)
         vhost.install_exchange(exchange, records.logs_of(exchange.key))
     for (name,), record in records.of("queue"):
-        arguments = _table(record["arguments"])
-        vhost.install_queue(name, True, record["auto_delete"], arguments).recover(records)
-    for (source, kind, name, key, encoded), _ in records.of("binding"):
-        destination = vhost.queue(name) if kind == "queue" else vhost.exchange(name)
-        vhost.exchange(source).add_binding(Binding(source, destination, key, _table(encoded)))
-    recover_keys(vhost.databases, records)
-
-
-def _table(encoded: str) -> Table:
-    return Table.decode(bytes.fromhex(encoded))
+        arguments = Table.decode(bytes.fromhex(record["arguments"]))
+        queue = vhost.install_queue(name, True, record["auto_delete"], arguments)
+        queue.generation = record.get("generation", "")
+        queue.recover(records)
+    vhost.bindings.recover(records)
+    recover_keys(vhost.keyspace, vhost.databases, records)

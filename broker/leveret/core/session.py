@@ -71,7 +71,9 @@ class Session(Topology):
             if publisher.confirming and observer.refuses(message):
                 raise Refused(_REFUSED_BY_TEST)
             observer.published(self.vhost.name, message, len(destinations) > 0)
-        if not destinations:
+        if len(destinations) > 1:
+            self.vhost.router.share(message, len(destinations))
+        elif not destinations:
             self._give_up(message, publisher, mandatory)
         ticket: Ticket | None = None
         refuser: Destination | None = None
@@ -159,7 +161,7 @@ class Session(Topology):
         return self._commons.past_traffic[self.vhost.name]
 
     def hold(self, counters: Counters, on_timeout: Callable[[int], None] | None = None) -> Holder:
-        holder = Holder(self._commons.clock, counters, on_timeout)
+        holder = Holder(self._commons.budget, counters, on_timeout)
         holder.short_of_memory = self._commons.short_of_memory
         self._holders[holder] = self.vhost.holders[holder] = None
         return holder

@@ -180,7 +180,7 @@ class Topology(Rights):
         exchange = self.vhost.exchange(source)
         destination = self.find_queue(name) if kind == "queue" else self.vhost.exchange(name)
         self._require_room(len(exchange.bindings), "bindings from an exchange")
-        return self.vhost.bind(exchange, destination, key, arguments)
+        return self.vhost.bindings.add(exchange, destination, key, arguments)
 
     def unbind(
         self, source: str, kind: str, name: str, key: str, arguments: Table
@@ -194,13 +194,13 @@ class Topology(Rights):
         )
         if exchange is None or destination is None:
             return None
-        wanted = Binding(source, destination, key, arguments)
+        wanted = Binding(exchange, destination, key, arguments)
         binding = exchange.bindings.get(wanted.identity)
         if binding is None:
             return self._track.ticket_for(wanted.record_key())
         if kind == "queue":
             self.find_queue(name)
-        return self.vhost.unbind(binding)
+        return self.vhost.bindings.remove(binding)
 
     def _check_binding(self, source: str, kind: str, name: str, key: str) -> None:
         self.require("write", kind, name)

@@ -1,18 +1,21 @@
 """One virtual host's topology, and the record of it in the store. Sessions check who may ask."""
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 
 from leveret.core.auth.access import Access
 from leveret.core.base.counters import Counters
 from leveret.core.base.errors import NotFound
+from leveret.core.base.scheduler import Chores
 from leveret.core.base.table import Table
+from leveret.core.bindings import Bindings
 from leveret.core.commons import Commons
 from leveret.core.keys.database import DATABASES, Database, Key
+from leveret.core.keys.keyspace import Keyspace
 from leveret.core.keys.pubsub import BridgeMatcher, PubSub
 from leveret.core.log.batch import Record, StoredLog, definition_key
 from leveret.core.log.journal import Journal
-from leveret.core.log.log import Log
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.arguments import QUEUE_TYPES
 from leveret.core.queues.context import Context
@@ -21,7 +24,7 @@ from leveret.core.queues.queue import Queue
 from leveret.core.queues.types import build_queue
 from leveret.core.queues.unacked import Holder
 from leveret.core.routing.delayed import DelayedMessages
-from leveret.core.routing.destination import Binding, Destination, describe
+from leveret.core.routing.destination import describe
 from leveret.core.routing.exchange import BRIDGE, BUILT_IN, DELAYED, Exchange
 from leveret.core.routing.router import Router
 
@@ -43,12 +46,15 @@ class Vhost:
         self.tags: list[str] = []
         self.default_queue_type = commons.tuning.default_queue_type
         self.limits: dict[str, int] = {}
+        self.open_sessions = 0
         self.closing = False
         self.churn: Counter[str] = Counter()
         self.deleted_queues = {queue_type: Counters() for queue_type in QUEUE_TYPES}
         self._track = journal.topology
+        self.bindings = Bindings(self.router, self._track, commons.scheduler, self.delete_exchange)
+        self._chores = Chores(commons.scheduler)
         self._context = Context(
-            name, commons.clock, journal, commons.budget, self.router, self.policies,
+            name, commons.scheduler, journal, commons.budget, self.router, self.policies,
             commons.observer, commons.notices, commons.tuning.consumer_timeout, self._delete_unused,
         )  # fmt: skip
         for exchange_name, exchange_type in BUILT_IN.items():
@@ -58,9 +64,8 @@ class Vhost:
             self.exchanges[exchange_name] = Exchange(
                 name, exchange_name, exchange_type, True, False, internal, Table()
             )
-        self.databases = [
-            Database(number, commons.clock, journal, commons.budget) for number in range(DATABASES)
-        ]
+        self.keyspace = Keyspace(journal, commons.budget)
+        self.databases = [Database(number, self.keyspace) for number in range(DATABASES)]
         self.pubsub = PubSub(name)
         self.exchanges[BRIDGE].matcher = BridgeMatcher(self.pubsub)
         self.serves_redis = False
@@ -81,15 +86,26 @@ class Vhost:
         self.description, self.tags = record["description"], record["tags"]
         self.default_queue_type, self.limits = record["default_queue_type"], record["limits"]
 
-    def apply_policies(self) -> None:
-        for exchange in self.exchanges.values():
+    def apply_policies(self) -> Ticket:
+        """The ticket is done when they hold for every queue, which for a few is at once."""
+        applied = Ticket()
+        self._chores.add(self._configure_all(applied))
+        return applied
+
+    def _configure_all(self, applied: Ticket) -> Iterator[None]:
+        for exchange in list(self.exchanges.values()):
             if exchange.name:
                 exchange.configure(self.policies.effective(exchange.name, None))
+            yield None
         for queue in list(self.queues.values()):
-            queue.configure()
-        for holder in self.holders:
+            if not queue.deleted:
+                queue.configure()
+            yield None
+        for holder in list(self.holders):
             holder.review_deadlines()
+            yield None
         self.router.changed()
+        applied.resolve(True)
 
     def is_all_durable(self) -> bool:
         """Whether a restart would lose nothing."""
@@ -103,10 +119,12 @@ class Vhost:
 
     def destroy(self) -> Ticket:
         self.flush_keys()
+        self.keyspace.destroy()
         for queue in list(self.queues.values()):
             self.delete_queue(queue)
         for exchange in list(self.exchanges.values()):
             self.delete_exchange(exchange)
+        self.bindings.sweeps.finish()
         for policy in list(self.policies.by_name.values()):
             self.policies.remove(policy)
         for user in self.access.users():
@@ -142,6 +160,7 @@ class Vhost:
         ]
 
     def add_exchange(self, exchange: Exchange) -> None:
+        exchange.generation = self.bindings.new_generation()
         self.install_exchange(exchange, [])
         if exchange.durable:
             self._track.define(exchange.key, exchange.record())
@@ -150,35 +169,22 @@ class Vhost:
         self.exchanges[exchange.name] = exchange
         exchange.configure(self.policies.effective(exchange.name, None))
         if exchange.type == DELAYED:
-            log = Log(self.journal, self.journal.messages, exchange.key if exchange.durable else "")
-            for stored in logs:
-                log.recover(stored)
-            commons, release = self.commons, partial(self.router.release, exchange)
             exchange.delayed = DelayedMessages(
-                log, commons.clock, commons.budget, commons.observer, release
-            )
+                self.journal, self.commons.budget, exchange.key if exchange.durable else "", logs,
+                self.commons.observer, partial(self.router.release, exchange),
+            )  # fmt: skip
         self.router.changed()
 
     def delete_exchange(self, exchange: Exchange) -> Ticket | None:
-        ticket: Ticket | None = None
-        doomed = [exchange]  # Auto-delete exchanges can form a chain of any length.
-        while doomed:
-            exchange = doomed.pop()
-            if exchange.deleted:
-                continue
-            exchange.deleted = True
-            for binding in dict.fromkeys([*exchange.bindings.values(), *exchange.incoming]):
-                source = self.exchanges[binding.source]
-                self._remove_binding(source, binding)
-                if source.auto_delete and not source.bindings:
-                    doomed.append(source)
-            del self.exchanges[exchange.name]
-            if exchange.delayed is not None:
-                exchange.delayed.destroy()
-            if exchange.durable:
-                ticket = self._track.define(exchange.key, None)
+        if exchange.deleted:
+            return None
+        exchange.deleted = True
+        del self.exchanges[exchange.name]
+        if exchange.delayed is not None:
+            exchange.delayed.destroy()
+        ticket = self.bindings.remove_all([*exchange.bindings.values(), *exchange.incoming])
         self.router.changed()
-        return ticket
+        return self._track.define(exchange.key, None) if exchange.durable else ticket
 
     # Queues.
 
@@ -190,6 +196,7 @@ class Vhost:
 
     def add_queue(self, name: str, durable: bool, auto_delete: bool, arguments: Table) -> Queue:
         queue = self.install_queue(name, durable, auto_delete, arguments)
+        queue.generation = self.bindings.new_generation()
         if durable:
             self._track.define(queue.key, queue.record())
         return queue
@@ -207,43 +214,11 @@ class Vhost:
         del self.queues[queue.name], self.router.named[queue.name]
         self.churn["queue_deleted"] += 1
         self.deleted_queues[queue.type].absorb(queue.counters)
-        ticket: Ticket | None = None
-        for binding in list(queue.incoming):
-            ticket = self.unbind(binding) or ticket
         queue.destroy()
+        ticket = self.bindings.remove_all(list(queue.incoming))
         self.router.changed()
         return self._track.define(queue.key, None) if queue.durable else ticket
 
     def _delete_unused(self, name: str) -> None:
         if not self.closing:
             self.delete_queue(self.queues[name])
-
-    # Bindings.
-
-    def bind(
-        self, source: Exchange, destination: Destination, key: str, arguments: Table
-    ) -> Ticket | None:
-        binding = Binding(source.name, destination, key, arguments)
-        is_new = binding.identity not in source.bindings
-        if is_new:
-            source.add_binding(binding)
-            self.router.changed()
-        if not (source.durable and destination.durable):
-            return None
-        if is_new:
-            self._track.define(binding.record_key(), {})
-        return self._track.ticket_for(binding.record_key())
-
-    def unbind(self, binding: Binding) -> Ticket | None:
-        source = self.exchanges[binding.source]
-        ticket = self._remove_binding(source, binding)
-        self.router.changed()
-        if source.auto_delete and not source.bindings:
-            return self.delete_exchange(source) or ticket
-        return ticket
-
-    def _remove_binding(self, source: Exchange, binding: Binding) -> Ticket | None:
-        source.remove_binding(binding)
-        if source.durable and binding.destination.durable:
-            return self._track.define(binding.record_key(), None)
-        return None

@@ -211,14 +211,14 @@ class Connection:
         if self.session is None:
             self.node.churn["connection_created"] += 1
         else:
-            self.session.close()
+            self.node.close_session(self.session)
         self.session = session
         self.set_deadline(None)
         log.debug("%s: user %r opened vhost %r", self.name, identity.name, vhost_name)
 
     def end_session(self) -> None:
         if self.session is not None:
-            self.session.close()
+            self.node.close_session(self.session)
             self.session = None
             self.node.churn["connection_closed"] += 1
             log.debug("%s: closed", self.name)

@@ -118,9 +118,9 @@ class Controls(Observer):
         _check_range("seconds", seconds, MAX_TTL // 1000)
         await self._host.catch_up()
         await self._host.paged_in()
-        clock = self._host.node.clock
+        clock, scheduler = self._host.node.clock, self._host.node.scheduler
         target = clock.now() + round(seconds * 1000)
-        while (due := clock.next_due()) <= target:
+        while (due := clock.next_due()) <= target or scheduler.is_busy():
             clock.jump_to(due)
             clock.run_due()
             await asyncio.sleep(0)
@@ -183,7 +183,7 @@ class Controls(Observer):
                 f"{exchange.name} ({exchange.type}) -> {each.destination.name} on {each.key!r}"
                 for vhost in node.vhosts.values()
                 for exchange in vhost.exchanges.values()
-                for each in exchange.bindings.values()
+                for each in exchange.live_bindings()
             ],
             "alarms": list(node.alarms.values()),
             "last published": [

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from leveret.core.base.clock import Clock
 from leveret.core.base.errors import BrokerError, NotFound, PreconditionFailed, StartupError
-from leveret.core.log.batch import Chunk
 from leveret.core.log.journal import Journal
 from leveret.core.log.ticket import Ticket
 from leveret.core.node import Node
@@ -50,7 +49,7 @@ def _vhost_sections(vhost: Vhost) -> dict[str, list[Json]]:
         "bindings": [
             entities.show_binding(vhost, binding)
             for exchange in exchanges
-            for binding in exchange.bindings.values()
+            for binding in exchange.live_bindings()
             if getattr(binding.destination, "owner", None) is None
         ],
     }
@@ -115,7 +114,8 @@ def import_definitions(
     for warning in importing.run(definitions):
         log.warning("definitions: %s", warning)
     node.enforce_access()
-    return [journal.topology.latest() for journal in (node.journal, *importing.journals)]
+    journals = (node.journal, *importing.journals)
+    return [*(journal.topology.latest() for journal in journals), *importing.applied]
 
 
 def rehearse_import(node: Node, definitions: Json, into: str | None, default_vhost: str) -> None:
@@ -127,9 +127,6 @@ class _Nowhere:
 
     def wake(self) -> None:
         pass
-
-    def read_now(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
-        return []
 
 
 def _stand_in(node: Node) -> Node:
@@ -155,6 +152,7 @@ class _Import:
         self._default_vhost = default_vhost
         self._warnings: list[str] = []
         self.journals: set[Journal] = set()
+        self.applied: list[Ticket] = []
 
     def run(self, definitions: Json) -> list[str]:
         """Returns warnings."""
@@ -171,8 +169,7 @@ class _Import:
                     apply(Fields(row))
                 except BrokerError as error:
                     raise PreconditionFailed(f"{section}[{index}]: {error}") from None
-        for vhost in self._node.vhosts.values():
-            vhost.apply_policies()
+        self.applied = [vhost.apply_policies() for vhost in self._node.vhosts.values()]
         return self._warnings
 
     def _vhost(self, row: Fields) -> Vhost:

@@ -58,7 +58,7 @@ def explain(vhost: Vhost, message: Message) -> Explanation:
     seen: set[Destination] = {first}
     for exchange in pending:
         reached = vhost.router.step(exchange, message)
-        verdicts = [_judge(exchange, b, message, reached) for b in exchange.bindings.values()]
+        verdicts = [_judge(exchange, b, message, reached) for b in exchange.live_bindings()]
         found.bindings.extend(verdicts)
         if not verdicts:
             found.notes.append(f"exchange {exchange.name!r} has no bindings")

@@ -106,6 +106,7 @@ async def _transfer(session: Session, name: str, limit: int | None, target_of: T
         raise PreconditionFailed(f"messages cannot be taken out of the stream {source.label}")
     outcome, journal = Moved(), session.vhost.journal
     holder, ticket = session.hold(session.traffic()), None
+    holder.join_budget()
     try:
         for turn in range(1, source.ready + 1):
             if outcome.moved == limit or outcome.skipped == MAX_SKIPPED or session.vhost.closing:

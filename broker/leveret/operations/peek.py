@@ -1,5 +1,7 @@
 """Looks at messages without changing anything: not their order, flags or delivery counts."""
 
+from heapq import nsmallest
+
 from leveret.core.base.message import NEVER, Entry
 from leveret.core.log.reader import Reader, Steps
 from leveret.core.queues.queue import Queue
@@ -16,13 +18,17 @@ async def ready(queue: Queue, limit: int, max_bytes: int = NEVER) -> list[Entry]
     return await _collect(queue.preview(limit), limit, max_bytes)
 
 
-def unacked(vhost: Vhost, queue: Queue, limit: int) -> list[Entry]:
-    held = [each.entry for holder in vhost.holders for each in holder.held() if each.queue is queue]
-    return sorted(held, key=lambda entry: entry.seq)[:limit]
+async def unacked(vhost: Vhost, queue: Queue, limit: int, max_bytes: int = NEVER) -> list[Entry]:
+    held = (d.entry for holder in vhost.holders for d in holder.deliveries() if d.queue is queue)
+    first = nsmallest(limit, held, key=lambda entry: entry.seq)
+    steps = (step for entry in first for step in queue.shelf_for(entry).show([entry]))
+    return await _collect(steps, limit, max_bytes)
 
 
 async def delayed(messages: DelayedMessages, limit: int, max_bytes: int = NEVER) -> list[Entry]:
     """Those that are due first."""
+    if messages.recovered.is_loading():
+        await paged_in(messages.recovered.on_loaded.append)
     return await _collect(messages.preview(limit), limit, max_bytes)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from leveret.config.model import Config
 from leveret.core.base.errors import StartupError
 from leveret.protocols.amqp.frames import IS_COMPILED
-from leveret.server.allocator import reuse_large_blocks
+from leveret.server.allocator import return_freed_memory, reuse_large_blocks
 from leveret.server.loop import new_loop
 from leveret.server.polling import Poller
 from leveret.server.server import Server
@@ -48,7 +48,7 @@ async def _serve(config: Config) -> bool:
     server = Server(config)
     await server.start()
     if _usable_cores() > 1:  # With one, polling would only keep the client from running.
-        server.watchers.append(Poller(lambda: server.storage.is_busy()).note_activity)
+        server.watchers.append(Poller(lambda: server.storage.store.is_working()).note_activity)
     build = "compiled" if IS_COMPILED else "plain Python"
     log.info("Leveret %s (%s) on Python %s", VERSION, build, sys.version.split()[0])
     if config.data_dir:
@@ -65,6 +65,7 @@ async def _serve(config: Config) -> bool:
     log.setLevel(_LEVELS.get(config.log_level, config.log_level).upper())
     await server.web.load()
     gc.freeze()
+    return_freed_memory()  # What recovery took.
     await stopping.wait()
     is_whole = await server.stop()
     log.info("stopped")

@@ -1,7 +1,12 @@
 """Watches memory and disk, and raises the alarms that block publishers."""
 
 import asyncio
+import errno
+import logging
+import mmap
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import psutil
@@ -11,12 +16,15 @@ from leveret.operations.host import Host
 from leveret.server.allocator import return_freed_memory
 
 CHECK_SECONDS = 0.1
+QUIET_CHECKS = 600
 # Of the watermark. Consumers that hoard are held back before they can block every publisher.
 SHORT_SHARE = 0.75
 CGROUP_LIMITS = (
     Path("/sys/fs/cgroup/memory.max"),
     Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
 )
+
+log = logging.getLogger("leveret")
 
 
 def total_memory() -> int:
@@ -31,20 +39,29 @@ class Resources:
     def __init__(self, host: Host, config: Config) -> None:
         self._host = host
         self._folder = config.data_dir
-        self._process = psutil.Process()
+        self._statm: int | None = None
+        self._out_of_descriptors = 0  # For how many more checks that goes unsaid.
         self.total_memory = config.total_memory or total_memory()
         self.memory_limit = config.memory_watermark.of(self.total_memory)
         self.disk_limit = config.disk_free_limit.of(self.total_memory)
         self._handle: asyncio.Handle | None = None
 
     def memory_used(self) -> int:
-        return int(self._process.memory_info().rss)
+        if self._statm is None:
+            return int(psutil.Process().memory_info().rss)
+        return int(os.pread(self._statm, 100, 0).split()[1]) * mmap.PAGESIZE
 
     def disk_free(self) -> int:
         return shutil.disk_usage(self._folder or ".").free
 
+    def start(self) -> None:
+        if sys.platform == "linux":  # Kept open, since the check must work with none to spare.
+            self._statm = os.open("/proc/self/statm", os.O_RDONLY)
+        self.check()
+
     def check(self) -> None:
-        self.stop()
+        if self._handle:
+            self._handle.cancel()
         self._handle = asyncio.get_running_loop().call_later(CHECK_SECONDS, self.check)
         node = self._host.node
         if node.short_of_memory:
@@ -55,7 +72,21 @@ class Resources:
         if self._folder and self._folder.exists():
             low_disk = self.disk_free() < self.disk_limit
             node.set_alarm("disk", "low on disk" if low_disk else None)
+        self._check_descriptors()
+
+    def _check_descriptors(self) -> None:
+        self._out_of_descriptors -= 1
+        try:
+            os.close(os.open(os.devnull, os.O_RDONLY))
+        except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE):
+                if self._out_of_descriptors <= 0:
+                    log.error("no file descriptor is left, so new connections are refused")
+                self._out_of_descriptors = QUIET_CHECKS
 
     def stop(self) -> None:
         if self._handle:
             self._handle.cancel()
+        if self._statm is not None:
+            os.close(self._statm)
+            self._statm = None

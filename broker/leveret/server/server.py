@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from leveret.management.app import Management
 
 CATCH_UP_TURNS = 200
+LAST_READS_SECONDS = 5
+BUDGET_SHARE = 6  # The budget is at most this fraction of the memory watermark.
 SHUTDOWN = "broker forced connection closure with reason 'shutdown'"
 
 log = logging.getLogger("leveret")
@@ -147,11 +149,13 @@ class Server:
             "store", "cannot write to disk" if failing else None
         )
         self.storage.store.is_short_of_space = lambda: bool(node.alarms.keys() & {"disk", "store"})
+        node.budget.limit = min(node.budget.limit, self.resources.memory_limit // BUDGET_SHARE)
         node.recover(snapshots)
+        snapshots.clear()
         # Once a cluster exists, its vhosts may be anywhere, so definitions wait for the joining.
         postponed = self._joining is not None and node.seeded
         await boot.populate(node, config, [] if postponed else self._definitions)
-        self.resources.check()
+        self.resources.start()
         self._serving = True
         if self._joining:
             await self._joining.join(self._definitions if postponed else [])
@@ -205,6 +209,10 @@ class Server:
         for client in list(clients):
             client.abort()
         await asyncio.sleep(0)
+        # What is still unacked has been rejected, and must be read to be dead-lettered.
+        deadline = self._loop.time() + LAST_READS_SECONDS
+        while any(each.unacked for each in self.node.queues()) and self._loop.time() < deadline:
+            await asyncio.sleep(0.01)
 
 
 class _Refusal(asyncio.Protocol):

@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from leveret.core.base.errors import InternalError
-from leveret.core.log.batch import Batch, Chunk
+from leveret.core.log.batch import Batch
 from leveret.core.log.journal import Commit, Journal, PageRequest
 from leveret.store.errors import Damaged, Fenced, Full, Unavailable
 from leveret.store.store import Store
@@ -50,12 +49,6 @@ class Committer:
     def wake(self) -> None:
         self._work.set()
 
-    def read_now(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
-        try:
-            return self._store.read_now(log, start, max_bytes)
-        except (Unavailable, Damaged) as error:
-            raise InternalError(f"cannot read from the store: {error}") from None
-
     async def stop(self) -> bool:
         """Store what is left. Returns whether the store took it."""
         self._stopping = True
@@ -80,35 +73,38 @@ class Committer:
                 if crowded:
                     await self._gather()
                 crowded = self._store.backend.blocks and self._waiting() >= CROWD
-                requests = journal.take_page_requests()
-                await self._round(requests)
-                await self._serve(requests)
+                if not journal.is_held:
+                    await self._round()
+                await self._serve()
                 self.busy = False
                 self._on_activity()
             await self._finish()
 
-    async def _round(self, requests: list[PageRequest]) -> None:
+    async def _round(self) -> None:
         """While the store is full, all changes are tried twice a second, and ways out at once."""
         if self._retry is None:
-            if await self._commit(self.journal.seal(), requests):
+            if await self._commit(self.journal.seal()):
                 self._set_failing(False)
                 return
             self._retry = asyncio.get_running_loop().call_later(RETRY_SECONDS, self._try_again)
         for commit in self.journal.ways_out():
-            await self._commit(commit, requests)
+            await self._commit(commit)
 
     def _try_again(self) -> None:
         self._retry = None
         self._work.set()
 
     async def _finish(self) -> None:
-        while self.journal.pending() and await self._commit(self.journal.seal(), []):
+        while self.journal.is_held:
+            if not await self._serve():
+                raise GivenUp
+        while self.journal.pending() and await self._commit(self.journal.seal()):
             pass
         if self.journal.pending():
             for commit in self.journal.ways_out():
-                await self._commit(commit, [])
+                await self._commit(commit)
             await self._store.tidy(idle=True)  # What those freed may make room for the rest.
-            await self._commit(self.journal.seal(), [])
+            await self._commit(self.journal.seal())
 
     def _report_crash(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled() and task.exception():
@@ -127,18 +123,18 @@ class Committer:
             if waiting != (waiting := self._waiting()):
                 last_arrival = now()
 
-    async def _commit(self, commit: Commit, requests: list[PageRequest]) -> bool:
+    async def _commit(self, commit: Commit) -> bool:
         """Returns False if the store has no room for it."""
         for batch in commit.batches:
             # An empty one finds out whether a store that was full has its reserve back.
             is_needed = self.journal.failing or not batch.is_empty()
-            if is_needed and not await self._store_batch(batch, requests):
+            if is_needed and not await self._store_batch(batch):
                 commit.refused()
                 return False
         commit.stored()
         return True
 
-    async def _store_batch(self, batch: Batch, requests: list[PageRequest]) -> bool:
+    async def _store_batch(self, batch: Batch) -> bool:
         """One that may or may not have been stored is tried again, unchanged, until it is."""
         is_in_doubt = False
         while True:
@@ -157,9 +153,7 @@ class Committer:
             if self._stopping:
                 raise GivenUp
             is_in_doubt = self._store.backend.leaves_doubt
-            await asyncio.sleep(RETRY_SECONDS)
-            await self._serve(requests + self.journal.take_page_requests())
-            requests.clear()
+            await self._serve_until(asyncio.get_running_loop().time() + RETRY_SECONDS)
             self._on_activity()
 
     def _set_failing(self, failing: bool) -> None:
@@ -167,23 +161,39 @@ class Committer:
             self.journal.failing = failing
             self._on_health()
 
-    async def _serve(self, requests: list[PageRequest]) -> None:
-        if requests and not self._stopping:
-            await asyncio.gather(*map(self._read, requests))
+    async def _serve_until(self, time: float) -> None:
+        """Consumers go on while a commit waits to be tried again."""
+        loop = asyncio.get_running_loop()
+        while loop.time() < time and await self._serve():
+            self._on_activity()
+        await asyncio.sleep(time - loop.time())
 
-    async def _read(self, request: PageRequest) -> None:
+    async def _serve(self) -> bool:
+        """Returns whether there were pages to read, and they could be."""
+        journal = self.journal
+        wave = [] if self._stopping and not journal.is_held else journal.take_wave()
+        if not wave:
+            return False
         try:
-            chunks = await self._store.read(request.log, request.start, request.max_bytes)
+            pages = await self._store.read([(r.log, r.start, r.max_bytes) for r in wave])
         except Unavailable as error:
             log.error("cannot read from the store, and will try again: %s", error)
-            loop = asyncio.get_running_loop()
-            loop.call_later(RETRY_SECONDS, self.journal.request_page, request)
-        except Damaged as error:
-            log.error("the store is damaged: %s", error)
-            _call(request.fail, str(error))
-        else:
-            _call(request.deliver, chunks)
-        self.journal.pages_awaited -= 1
+            asyncio.get_running_loop().call_later(RETRY_SECONDS, self._ask_again, wave)
+            journal.pages_awaited -= len(wave)
+            return False
+        journal.put_back(wave[len(pages) :])
+        for request, page in zip(wave, pages, strict=False):
+            if isinstance(page, Damaged):
+                log.error("the store is damaged: %s", page)
+                _call(request.fail, str(page))
+            else:
+                _call(request.deliver, page)
+            journal.pages_awaited -= 1
+        return True
+
+    def _ask_again(self, wave: list[PageRequest]) -> None:
+        for request in wave:
+            self.journal.request_page(request)
 
 
 def _call(callback: Callable[..., None], *arguments: object) -> None:

@@ -1,17 +1,24 @@
 """The store in PostgreSQL, which several nodes share."""
 
+import logging
 import secrets
+import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from hashlib import sha256
 from typing import Any
 
+from leveret.core.base.errors import StartupError
 from leveret.core.log.batch import Snapshot
 from leveret.core.node import NODE_SCOPE
 from leveret.store.link import SCHEMA, Link
-from leveret.store.tables import FORMAT_VERSION, Row, Tables, check_version
+from leveret.store.statements import Row
+from leveret.store.tables import FORMAT_VERSION, Tables, check_version
+from leveret.store.upgrade import convert_keys
 
 CHUNKS_PER_READ = 512
+# Long enough for a node that was killed to be known as gone.
+OLD_NODES_SECONDS = 10
 _SETUP_LOCK = int.from_bytes(b"LVRT", "big")
 
 CREATE = """
@@ -34,6 +41,21 @@ ALTER TABLE chunks ALTER data SET STORAGE EXTERNAL;
 CREATE TABLE settled (log bigint, start_seq bigint, end_seq bigint, PRIMARY KEY (log, start_seq));
 CREATE TABLE returned (log bigint, seq bigint, times bigint, PRIMARY KEY (log, seq));
 """
+# A frozen node of format 1 that wakes up finds its leases gone, and cannot take any again.
+ADDED_IN_FORMAT_2 = """
+CREATE TABLE fields (
+    scope text, name bytea, checksum bigint, value bytea, PRIMARY KEY (scope, name)
+);
+CREATE TABLE bodies (id bytea PRIMARY KEY, checksum bigint, data bytea);
+ALTER TABLE bodies ALTER data SET STORAGE EXTERNAL;
+CREATE TABLE shares (
+    log bigint, seq bigint, body bytea REFERENCES bodies, size bigint, PRIMARY KEY (log, seq)
+);
+CREATE INDEX ON shares (body);
+ALTER SEQUENCE epochs RENAME TO lease_epochs;
+UPDATE leases SET owner = '', epoch = nextval('lease_epochs'), expires = '-infinity';
+UPDATE cluster SET format = 2;
+"""
 # Each table's key, and the columns that a later row replaces.
 UPSERTS = {
     "definitions": ("scope, digest", "record checksum"),
@@ -41,7 +63,12 @@ UPSERTS = {
     "chunks": ("log, end_seq", "start_seq checksum data"),
     "settled": ("log, start_seq", "end_seq"),
     "returned": ("log, seq", "times"),
+    "fields": ("scope, name", "checksum value"),
+    "bodies": ("id", "checksum"),
+    "shares": ("log, seq", "body size"),
 }
+
+log = logging.getLogger("leveret")
 
 
 class PostgresTables(Tables):
@@ -58,11 +85,31 @@ class PostgresTables(Tables):
                 if self.execute(f"SELECT to_regnamespace('{SCHEMA}') IS NULL").fetchone()[0]:
                     self.execute(f"CREATE SCHEMA {SCHEMA}")
                 self.link.connection().execute(CREATE)
-                self.execute(
-                    "INSERT INTO cluster VALUES (?, ?, 0)", [FORMAT_VERSION, secrets.token_hex(32)]
-                )
-        check_version(self.execute("SELECT format FROM cluster").fetchone()[0], self.name)
+                self.execute("INSERT INTO cluster VALUES (1, ?, 0)", [secrets.token_hex(32)])
+                self.link.connection().execute(ADDED_IN_FORMAT_2)
+        [(version,)] = self.rows("SELECT format FROM cluster")
+        check_version(version, self.name)
+        if version == 1:
+            self._upgrade()
         return self.load(NODE_SCOPE)
+
+    def _upgrade(self) -> None:
+        log.info("upgrading %s to format version %d", self.name, FORMAT_VERSION)
+        deadline = time.monotonic() + OLD_NODES_SECONDS
+        while running := self.rows("SELECT name FROM nodes WHERE expires > clock_timestamp()"):
+            if time.monotonic() > deadline:
+                raise StartupError(
+                    f"{self.name} has format version 1, and cannot be upgraded while an older "
+                    f"Leveret uses it: stop {', '.join(name for (name,) in running)} first"
+                )
+            time.sleep(0.2)
+        with self.transaction():
+            self.execute(  # One that is frozen may be in the middle of a commit, holding locks.
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity, leases"
+                " WHERE application_name = owner AND owner <> '' AND usename = current_user"
+            )
+            self.link.connection().execute(ADDED_IN_FORMAT_2)
+            convert_keys(self)
 
     def finish_setup(self) -> None:
         self.execute("SELECT pg_advisory_unlock_all()")
@@ -79,28 +126,28 @@ class PostgresTables(Tables):
     def transaction(self) -> AbstractContextManager[None]:
         return self.link.transaction()
 
-    def _upsert_statement(self, table: str, rows: str) -> str:
+    def upsert_statement(self, table: str, rows: str) -> str:
         key, columns = UPSERTS[table]
         changes = ", ".join(f"{column} = excluded.{column}" for column in columns.split())
         return f"INSERT INTO {table} VALUES {rows} ON CONFLICT ({key}) DO UPDATE SET {changes}"
 
-    def _write_definitions(self, kept: list[Row], removed: list[Row]) -> None:
+    def write_definitions(self, kept: list[Row], removed: list[Row]) -> None:
         # A key can be longer than an index entry may be.
-        self._upsert("definitions", [(*row, sha256(row[1].encode()).digest()) for row in kept])
+        self.upsert("definitions", [(*row, sha256(row[1].encode()).digest()) for row in kept])
         digests = [(scope, sha256(key.encode()).digest()) for scope, key in removed]
-        self._delete("definitions", "scope = ? AND digest = ?", digests)
+        self.delete("definitions", "scope = ? AND digest = ?", digests)
 
-    def _delete(self, table: str, condition: str, rows: Sequence[Row]) -> None:
+    def delete(self, table: str, condition: str, rows: Sequence[Row]) -> None:
         if rows:
             statement = f"DELETE FROM {table} WHERE {condition}".replace("?", "%s")
             self.link.connection().cursor().executemany(statement, rows)
 
-    def _chunk_rows(self, log: int, start: int, max_bytes: int) -> list[Row]:
+    def _chunk_rows(self, log: int, start: int, max_bytes: int, most: int) -> list[Row]:
         rows: list[Row] = self.execute(
-            f"""SELECT log, start_seq, end_seq, checksum, data FROM (
+            """SELECT log, start_seq, end_seq, checksum, data FROM (
                 SELECT *, sum(length(data)) OVER (ORDER BY end_seq) - length(data) AS before
-                FROM chunks WHERE log = ? AND end_seq > ? ORDER BY end_seq LIMIT {CHUNKS_PER_READ}
+                FROM chunks WHERE log = ? AND end_seq > ? ORDER BY end_seq LIMIT ?
             ) AS page WHERE before < ? ORDER BY end_seq""",
-            [log, start, max(1, max_bytes)],
+            [log, start, min(most, CHUNKS_PER_READ), max(1, max_bytes)],
         ).fetchall()
         return rows

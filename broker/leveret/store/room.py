@@ -41,8 +41,8 @@ class Room:
         self._main.close()
         self._wal.close()
 
-    def make_for(self, batch: Batch) -> None:
-        """Raises Full."""
+    def make_for(self, batch: Batch) -> int:
+        """Returns about how much it will write. Raises Full."""
         size = batch.size()
         self.note_writing(size + COMMIT_BYTES)
         size += min(size, len(batch.chunks) * PAGE_BYTES)  # A chunk may waste most of a page.
@@ -53,6 +53,7 @@ class Room:
                 if not self._grow(size, batch.keep_free) and batch.keep_free:
                     raise Full("the disk is full")
         self._free -= size
+        return size
 
     def note_writing(self, size: int) -> None:
         if self._logged > CHECKPOINT_BYTES:
@@ -69,6 +70,9 @@ class Room:
         self._db.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
         self._logged = 0
         self._claim(RESERVE_BYTES)
+
+    def is_wal_long(self) -> bool:
+        return self._wal.size() > GROWTH_BYTES
 
     def shrink_wal(self) -> None:
         self.checkpoint()

@@ -1,6 +1,8 @@
 """The store in a folder: one SQLite file, through one connection."""
 
+import logging
 import sqlite3
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -8,30 +10,38 @@ from pathlib import Path
 
 from leveret.core.base.errors import StartupError
 from leveret.core.log.batch import Batch, Snapshot
+from leveret.store.checksums import check_definition, checked_body, checked_chunk
 from leveret.store.errors import Damaged, Full, Unavailable
 from leveret.store.room import PAGE_BYTES, Room
-from leveret.store.tables import (
-    CHUNKS_PER_SWEEP,
-    FORMAT_VERSION,
-    Row,
-    Tables,
-    check_version,
-    checked_chunk,
-)
+from leveret.store.statements import Row
+from leveret.store.tables import CHUNKS_PER_SWEEP, FORMAT_VERSION, Tables, check_version
+from leveret.store.upgrade import convert_keys
 
 FILE_NAME = "leveret.db"
 APPLICATION_ID = int.from_bytes(b"LVRT", "big")
 # A file up to this size is checked whole at start-up. In a larger one, chunks are checked as read.
 VERIFY_BYTES = 32 * 1024 * 1024
-# Free pages that are kept for reuse while commits keep coming.
-SPARE_PAGES = 256 * 1024 * 1024 // PAGE_BYTES
+TIDYINGS_REMEMBERED = 5
+SPARE_PAGES = 4 * 1024 * 1024 // PAGE_BYTES
+QUIET_BYTES = 256 * 1024
 PAGES_PER_VACUUM = 1024
 
 # Either comes before the commit's last frame is whole. A file size limit gives the second.
 NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
 
+ADDED_IN_FORMAT_2 = """
+CREATE TABLE fields (
+    scope TEXT, name BLOB, checksum INTEGER, value BLOB, PRIMARY KEY (scope, name)
+) WITHOUT ROWID;
+CREATE TABLE bodies (id BLOB UNIQUE, checksum INTEGER, data BLOB);
+CREATE TABLE shares (
+    log INTEGER, seq INTEGER, body BLOB, size INTEGER, PRIMARY KEY (log, seq)
+) WITHOUT ROWID;
+CREATE INDEX shares_by_body ON shares (body);
+"""
 SCHEMA = f"""
 BEGIN;
+{ADDED_IN_FORMAT_2}
 CREATE TABLE definitions (
     scope TEXT, key TEXT, record TEXT, checksum INTEGER, PRIMARY KEY (scope, key)
 ) WITHOUT ROWID;
@@ -54,6 +64,8 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 
+log = logging.getLogger("leveret")
+
 
 class SqliteTables(Tables):
     leaves_doubt = False  # The next commit writes over its frames.
@@ -63,6 +75,7 @@ class SqliteTables(Tables):
         self._path = folder / FILE_NAME
         self.name = str(self._path)
         self._opened = ExitStack()
+        self._written = deque([0], maxlen=TIDYINGS_REMEMBERED)  # Bytes, between them.
 
     def open(self) -> dict[str, Snapshot]:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -88,6 +101,8 @@ class SqliteTables(Tables):
         """)
         if is_new:
             self._db.executescript(SCHEMA)
+        elif self._number("PRAGMA user_version") == 1:
+            self._upgrade()
         self._number("PRAGMA page_count")  # Reading makes the write-ahead log, if there is none.
         self._room = Room(self._db, self._path)
         after_the_database.callback(self._room.close)
@@ -102,7 +117,7 @@ class SqliteTables(Tables):
         self._write_in_room(partial(self._commit, scope, batch))
 
     def _commit(self, scope: str, batch: Batch) -> None:
-        self._room.make_for(batch)
+        self._written[-1] += self._room.make_for(batch)
         super().commit(scope, batch)
 
     def _write_in_room(self, write: Callable[[], object]) -> None:
@@ -118,6 +133,16 @@ class SqliteTables(Tables):
                 if is_last:
                     raise
 
+    def _upgrade(self) -> None:
+        log.info("upgrading %s to format version %d", self.name, FORMAT_VERSION)
+        with self.transaction():
+            for row in self._db.execute("SELECT * FROM definitions"):
+                check_definition(*row)  # A damaged file is left as it is.
+            for statement in ADDED_IN_FORMAT_2.split(";"):
+                self._db.execute(statement)
+            convert_keys(self)
+            self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
     def _check_format(self) -> None:
         if self._number("PRAGMA application_id") != APPLICATION_ID:
             raise StartupError(f"{self._path} is a database, but not one of Leveret's")
@@ -129,8 +154,11 @@ class SqliteTables(Tables):
         (verdict,) = self._db.execute("PRAGMA integrity_check(1)").fetchone()
         if verdict != "ok":
             raise Damaged(" ".join(verdict.split()))
-        for row in self._db.execute("SELECT * FROM chunks").fetchall():
+        for row in self._db.execute("SELECT * FROM chunks"):
             checked_chunk(*row)
+        if self._number("PRAGMA user_version") > 1:
+            for row in self._db.execute("SELECT * FROM bodies"):
+                checked_body(*row)
 
     def translate(self, error: Exception) -> Exception:
         if not isinstance(error, sqlite3.Error):
@@ -145,15 +173,18 @@ class SqliteTables(Tables):
         return Unavailable(f"{error} ({getattr(error, 'sqlite_errorname', 'no code')})")
 
     def tidy(self, idle: bool) -> bool:
-        if self._garbage:
-            self._step(CHUNKS_PER_SWEEP, self._sweep)
-        elif self._number("PRAGMA freelist_count") > (0 if idle else SPARE_PAGES):
+        if self.sweeper.has_work():
+            self._step(CHUNKS_PER_SWEEP, self.sweeper.sweep)
+            return True
+        free = self._number("PRAGMA freelist_count")
+        # What the busiest of the last seconds has written may soon be needed again.
+        if free > (0 if idle else SPARE_PAGES + 2 * max(self._written) // PAGE_BYTES):
             self._step(PAGES_PER_VACUUM, self._vacuum)
-        else:
-            if idle:
-                self._room.shrink_wal()
-            return False
-        return True
+            return True
+        if idle or (max(self._written) < QUIET_BYTES and self._room.is_wal_long()):
+            self._room.shrink_wal()
+        self._written.append(0)
+        return False
 
     def _step(self, most: int, work: Callable[[int], None]) -> None:
         pages = self._room.pages_per_step(most)
@@ -173,21 +204,21 @@ class SqliteTables(Tables):
             self._db.execute("BEGIN")
             yield
 
-    def _upsert_statement(self, table: str, rows: str) -> str:
+    def upsert_statement(self, table: str, rows: str) -> str:
         return f"INSERT OR REPLACE INTO {table} VALUES {rows}"
 
-    def _delete(self, table: str, condition: str, rows: Sequence[Row]) -> None:
+    def delete(self, table: str, condition: str, rows: Sequence[Row]) -> None:
         if rows:
             self._db.executemany(f"DELETE FROM {table} WHERE {condition}", rows)
 
-    def _chunk_rows(self, log: int, start: int, max_bytes: int) -> list[Row]:
+    def _chunk_rows(self, log: int, start: int, max_bytes: int, most: int) -> list[Row]:
         found = []
         query = "SELECT * FROM chunks WHERE log = ? AND end_seq > ? ORDER BY end_seq"
         with closing(self._db.execute(query, (log, start))) as rows:
             for row in rows:
                 found.append(row)
                 max_bytes -= len(row[-1]) if isinstance(row[-1], bytes) else max_bytes
-                if max_bytes <= 0:
+                if max_bytes <= 0 or len(found) == most:
                     break
         return found
 

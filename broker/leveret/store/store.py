@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 from leveret.core.base.errors import StartupError
@@ -13,7 +14,7 @@ from leveret.store.errors import Damaged, Unavailable
 
 # Space is given back once commits have paused for this long.
 IDLE_SECONDS = 1.0
-READ_NOW_SECONDS = 3
+READ_BYTES = 8 * 1024 * 1024
 
 T = TypeVar("T")
 log = logging.getLogger("leveret")
@@ -26,7 +27,7 @@ class Store:
         self.backend = backend
         self._thread = ThreadPoolExecutor(1, "leveret-store")
         self.is_short_of_space: Callable[[], bool] = lambda: False
-        self._commits = 0
+        self._commits = self._running = 0
         self._tidier: asyncio.Task[None] | None = None
 
     async def open(self) -> dict[str, Snapshot]:
@@ -48,18 +49,28 @@ class Store:
         self._tidy_soon()
         await self.run(self.backend.commit, scope, batch)
 
-    async def read(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
-        return await self.run(self.backend.read, log, start, max_bytes)
+    async def read(self, wanted: list[tuple[int, int, int]]) -> list[list[Chunk] | Damaged]:
+        """Pages for the first few of these logs, starts and sizes."""
+        return await self.run(self._read, wanted)
 
-    def read_now(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
-        """The same, blocking the event loop."""
-        if not self.backend.blocks:
-            return self._call(lambda: self.backend.read(log, start, max_bytes))
-        reading = self._thread.submit(self._call, lambda: self.backend.read(log, start, max_bytes))
-        try:
-            return reading.result(READ_NOW_SECONDS)
-        except TimeoutError:
-            raise Unavailable(f"no answer in {READ_NOW_SECONDS} s") from None
+    def _read(self, wanted: list[tuple[int, int, int]]) -> list[list[Chunk] | Damaged]:
+        pages: list[list[Chunk] | Damaged] = []
+        size = 0
+        for each in wanted:
+            try:
+                chunks = self._call(partial(self.backend.read, *each))
+            except Damaged as damage:
+                pages.append(damage)
+                continue
+            pages.append(chunks)
+            size += sum(chunk.size() for chunk in chunks)
+            if size >= READ_BYTES:
+                break
+        return pages
+
+    def is_working(self) -> bool:
+        """Whether its thread is."""
+        return self._running > 0
 
     async def close(self) -> None:
         if self._tidier:
@@ -75,7 +86,11 @@ class Store:
         if not self.backend.blocks:
             await asyncio.sleep(0)
             return call()
-        return await asyncio.get_running_loop().run_in_executor(self._thread, call)
+        self._running += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, call)
+        finally:
+            self._running -= 1
 
     def _call(self, function: Callable[[], T]) -> T:
         try:

@@ -1,55 +1,38 @@
-"""The five tables that hold everything, in SQLite and PostgreSQL alike. See docs/storage.md."""
+"""The tables that hold everything, in SQLite and PostgreSQL alike. See docs/storage.md."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
-from typing import Any
 from zlib import crc32
 
 from leveret.core.base.errors import StartupError
 from leveret.core.base.message import NEVER
 from leveret.core.log.batch import Batch, Chunk, LogState, Returned, Settled, Snapshot, StoredLog
 from leveret.store.backend import Backend
-from leveret.store.errors import Damaged
+from leveret.store.bodies import Bodies
+from leveret.store.checksums import (
+    check_definition,
+    checked_chunk,
+    checked_field,
+    definition_row,
+    field_row,
+)
+from leveret.store.statements import Row, Statements
+from leveret.store.sweeper import Sweeper
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHUNKS_PER_SWEEP = 256
-ROWS_PER_INSERT = 100
+# A chunk whose bodies are shared is small, and says nothing of how many are worth reading.
+SHARING_CHUNKS_PER_READ = 256
 
-Row = tuple[Any, ...]
 
-
-class Tables(Backend):
-    """Statements are few, since after each one the thread waits for the GIL."""
-
+class Tables(Statements, Backend):
     def __init__(self) -> None:
-        # Runs whose chunks may still be stored. They are never read, so they can go at leisure.
-        self._garbage: dict[tuple[int, int], int] = {}
+        self.bodies = Bodies(self)
+        self.sweeper = Sweeper(self, self.bodies)
         self._logs_with_returns: set[int] = set()
 
-    # What each database does in its own way. A statement marks its values with `?`.
-
-    def execute(self, statement: str, values: Sequence[object] = ()) -> Any:
+    def _chunk_rows(self, log: int, start: int, max_bytes: int, most: int) -> list[Row]:
         raise NotImplementedError
-
-    def transaction(self) -> AbstractContextManager[None]:
-        raise NotImplementedError
-
-    def _upsert_statement(self, table: str, rows: str) -> str:
-        raise NotImplementedError
-
-    def _delete(self, table: str, condition: str, rows: Sequence[Row]) -> None:
-        raise NotImplementedError
-
-    def _chunk_rows(self, log: int, start: int, max_bytes: int) -> Iterable[Row]:
-        raise NotImplementedError
-
-    def _write_definitions(self, kept: list[Row], removed: list[Row]) -> None:
-        self._upsert("definitions", kept)
-        self._delete("definitions", "scope = ? AND key = ?", removed)
-
-    # What they share.
 
     def load(self, scope: str | None = None) -> dict[str, Snapshot]:
         """One scope, or all. Logs that were not to survive a restart are dropped."""
@@ -57,9 +40,12 @@ class Tables(Backend):
         snapshots: dict[str, Snapshot] = defaultdict(Snapshot)
         query = f"SELECT scope, key, record, checksum FROM definitions{where}"
         for name, key, record, checksum in self.execute(query, values).fetchall():
-            if _definition_checksum(name, key, record) != checksum:
-                raise Damaged(f"the definition {key} fails its checksum")
+            check_definition(name, key, record, checksum)
             snapshots[json.loads(name)].definitions[key] = json.loads(record)
+        for name, snapshot in snapshots.items():
+            query = "SELECT name, checksum, value FROM fields WHERE scope = ? ORDER BY name"
+            rows = self.execute(query, [json.dumps(name)])
+            snapshot.fields = [checked_field(*row) for row in rows]
         logs: dict[int, StoredLog] = {}
         for *row, expiring, name in self.execute(f"SELECT * FROM logs{where}", values).fetchall():
             # Compiled code takes no integer for a bool.
@@ -68,10 +54,17 @@ class Tables(Backend):
                 snapshots[json.loads(name)].logs.append(log)
         ours = f"log IN (SELECT id FROM logs{where})"
         query = f"SELECT * FROM settled WHERE {ours} OR end_seq = {NEVER}"
-        for run in map(Settled._make, self.execute(query, values).fetchall()):
-            self._garbage[run.log, run.start] = run.end
+        runs = sorted(map(Settled._make, self.rows(query, values)))
+        for run in runs:
             if run.log in logs:
                 logs[run.log].settled.append(run)
+        query = (
+            f"SELECT id FROM (SELECT id FROM logs{where}"
+            f" UNION SELECT log FROM settled WHERE end_seq = {NEVER}) AS known"
+            " WHERE EXISTS (SELECT 1 FROM shares WHERE log = known.id)"
+        )
+        self.bodies.logs.update(log for (log,) in self.rows(query, values))
+        self.sweeper.note(runs)
         query = f"SELECT * FROM returned WHERE {ours}"
         for returned in map(Returned._make, self.execute(query, values).fetchall()):
             self._logs_with_returns.add(returned.log)
@@ -85,7 +78,7 @@ class Tables(Backend):
             self._check_ownership(scope, batch)
             settled = self.write(scope, batch)
         self._logs_with_returns.difference_update(batch.dropped)
-        self._garbage.update({(run.log, run.start): run.end for run in settled})
+        self.sweeper.note(settled)
 
     def _check_ownership(self, scope: str, batch: Batch) -> None:
         """Raise Fenced if another node may have the scope."""
@@ -102,59 +95,43 @@ class Tables(Backend):
             for key, record in batch.definitions.items()
             if record is not None
         }
-        self._write_definitions(
-            [
-                (scope, key, text, _definition_checksum(scope, key, text))
-                for key, text in texts.items()
-            ],
+        self.write_definitions(
+            [definition_row(scope, key, text) for key, text in texts.items()],
             [(scope, key) for key in batch.definitions if key not in texts],
         )
-        self._upsert("logs", list(states.values()))
-        self._upsert(
+        self._write_fields(scope, batch)
+        self.bodies.write(batch.chunks)
+        self.upsert("logs", list(states.values()))
+        self.upsert(
             "chunks", [(*chunk[:3], crc32(chunk.data), chunk.data) for chunk in batch.chunks]
         )
-        self._upsert("returned", list(returned.values()))
-        self._delete("logs", "id = ?", [(log,) for log in batch.dropped])
-        self._delete("settled", "log = ? AND start_seq >= ? AND start_seq < ?", settled)
-        self._upsert("settled", settled)
+        self.upsert("returned", list(returned.values()))
+        self.delete("logs", "id = ?", [(log,) for log in batch.dropped])
+        self.delete("settled", "log = ? AND start_seq >= ? AND start_seq < ?", settled)
+        self.upsert("settled", settled)
         with_returns = [run for run in settled if run.log in self._logs_with_returns]
-        self._delete("returned", "log = ? AND seq >= ? AND seq < ?", with_returns)
+        self.delete("returned", "log = ? AND seq >= ? AND seq < ?", with_returns)
         return settled
 
+    def _write_fields(self, scope: str, batch: Batch) -> None:
+        fields = batch.fields.items()
+        self.upsert(
+            "fields", [field_row(scope, n, value) for n, value in fields if value is not None]
+        )
+        removed = [name for name, value in fields if value is None]
+        self.execute_among("DELETE FROM fields WHERE scope = ? AND name IN {}", [scope], removed)
+        ranges = [(scope, prefix, _after(prefix)) for prefix in batch.cleared]
+        self.delete("fields", "scope = ? AND name >= ? AND name < ?", ranges)
+
     def read(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
-        return [checked_chunk(*row) for row in self._chunk_rows(log, start, max_bytes)]
+        most = SHARING_CHUNKS_PER_READ if log in self.bodies.logs else NEVER
+        chunks = [checked_chunk(*row) for row in self._chunk_rows(log, start, max_bytes, most)]
+        return self.bodies.attach(chunks, start, max_bytes)
 
     def tidy(self, idle: bool) -> bool:
-        if self._garbage:
-            self._sweep(CHUNKS_PER_SWEEP)
-        return bool(self._garbage)
-
-    def _sweep(self, allowance: int) -> None:
-        swept = []
-        with self.transaction():
-            for (log, start), end in self._garbage.items():
-                deleted = self.execute(
-                    "DELETE FROM chunks WHERE log = ? AND end_seq IN (SELECT end_seq FROM chunks"
-                    " WHERE log = ? AND end_seq > ? AND end_seq <= ? AND start_seq >= ? LIMIT ?)",
-                    (log, log, start, end, start, allowance),
-                ).rowcount
-                if deleted < allowance:
-                    swept.append((log, start))
-                    if end == NEVER:
-                        self._delete("settled", "log = ?", [(log,)])
-                allowance -= deleted + 1
-                if allowance <= 0:
-                    break
-        for key in swept:
-            del self._garbage[key]
-
-    def _upsert(self, table: str, rows: Sequence[Row]) -> None:
-        for start in range(0, len(rows), ROWS_PER_INSERT):
-            some = rows[start : start + ROWS_PER_INSERT]
-            marks = ", ".join([f"({', '.join('?' * len(some[0]))})"] * len(some))
-            self.execute(
-                self._upsert_statement(table, marks), [value for row in some for value in row]
-            )
+        if self.sweeper.has_work():
+            self.sweeper.sweep(CHUNKS_PER_SWEEP)
+        return self.sweeper.has_work()
 
 
 def check_version(version: int, where: str) -> None:
@@ -173,11 +150,7 @@ def _outermost(runs: list[Settled]) -> list[Settled]:
     return kept
 
 
-def _definition_checksum(scope: str, key: str, record: str) -> int:
-    return crc32(f"{scope}{key}{record}".encode())
-
-
-def checked_chunk(log: int, start: int, end: int, checksum: int, data: bytes) -> Chunk:
-    if not isinstance(data, bytes) or crc32(data) != checksum:
-        raise Damaged(f"messages {start} to {end - 1} of log {log} fail their checksum")
-    return Chunk(log, start, end, data)
+def _after(prefix: bytes) -> bytes:
+    """The first name above all that begin so."""
+    stem = prefix.rstrip(b"\xff")
+    return stem[:-1] + bytes([stem[-1] + 1])

@@ -245,7 +245,7 @@ class Broker:
         if state == "ready":
             entries = await peek.ready(queue, queue.ready)
         else:
-            entries = peek.unacked(vhost, queue, queue.unacked)
+            entries = await peek.unacked(vhost, queue, queue.unacked)
         return [describe(queue.outgoing(entry), entry.redelivered) for entry in entries]
 
     async def _wait_for(self, vhost: str, queue: str, count: int, timeout: float) -> list[Message]:

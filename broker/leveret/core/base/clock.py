@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from heapq import heapify, heappop, heappush
+from typing import Final
 
 from leveret.core.base.message import NEVER
+
+TIMERS_PER_TURN: Final = 2000
 
 
 class Clock:
@@ -32,9 +35,11 @@ class Clock:
         return heap[0][0] if heap else NEVER
 
     def run_due(self) -> None:
-        """Timers that are set meanwhile wait for the next call, which slices long work."""
+        """Timers that are set meanwhile wait for the next call."""
         now, last_ticket = self.now(), self._tickets
-        while self.next_due() <= now and self._heap[0][1] <= last_ticket:
+        for _ in range(TIMERS_PER_TURN):
+            if self.next_due() > now or self._heap[0][1] > last_ticket:
+                return
             timer = heappop(self._heap)[2]
             timer.due, timer.ticket = NEVER, 0
             timer.callback()
@@ -59,7 +64,7 @@ class Clock:
 
 
 class Timer:
-    """One reusable wake-up call. Its owner checks what is really due when it fires."""
+    """One reusable wake-up call, for something quick. Its owner checks what is really due."""
 
     __slots__ = ("callback", "clock", "due", "ticket")
 

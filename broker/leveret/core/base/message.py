@@ -1,10 +1,11 @@
 """A message is shared by every queue that holds it. An entry is its place in one of them."""
 
+from functools import cache
 from typing import Final
 
 from mypy_extensions import mypyc_attr
 
-from leveret.core.base.properties import NO_PROPERTIES, Properties
+from leveret.core.base.properties import NO_PROPERTIES, Properties, build_properties
 from leveret.core.base.text import short_string, to_text
 
 # Roughly what the Python objects around a message take, in bytes.
@@ -45,12 +46,13 @@ def build_address(
 
 @mypyc_attr(acyclic=True)
 class Message:
-    __slots__ = ("address", "body", "dead_lettered", "old_deaths", "properties")
+    __slots__ = ("address", "body", "body_id", "dead_lettered", "old_deaths", "properties")
 
     def __init__(self, address: Address, properties: Properties, body: bytes) -> None:
         self.address = address
         self.properties = properties
         self.body = body
+        self.body_id = b""  # If it has one, the store keeps the body once for all who hold it.
         # Whether the x-death header is the broker's own. A publisher's is not to be trusted.
         self.dead_lettered = False
         # How many of those deaths came before an operator moved it. They are part of no cycle.
@@ -62,6 +64,7 @@ class Message:
     def changed(self, address: Address, properties: Properties) -> "Message":
         copy = Message(address, properties, self.body)
         copy.dead_lettered, copy.old_deaths = self.dead_lettered, self.old_deaths
+        copy.body_id = self.body_id
         return copy
 
     def with_header(self, name: str, value: object) -> "Message":
@@ -77,12 +80,21 @@ def bare_message(body: bytes) -> Message:
     return Message(NOWHERE, NO_PROPERTIES, body)
 
 
+@cache
+def _husk(priority: int) -> Message:
+    return Message(NOWHERE, build_properties({"priority": priority}), b"")
+
+
 @mypyc_attr(acyclic=True)
 class Entry:
-    __slots__ = ("arrived", "due", "durable", "logged", "message", "redelivered", "returns", "seq")
+    __slots__ = (
+        "arrived", "due", "durable", "is_hollow", "logged", "message", "redelivered", "returns",
+        "seq", "size", "spare_seq",
+    )  # fmt: skip
 
     def __init__(self, message: Message, seq: int, durable: bool, due: int = NEVER) -> None:
         self.message = message
+        self.size = len(message.body)
         self.seq = seq
         self.durable = durable
         self.due = due  # When its wait is over, by a TTL or a delay.
@@ -90,3 +102,14 @@ class Entry:
         self.logged = False
         self.redelivered = False
         self.returns = 0
+        self.is_hollow = False
+        self.spare_seq = -1  # Where a shelf has a copy, if its own log has none.
+
+    def hollow_out(self) -> None:
+        """Let go of all of its message but the priority."""
+        self.message, self.is_hollow = _husk(self.message.properties.priority), True
+
+    def with_message(self, message: Message) -> "Entry":
+        copy = Entry(message, self.seq, self.durable, self.due)
+        copy.logged, copy.redelivered, copy.returns = self.logged, self.redelivered, self.returns
+        return copy

@@ -5,12 +5,11 @@ from collections import OrderedDict
 from functools import partial
 from typing import Final
 
-from leveret.core.base.clock import Clock, Timer
 from leveret.core.base.message import NEVER
-from leveret.core.log.batch import Batch, Record, definition_key
-from leveret.core.log.budget import Budget
-from leveret.core.log.journal import Journal
-from leveret.core.log.log import Log
+from leveret.core.base.scheduler import Task
+from leveret.core.keys import rows
+from leveret.core.keys.keyspace import Keyspace
+from leveret.core.log.batch import Batch
 from leveret.core.log.ticket import Ticket
 from leveret.core.log.track import Changed
 
@@ -20,29 +19,36 @@ DATABASES: Final = 16
 class Key(Changed):
     """What lists and streams share. The store knows a key by a random id, so renaming is cheap."""
 
-    def __init__(self, database: "Database", kind: str, name: bytes, uid: str) -> None:
+    __slots__ = (
+        "_is_noted", "_task", "database", "deleted", "expires", "id", "kind", "length", "name",
+        "ordinal",
+    )  # fmt: skip
+
+    def __init__(self, database: "Database", kind: str, name: bytes, key_id: int) -> None:
         self.database = database
-        self.journal = database.journal
         self.kind = kind
         self.name = name
-        self.uid = uid or secrets.token_hex(8)
-        self.record_key = definition_key("key", self.uid)
-        self.log = Log(self.journal, self.journal.keys, self.record_key)
+        self.id = key_id or secrets.randbits(60)
         self.length = 0
         self.expires = NEVER
         self.ordinal = 0
         self.deleted = False
-        self._timer: Timer | None = None
-        self._noted = False
+        self._task: Task | None = None
+        self._is_noted = False
 
     def expire_at(self, time: int) -> None:
         self.expires = time
-        timer = self._timer = self._timer or Timer(self.database.clock, self._expire)
-        timer.cancel()
-        timer.fire_by(time)
+        if self._task is not None:
+            self._task.cancel()
+        if time != NEVER:
+            task = self._task = self._task or Task(self.database.scheduler, self._expire)
+            task.start_by(time)
 
     def _expire(self) -> None:
-        self.database.delete(self)
+        if self.database.keyspace.is_locked() and self._task is not None:
+            self.database.keyspace.when_unlocked(self._task.soon)
+        elif not self.deleted:
+            self.database.get(self.name)
 
     def changed(self) -> None:
         """Its contents have changed, which a WATCH notices."""
@@ -50,28 +56,27 @@ class Key(Changed):
         self.save()
 
     def save(self) -> None:
-        if not self._noted:
-            self._noted = True
-            self.journal.keys.note(self)
+        if not self._is_noted:
+            self._is_noted = True
+            self.database.track.note(self)
             self.database.note_unstored(self.name)
 
     def destroy(self) -> None:
         self.deleted = True
-        if self._timer is not None:
-            self._timer.cancel()
-        self.save()
+        if self._task is not None:
+            self._task.cancel()
+        self.database.track.put(rows.key_name(self.id), None)
 
-    def record(self) -> Record:
-        return {
-            "database": self.database.number,
-            "name": self.name.hex(),
-            "kind": self.kind,
-            "expires": self.expires,
-        }
+    def store_contents(self, batch: Batch) -> bytes:
+        """Returns what goes into the key's own field."""
+        raise NotImplementedError
 
     def add_changes_to(self, batch: Batch) -> None:
-        self._noted = False
-        batch.definitions[self.record_key] = None if self.deleted else self.record()
+        self._is_noted = False
+        if not self.deleted:
+            batch.fields[rows.key_name(self.id)] = rows.key_value(
+                self.kind, self.database.number, self.expires, self.name, self.store_contents(batch)
+            )
 
 
 class Watch:
@@ -86,20 +91,22 @@ class Waiter:
 
 
 class Database:
-    def __init__(self, number: int, clock: Clock, journal: Journal, budget: Budget) -> None:
+    def __init__(self, number: int, keyspace: Keyspace) -> None:
         self.number = number
-        self.clock = clock
-        self.journal = journal
-        self.budget = budget
+        self.keyspace = keyspace
+        self.track = keyspace.journal.keys
+        self.scheduler = keyspace.budget.scheduler
+        self.clock = self.scheduler.clock
         self.keys: dict[bytes, Key] = {}
         self.watches: dict[bytes, dict[Watch, None]] = {}
-        self.waiters: dict[bytes, dict[Waiter, None]] = {}
+        self.waiters: dict[bytes, OrderedDict[Waiter, None]] = {}
         # Keys that have changed while someone waits for them.
         self.stirred: OrderedDict[bytes, None] = OrderedDict()
         self._unstored: dict[Ticket, set[bytes]] = {}
+        self._flushed: Ticket | None = None
         self._added = 0
         self._scanned: list[tuple[int, bytes]] = []
-        self._timer = Timer(clock, self.serve_waiters)
+        self._task = Task(self.scheduler, self.serve_waiters)
 
     def get(self, name: bytes) -> Key | None:
         key = self.keys.get(name)
@@ -116,6 +123,7 @@ class Database:
     def delete(self, key: Key) -> None:
         del self.keys[key.name]
         self.touch(key.name)
+        self.note_unstored(key.name)
         key.destroy()
 
     def rename(self, key: Key, name: bytes) -> None:
@@ -131,11 +139,17 @@ class Database:
         key.changed()
 
     def flush(self) -> None:
-        for key in list(self.keys.values()):
-            self.delete(key)
+        keys, self.keys, self._scanned = self.keys, {}, []
+        for name in [*self.watches, *self.waiters]:
+            if name in keys:
+                self.touch(name)
+        for key in keys.values():
+            key.destroy()
+        if keys:
+            self._flushed = self.track.ticket()
 
     def note_unstored(self, name: bytes) -> None:
-        ticket = self.journal.keys.ticket()
+        ticket = self.track.ticket()
         names = self._unstored.get(ticket)
         if names is None:
             self._unstored[ticket] = {name}
@@ -149,6 +163,8 @@ class Database:
 
     def ticket_for(self, name: bytes) -> Ticket | None:
         """That of the last change to this key, or of its deletion, unless it is stored."""
+        if self._flushed is not None and not self._flushed.stored:
+            return self.track.latest()
         last: Ticket | None = None
         for ticket, names in self._unstored.items():
             if name in names:
@@ -171,13 +187,26 @@ class Database:
     def stir(self, name: bytes) -> None:
         if name in self.waiters:
             self.stirred[name] = None
-            self._timer.fire_by(0)  # In case the change does not come from a command.
+            self._task.soon()  # In case the change does not come from a command.
 
     def serve_waiters(self) -> None:
         """First come, first served. Call it between commands, and never inside a transaction."""
         while self.stirred:
-            name, _ = self.stirred.popitem(last=False)
-            for waiter in list(self.waiters.get(name, ())):
-                if not waiter.retry(name):
-                    break
-        self._timer.cancel()
+            if self.keyspace.is_locked():
+                self.keyspace.when_unlocked(self._task.soon)
+                return
+            self._serve(self.stirred.popitem(last=False)[0])
+        self._task.cancel()
+
+    def _serve(self, name: bytes) -> None:
+        """A push usually satisfies the first, and then the other thousands are not looked at."""
+        waiters = self.waiters.get(name)
+        while waiters:
+            first = next(iter(waiters))
+            if not first.retry(name):
+                return
+            if first in waiters:
+                break
+        for waiter in list(waiters or ())[1:]:
+            if not waiter.retry(name):
+                return

@@ -1,169 +1,194 @@
-"""A list is a row of blocks. A block that changes is written to the log again, whole.
+"""A list is a row of blocks. Reading one can raise, so a change first reads all that it needs."""
 
-Reading a block can fail, so each change first reads all that it needs.
-"""
+from collections.abc import Callable, Iterable, Iterator
+from typing import Final, TypeVar
 
-from collections import deque
-from collections.abc import Iterator
-from typing import Final
-
-from leveret.core.base.message import Entry, bare_message
-from leveret.core.base.text import long_string, read_long
+from leveret.core.keys import rows
+from leveret.core.keys.blocks import BLOCK_BYTES, BLOCK_ITEMS, ITEM_OVERHEAD, Block
 from leveret.core.keys.database import Database, Key
-from leveret.core.log.batch import Batch, Record, definition_key
-from leveret.core.log.budget import Page
-from leveret.core.log.records import Records
+from leveret.core.keys.rows import FIRST_POSITION, INLINE_BYTES, POSITION_STEP
+from leveret.core.log.batch import Batch
+from leveret.core.log.log import Log
 
-BLOCK_ITEMS: Final = 256
-BLOCK_BYTES: Final = 32 * 1024
-ITEM_OVERHEAD: Final = 48
-UNWRITTEN: Final = -1
+BLOCKS_AHEAD_OF_POPS: Final = 8
+# A push waits for a cold block that is smaller than this, or slow pushes would each make their own.
+SMALL_BLOCK_BYTES: Final = 4096
 
-
-class Block(Page):
-    def __init__(self, position: int) -> None:
-        self.position = position
-        self.items: list[bytes] = []  # Empty while it is only in the log.
-        self.count = 0
-        self.size = 0
-        self.seq = UNWRITTEN  # Its entry in the log.
-
-    def evict(self) -> None:
-        self.items = []
-
-    def record(self) -> Record:
-        return {"position": self.position, "seq": self.seq, "count": self.count, "size": self.size}
-
-    def is_full(self) -> bool:
-        return self.count >= BLOCK_ITEMS or self.size >= BLOCK_BYTES
-
-    def stored_size(self) -> int:
-        return self.size + 4 * self.count
+T = TypeVar("T")
 
 
 class List(Key):
-    def __init__(self, database: Database, name: bytes, uid: str = "") -> None:
-        super().__init__(database, "list", name, uid)
-        self.blocks: deque[Block] = deque()
-        self._stale: dict[int, Block | None] = {}
+    """A tiny one that is stored has no block, only its packed items."""
 
-    def recover(self, own: Record, records: Records) -> None:
-        for stored in records.logs_of(self.record_key):
-            self.log.recover(stored)
-        found = [record for _, record in records.under("block", self.uid)]
-        for record in sorted(found, key=lambda record: record["position"]):
-            block = Block(record["position"])
-            block.seq, block.count, block.size = record["seq"], record["count"], record["size"]
-            self.blocks.append(block)
-            self.length += block.count
+    __slots__ = ("_blocks", "_packed", "_stale")
 
-    # The ends.
+    def __init__(self, database: Database, name: bytes, key_id: int = 0) -> None:
+        super().__init__(database, "list", name, key_id)
+        self._packed = b""
+        self._blocks: list[Block] | None = None
+        self._stale: list[Block] | None = None
 
-    def push(self, item: bytes, left: bool) -> None:
-        block = self._end(left) if self.length else None
-        if block is None or block.is_full():
-            block = Block(0 if block is None else block.position + (-1 if left else 1))
-            if left:
-                self.blocks.appendleft(block)
-            else:
-                self.blocks.append(block)
-        items = self._edit(block)
-        if left:
-            items.insert(0, item)
-        else:
-            items.append(item)
-        self._resize(block, 1, len(item))
+    def recover_packed(self, packed: bytes) -> None:
+        self._packed, self.length = packed, len(rows.unpack_items(packed))
 
-    def prepare_pop(self, left: bool) -> bytes:
-        """The item at one end, which then stays in memory, so that its pop cannot fail."""
-        return self._edit(self._end(left))[0 if left else -1]
+    def recover_block(self, position: int, value: bytes, logs: dict[int, Log]) -> None:
+        block = Block(self.database.keyspace, position, [])
+        block.recover(value, logs)
+        self.blocks().append(block)
+        self.length += block.count
+
+    def blocks(self) -> list[Block]:
+        blocks = self._blocks
+        if blocks is None:
+            blocks = self._blocks = []
+            if self._packed:
+                items, self._packed = rows.unpack_items(self._packed), b""
+                blocks.append(Block(self.database.keyspace, FIRST_POSITION, items))
+                self._mark(blocks[0])
+        return blocks
+
+    # Reading.
+
+    def digests(
+        self, blocks: Iterable[Block], purpose: object, digest: Callable[[Block], T], ahead: int = 1
+    ) -> Iterator[T]:
+        return self.database.keyspace.reading.each(blocks, purpose, digest, ahead)
+
+    def items(self, block: Block) -> list[bytes]:
+        """The caller must not change them."""
+        return self._resident([block]).items
 
     def walk(self, left: bool) -> Iterator[bytes]:
-        for block in self.blocks if left else reversed(self.blocks):
-            yield from self.items(block) if left else reversed(self.items(block))
+        for items in self.digests(self._from(left), None, Block.contents, BLOCKS_AHEAD_OF_POPS):
+            yield from items if left else reversed(items)
 
-    def pop(self, left: bool) -> bytes:
-        block = self._end(left)
-        items = self._edit(block)
-        item = items.pop(0) if left else items.pop()
-        self._resize(block, -1, -len(item))
-        if block.count == 0:
-            self.drop_end(left)
-        return item
+    def find(self, item: bytes, left: bool) -> Iterator[tuple[Block, list[int]]]:
+        """Every block from that end, with the offsets at which it has the item."""
 
-    def trim(self, start: int, end: int) -> None:
-        """Keep only these items."""
-        if start == end:
-            while self.blocks:
-                self.drop_end(True)
-            return
-        (first, skipped), (last, offset) = self.locate(start), self.locate(end - 1)
-        kept: dict[Block, list[bytes]] = {}
-        if offset + 1 < last.count:
-            kept[last] = self.items(last)[: offset + 1]
-        if skipped:
-            kept[first] = (kept.get(first) or self.items(first))[skipped:]
-        while self.blocks[0] is not first:
-            self.drop_end(True)
-        while self.blocks[-1] is not last:
-            self.drop_end(False)
-        for block, items in kept.items():
-            self.replace(block, items)
+        def offsets(block: Block) -> list[int]:
+            return [offset for offset, each in enumerate(block.items) if each == item]
 
-    def drop_end(self, left: bool) -> None:
-        """Remove a whole block without reading it."""
-        self._forget(self.blocks.popleft() if left else self.blocks.pop())
-
-    def _end(self, left: bool) -> Block:
-        return self.blocks[0 if left else -1]
-
-    # The middle.
+        return zip(self._from(left), self.digests(self._from(left), item, offsets), strict=True)
 
     def locate(self, index: int) -> tuple[Block, int]:
         if index * 2 > self.length:
             start = self.length
-            for block in reversed(self.blocks):
+            for block in reversed(self.blocks()):
                 start -= block.count
                 if index >= start:
                     return block, index - start
-        for block in self.blocks:
+        for block in self.blocks():
             if index < block.count:
                 return block, index
             index -= block.count
         raise IndexError(index)
 
-    def items(self, block: Block) -> list[bytes]:
-        """The caller must not change them. It may wait for the disk."""
-        if block.count and not block.items:
-            [entry] = self.log.read_now(block.seq, block.seq + 1, 1)
-            block.items = _unpack(entry.message.body)
-            self._cache(block)
-        return block.items
+    def _from(self, left: bool) -> Iterator[Block]:
+        return iter(self.blocks()) if left else reversed(self.blocks())
+
+    def _resident(self, blocks: list[Block]) -> Block:
+        """The first of them. If it has to be read, so are the others."""
+        block = blocks[0]
+        if not block.is_resident():
+            block.install(next(self.digests(blocks, None, Block.contents, len(blocks))))
+        return block
+
+    # The ends.
+
+    def push(self, item: bytes, left: bool) -> None:
+        blocks = self.blocks()
+        end = blocks[0 if left else -1] if blocks else None
+        if end is not None and end.has_room_for(item) and _is_worth_filling(end):
+            (end if end.is_resident() else self._resident([end])).add(item, left)
+        else:
+            step = -POSITION_STEP if left else POSITION_STEP
+            position = FIRST_POSITION if end is None else end.position + step
+            end = Block(self.database.keyspace, position, [item])
+            blocks.insert(0 if left else len(blocks), end)
+        self._mark(end)
+        self.length += 1
+        self.database.keyspace.journal.unwritten += len(item) + ITEM_OVERHEAD
+
+    def prepare_pop(self, left: bool) -> bytes:
+        """The item at one end, whose pop then cannot raise."""
+        return self._end(left).items[0 if left else -1]
+
+    def pop(self, left: bool) -> bytes:
+        block = self._end(left)
+        item = block.pop(left)
+        self.length -= 1
+        if block.count:
+            self._mark(block)
+        else:
+            self._forget(self.blocks().pop(0 if left else -1))
+        return item
+
+    def _end(self, left: bool) -> Block:
+        blocks = self.blocks()
+        block = blocks[0 if left else -1]
+        if block.is_resident():
+            return block
+        count = BLOCKS_AHEAD_OF_POPS if block.size <= BLOCK_BYTES else 1
+        return self._resident(blocks[:count] if left else blocks[: -count - 1 : -1])
+
+    def trim(self, start: int, end: int) -> None:
+        """Keep only these items. The blocks that go are not read."""
+        blocks, low, high = self.blocks(), 0, 0
+        if start < end:
+            (first, skipped), (last, offset) = self.locate(start), self.locate(end - 1)
+            cuts_last = offset + 1 < last.count
+            if skipped:
+                self.items(first)
+            if cuts_last:
+                self._resident([last]).keep_only(0, offset + 1)
+                self._mark(last)
+            if skipped:
+                first.keep_only(skipped, first.count)
+                self._mark(first)
+            low, high = blocks.index(first), _index_from_the_right(blocks, last) + 1
+        for block in blocks[:low] + blocks[high:]:
+            self._forget(block)
+        del blocks[high:], blocks[:low]
+        self.length = end - start
+
+    # The middle. These read nothing.
 
     def replace(self, block: Block, items: list[bytes]) -> None:
-        """It reads nothing, and so cannot fail."""
-        self._unlog(block)
-        self._mark(block.position, block)
-        block.items = items
-        self._resize(
-            block, len(items) - block.count, sum([len(item) for item in items]) - block.size
-        )
-        if block.count == 0:
-            self.blocks.remove(block)
-            self._forget(block)
-        elif block.count > 2 * BLOCK_ITEMS or (block.count > 1 and block.size > 4 * BLOCK_BYTES):
-            self._split(block)
+        self.length += len(items) - block.count
+        block.replace(items)
+        self._split_if_large(block)
 
-    def _split(self, block: Block) -> None:
-        index = self.blocks.index(block) + 1
-        for later in reversed(list(self.blocks)[index:]):
-            self._mark(later.position, None)
-            later.position += 1
-            self._mark(later.position, later)
-        second, items = Block(block.position + 1), block.items
-        self.blocks.insert(index, second)
-        self.replace(second, items[len(items) // 2 :])
-        self.replace(block, items[: len(items) // 2])
+    def remove(self, found: list[tuple[Block, list[int]]], item_size: int) -> None:
+        for block, offsets in found:
+            block.remove(offsets, item_size)
+            self.length -= len(offsets)
+            self._mark(block)
+            if block.count == 0:
+                self._forget(block)
+        if any(block.count == 0 for block, _ in found):
+            self._blocks = [block for block in self.blocks() if block.count]
+
+    def _split_if_large(self, block: Block) -> None:
+        self._mark(block)
+        if block.count <= 2 * BLOCK_ITEMS and (block.count == 1 or block.size <= 2 * BLOCK_BYTES):
+            return
+        blocks, items = self.blocks(), block.items
+        index = blocks.index(block) + 1
+        if index < len(blocks) and blocks[index].position - block.position < 2:
+            self._spread_out()
+        limit = blocks[index].position if index < len(blocks) else block.position + POSITION_STEP
+        half = len(items) // 2
+        second = Block(self.database.keyspace, (block.position + limit) // 2, items[half:])
+        block.replace(items[:half])
+        blocks.insert(index, second)
+        self._split_if_large(second)
+        self._split_if_large(block)
+
+    def _spread_out(self) -> None:
+        for index, block in enumerate(self.blocks()):
+            self._remove_field(block)
+            block.position = FIRST_POSITION + index * POSITION_STEP
+            self._mark(block)
 
     def finish_change(self) -> None:
         """Call after each command that changed it: an empty list does not exist."""
@@ -174,63 +199,50 @@ class List(Key):
 
     def destroy(self) -> None:
         super().destroy()
-        self.log.drop(self.journal.keys)
-        while self.blocks:
-            self.drop_end(True)
+        for block in self._blocks or ():
+            self._forget(block)
+        self._blocks, self._stale, self._packed, self.length = None, None, b"", 0
 
     # The store.
 
-    def _edit(self, block: Block) -> list[bytes]:
-        items = self.items(block)
-        self._unlog(block)
-        self._mark(block.position, block)
-        return items
-
-    def _resize(self, block: Block, count: int, size: int) -> None:
-        block.count += count
-        block.size += size
-        self.length += count
-        if count > 0:
-            self.journal.unwritten += size + ITEM_OVERHEAD
+    def _mark(self, block: Block) -> None:
+        if not block.is_stale:
+            block.is_stale = True
+            if self._stale is None:
+                self._stale = []
+            self._stale.append(block)
 
     def _forget(self, block: Block) -> None:
-        self.length -= block.count
-        self._unlog(block)
-        self._mark(block.position, None)
+        block.replace([])
+        self._remove_field(block)
 
-    def _unlog(self, block: Block) -> None:
-        if block.seq != UNWRITTEN:
-            self.database.budget.uncache(block)
-            self.log.settle_run(block.seq, block.seq + 1, 1, block.stored_size())
-            block.seq = UNWRITTEN
+    def _remove_field(self, block: Block) -> None:
+        if block.has_field:
+            block.has_field = False
+            self.database.track.put(rows.block_name(self.id, block.position), None)
 
-    def _mark(self, position: int, block: Block | None) -> None:
-        self._stale[position] = block
-        self.save()
-
-    def _cache(self, block: Block) -> None:
-        self.database.budget.cache(block, block.size + ITEM_OVERHEAD * block.count)
-
-    def add_changes_to(self, batch: Batch) -> None:
-        super().add_changes_to(batch)
-        stale, self._stale = self._stale, {}
-        for position, block in stale.items():
-            key = definition_key("block", self.uid, str(position))
-            batch.definitions[key] = None if block is None else self._write(block)
-
-    def _write(self, block: Block) -> Record:
-        if block.seq == UNWRITTEN:
-            block.seq = self.log.end
-            packed = b"".join([long_string(item) for item in block.items])
-            self.log.append(Entry(bare_message(packed), block.seq, True))
-            self._cache(block)
-        return block.record()
+    def store_contents(self, batch: Batch) -> bytes:
+        blocks, stale, self._stale = self._blocks, self._stale, None
+        if blocks is not None and len(blocks) == 1 and _is_tiny(blocks[0]):
+            self._packed, self._blocks = rows.pack_items(blocks[0].items), None
+            self._forget(blocks[0])
+        for block in stale or ():
+            block.is_stale = False
+            if block.count:
+                batch.fields[rows.block_name(self.id, block.position)] = block.write()
+        return self._packed
 
 
-def _unpack(data: bytes) -> list[bytes]:
-    items, at = [], 0
-    while at < len(data):
-        end = at + 4 + read_long(data, at)
-        items.append(data[at + 4 : end])
-        at = end
-    return items
+def _is_tiny(block: Block) -> bool:
+    return block.size + 4 * block.count <= INLINE_BYTES and block.is_resident()
+
+
+def _is_worth_filling(block: Block) -> bool:
+    return block.is_resident() or block.size < SMALL_BLOCK_BYTES
+
+
+def _index_from_the_right(blocks: list[Block], wanted: Block) -> int:
+    index = len(blocks) - 1
+    while blocks[index] is not wanted:
+        index -= 1
+    return index

@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from typing import Final
 
 from leveret.core.base.message import Entry, bare_message
+from leveret.core.keys import rows
 from leveret.core.keys.database import Database, Key
-from leveret.core.keys.groups import Group, recover_groups
-from leveret.core.log.batch import Record
+from leveret.core.keys.groups import Group
+from leveret.core.keys.rows import ID_BYTES
+from leveret.core.log.batch import Batch
+from leveret.core.log.log import Log
 from leveret.core.log.records import Records
-from leveret.core.log.segments import SegmentedLog
+from leveret.core.log.segments import Segment, SegmentedLog, whole
 
 MAX_ID: Final = (1 << 128) - 1
-ID_BYTES: Final = 16
 # Small, since a segment is read whole for any one of its entries.
 SEGMENT_BYTES: Final = 32 * 1024
 
@@ -22,27 +24,32 @@ def id_of(entry: Entry) -> int:
 
 
 class Stream(Key):
-    def __init__(self, database: Database, name: bytes, uid: str = "") -> None:
-        super().__init__(database, "stream", name, uid)
-        self.entries = SegmentedLog(self.log, database.budget)
+    def __init__(self, database: Database, name: bytes, key_id: int = 0) -> None:
+        super().__init__(database, "stream", name, key_id)
+        log = Log(database.keyspace.journal, database.track, rows.stream_owner(self.id))
+        self.entries = SegmentedLog(log, database.keyspace.budget)
         self.groups: dict[bytes, Group] = {}
+        self.last_number = 0  # Groups and members are stored under numbers.
         self.last_id = 0
         self.max_deleted_id = 0
         self.added = 0
 
-    def record(self) -> Record:
-        return super().record() | {
-            "last_id": self.last_id,
-            "max_deleted_id": self.max_deleted_id,
-            "added": self.added,
-        }
+    def store_contents(self, batch: Batch) -> bytes:
+        return rows.stream_tail(self.last_id, self.max_deleted_id, self.added)
 
-    def recover(self, record: Record, records: Records) -> None:
-        self.last_id, self.max_deleted_id = record["last_id"], record["max_deleted_id"]
-        self.added = record["added"]
+    def recover(self, tail: bytes, records: Records) -> None:
+        last_id, max_deleted_id, self.added = rows.STREAM_TAIL.unpack(tail)
+        self.last_id, self.max_deleted_id = rows.number_in(last_id), rows.number_in(max_deleted_id)
         self.entries.recover(records)
-        self.groups = recover_groups(self, records)
         self.length = sum([segment.length() for segment in self.entries.segments])
+
+    def add_group(self, name: bytes, number: int = 0) -> Group:
+        group = self.groups[name] = Group(self, name, number or self._number(), self._number)
+        return group
+
+    def _number(self) -> int:
+        self.last_number += 1
+        return self.last_number
 
     def add(self, new_id: int, fields: bytes) -> None:
         """`fields` are in whatever form the front end likes."""
@@ -53,21 +60,30 @@ class Stream(Key):
         self.added += 1
         self.changed()
 
-    def scan(self, low: int, high: int, reverse: bool = False) -> Iterator[tuple[int, bytes]]:
-        """Ids and fields, both bounds included. The stream must not change meanwhile."""
+    def segments_within(self, low: int, high: int, reverse: bool) -> Iterator[Segment]:
         segments = self.entries.segments
         first = self.entries.index_of(low)
         last = min(self.entries.index_of(high), len(segments) - 1)
         for index in range(last, first - 1, -1) if reverse else range(first, last + 1):
-            segment = segments[index]
-            entries = self.entries.entries_now(segment)
-            within = range(
-                bisect_left(entries, low, key=id_of), bisect_right(entries, high, key=id_of)
-            )
-            for position in reversed(within) if reverse else within:
-                entry = entries[position]
-                if entry.seq not in segment.removed:
-                    yield id_of(entry), entry.message.body[ID_BYTES:]
+            yield segments[index]
+
+    def is_near_end(self, low: int) -> bool:
+        return self.entries.index_of(low) >= len(self.entries.segments) - 2
+
+    def scan(self, low: int, high: int, reverse: bool = False) -> Iterator[tuple[int, bytes]]:
+        """Ids and fields, both bounds included. The stream must not change meanwhile."""
+        segments = self.segments_within(low, high, reverse)
+        for segment, entries in whole(self.database.keyspace.reading, segments):
+            yield from self.pick(segment, entries, low, high, reverse)
+
+    def pick(
+        self, segment: Segment, entries: list[Entry], low: int, high: int, reverse: bool
+    ) -> Iterator[tuple[int, bytes]]:
+        within = range(bisect_left(entries, low, key=id_of), bisect_right(entries, high, key=id_of))
+        for position in reversed(within) if reverse else within:
+            entry = entries[position]
+            if entry.seq not in segment.removed:
+                yield id_of(entry), entry.message.body[ID_BYTES:]
 
     def fields_of(self, wanted: int) -> bytes | None:
         for _, fields in self.scan(wanted, wanted):
@@ -85,9 +101,10 @@ class Stream(Key):
         if lowest == 0 or index == len(self.entries.segments):
             return self.entries.end if lowest else 0
         segment = self.entries.segments[index]
-        return segment.start + bisect_left(self.entries.entries_now(segment), lowest, key=id_of)
+        _, entries = next(whole(self.database.keyspace.reading, [segment]))
+        return segment.start + bisect_left(entries, lowest, key=id_of)
 
-    # Reading can fail, so a change takes what it needs to have read.
+    # Reading can raise, so a change takes what it needs to have read.
 
     def remove(self, doomed: int, offset: int) -> None:
         self.entries.remove(self.entries.index_of(doomed), offset)
@@ -116,7 +133,7 @@ class Stream(Key):
 
     def destroy(self) -> None:
         super().destroy()
-        self.entries.drop(self.journal.keys)
+        self.entries.drop(self.database.track)
         for group in self.groups.values():
             group.destroy()
 

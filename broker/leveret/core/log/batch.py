@@ -9,6 +9,7 @@ Record = dict[str, Any]
 # Messages leave this much of a store free, for the changes that make room in a full one.
 RESERVE_BYTES: Final = 256 * 1024
 _ROW_BYTES: Final = 200
+_FIELD_BYTES: Final = 64
 
 
 def definition_key(*parts: str) -> str:
@@ -27,11 +28,23 @@ class LogState(NamedTuple):
     expiring: bool
 
 
+class Share(NamedTuple):
+    """An entry's body, which is stored once for all the entries that give its id."""
+
+    seq: int
+    body_id: bytes
+    body: bytes
+
+
 class Chunk(NamedTuple):
     log: int
     start: int
     end: int
     data: bytes
+    shares: tuple[Share, ...] = ()
+
+    def size(self) -> int:
+        return len(self.data) + sum([len(share.body) for share in self.shares])
 
 
 class Settled(NamedTuple):
@@ -58,15 +71,22 @@ class Batch:
     settled: list[Settled] = field(default_factory=list)
     returned: list[Returned] = field(default_factory=list)
     dropped: list[int] = field(default_factory=list)
+    fields: dict[bytes, bytes | None] = field(default_factory=dict)
+    # After the rest, all fields go whose names begin so. Such a name is not used again.
+    cleared: list[bytes] = field(default_factory=list)
     keep_free: int = 0  # The store refuses the batch unless this many bytes are left after it.
 
     def size(self) -> int:
         """Roughly what it adds to a store."""
         rows = len(self.definitions) + len(self.logs) + len(self.settled) + len(self.returned)
-        return rows * _ROW_BYTES + sum([len(chunk.data) + _ROW_BYTES for chunk in self.chunks])
+        size = sum([len(chunk.data) + _ROW_BYTES for chunk in self.chunks])
+        size += sum([_FIELD_BYTES + len(value) for value in self.fields.values() if value])
+        shares = [share for chunk in self.chunks for share in chunk.shares]
+        size += sum({share.body_id: len(share.body) for share in shares}.values())
+        return (rows + len(shares)) * _ROW_BYTES + size
 
     def is_empty(self) -> bool:
-        return not (self.definitions or self.logs or self.dropped)
+        return not (self.definitions or self.logs or self.dropped or self.fields or self.cleared)
 
 
 @dataclass
@@ -82,3 +102,4 @@ class Snapshot:
 
     definitions: dict[str, Record] = field(default_factory=dict)
     logs: list[StoredLog] = field(default_factory=list)
+    fields: list[tuple[bytes, bytes]] = field(default_factory=list)  # In the order of their names.

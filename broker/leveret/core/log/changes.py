@@ -1,15 +1,10 @@
 """What has happened to a log since the store last took its changes."""
 
+from collections.abc import Callable
+
 from leveret.core.base.message import Entry
 from leveret.core.log.batch import Record
 from leveret.core.log.ticket import Ticket
-
-
-class Indexed:
-    """A part of a log that has a record of its own."""
-
-    def record(self) -> Record:
-        raise NotImplementedError
 
 
 class Changes:
@@ -22,7 +17,7 @@ class Changes:
         self.removed: list[int] = []
         self.removed_runs: list[tuple[int, int]] = []
         self.returned: list[Entry] = []
-        self.index: dict[str, Indexed | None] = {}
+        self.index: dict[str, Callable[[], Record] | None] = {}  # The records of its parts.
         # The removed entries that live on elsewhere, with the sizes of their bodies.
         self.tied: dict[int, int] = {}
         self.held_up = False  # By a full store.

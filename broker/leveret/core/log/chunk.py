@@ -3,12 +3,14 @@
 import struct
 from typing import Final
 
-from leveret.core.base.message import NOWHERE, Address, Entry, Message
+from leveret.core.base.message import NEVER, NOWHERE, Address, Entry, Message
 from leveret.core.base.properties import NO_PROPERTIES, Properties
 from leveret.core.base.table import Table
-from leveret.core.log.batch import Chunk
+from leveret.core.log.batch import Chunk, Share
+from leveret.core.log.ranges import Ranges
 
 CHUNK_BYTES: Final = 128 * 1024
+USUAL_HEAD_BYTES: Final = 48  # A record without its properties and body.
 
 # Sequence number, time, flags, then the sizes of address, copies, properties and body.
 _RECORD: Final = struct.Struct(">qqBHIII")
@@ -16,6 +18,9 @@ _RECORD_SIZE: Final = 31
 _DURABLE: Final = 1
 _DEAD_LETTERED: Final = 2
 _OLD_DEATHS_SHIFT: Final = 2
+# The top byte of a sequence number gives the record's form.
+_SEQ_MASK: Final = (1 << 56) - 1
+_SHARED: Final = 1 << 56
 
 
 def pack(
@@ -23,6 +28,7 @@ def pack(
 ) -> list[Chunk]:
     chunks: list[Chunk] = []
     parts: list[bytes] = []
+    shares: list[Share] = []
     size = start = 0
     pack_record = _RECORD.pack
     for entry in entries:
@@ -36,40 +42,53 @@ def pack(
         time = entry.arrived if arrivals else entry.due
         if not parts:
             start = entry.seq
+        size += _RECORD_SIZE + len(address) + len(properties) + len(body)
+        seq = entry.seq
+        if message.body_id:
+            shares.append(Share(seq, message.body_id, body))
+            seq, body = seq | _SHARED, b""
         parts.append(
-            pack_record(
-                entry.seq, time, flags, len(address), len(copies), len(properties), len(body)
-            )
+            pack_record(seq, time, flags, len(address), len(copies), len(properties), len(body))
         )
         parts.append(address + copies)
         parts.append(properties)
         parts.append(body)
-        size += _RECORD_SIZE + len(address) + len(properties) + len(body)
         if size >= chunk_bytes or entry is entries[-1]:
-            chunks.append(Chunk(log, start, entry.seq + 1, b"".join(parts)))
-            parts, size = [], 0
+            chunks.append(Chunk(log, start, entry.seq + 1, b"".join(parts), tuple(shares)))
+            parts, shares, size = [], [], 0
     return chunks
 
 
-def unpack(data: bytes, arrivals: bool) -> list[Entry]:
+def unpack(
+    chunk: Chunk, arrivals: bool, start: int = 0, end: int = NEVER, max_weight: int = NEVER
+) -> list[Entry]:
+    """One whose shared body is no longer there has been settled, and is left out."""
     entries: list[Entry] = []
     address, properties, last_address = NOWHERE, NO_PROPERTIES, b""
+    data, shares = chunk.data, {share.seq: share for share in chunk.shares}
     unpack_record = _RECORD.unpack_from
     at = 0
-    while at < len(data):
+    while at < len(data) and max_weight > 0:
         record: tuple[int, int, int, int, int, int, int] = unpack_record(data, at)
-        seq, time, flags, address_size, copies_size, properties_size, body_size = record
-        at += _RECORD_SIZE
-        stored_address = data[at : at + address_size + copies_size]
+        form, time, flags, address_size, copies_size, properties_size, body_size = record
+        seq = form & _SEQ_MASK
+        address_at = at + _RECORD_SIZE
+        properties_at = address_at + address_size + copies_size
+        body_at = properties_at + properties_size
+        at = body_at + body_size
+        if seq >= end:
+            break
+        if seq < start or (form & _SHARED and seq not in shares):
+            continue
+        stored_address = data[address_at:properties_at]
         if stored_address != last_address:
             address, last_address = _unpack_address(stored_address, address_size), stored_address
-        at += address_size + copies_size
-        raw = data[at : at + properties_size]
+        raw = data[properties_at:body_at]
         if raw != properties.raw:
             properties = Properties(raw)
-        at += properties_size
-        message = Message(address, properties, data[at : at + body_size])
-        at += body_size
+        message = Message(address, properties, data[body_at:at])
+        if form & _SHARED:
+            _, message.body_id, message.body = shares[seq]
         message.dead_lettered = flags & _DEAD_LETTERED != 0
         message.old_deaths = flags >> _OLD_DEATHS_SHIFT
         entry = Entry(message, seq, flags & _DURABLE != 0)
@@ -79,7 +98,27 @@ def unpack(data: bytes, arrivals: bool) -> list[Entry]:
             entry.due = time
         entry.logged = True
         entries.append(entry)
+        max_weight -= message.weight()
     return entries
+
+
+def thin(data: bytes, settled: Ranges) -> bytes:
+    """Without the records that are settled."""
+    kept: list[bytes] = []
+    at = 0
+    while at < len(data):
+        record: tuple[int, int, int, int, int, int, int] = _RECORD.unpack_from(data, at)
+        start, at = at, at + _RECORD_SIZE + record[3] + record[4] + record[5] + record[6]
+        if not settled.holds(record[0] & _SEQ_MASK):
+            kept.append(data[start:at])
+    return b"".join(kept)
+
+
+def may_be_thinned(start: int, end: int, size: int, settled: Ranges) -> bool:
+    """Whether a chunk is worth reading. One that a queue is being drained through is not."""
+    gone = settled.count_within(start, end)
+    is_at_head = gone == settled.run_around(0)[1] - start
+    return gone > 0 and not is_at_head and (2 * gone >= end - start or size > 2 * CHUNK_BYTES)
 
 
 def _pack_copies(address: Address) -> bytes:

@@ -4,6 +4,7 @@ They normally go in one commit. They are kept on separate tracks for the sake of
 acks, purges and deletions must get past the messages that do not fit.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Final, Protocol
 
@@ -16,6 +17,9 @@ MAX_UNWRITTEN: Final = 8 * 1024 * 1024
 MAX_HEADROOM: Final = 64 * 1024 * 1024
 # The removals from this many logs fit in a store's reserve.
 LOGS_PER_REMOVAL: Final = 16
+# Pages come in waves, so that a thousand readers neither fill memory nor hold up a commit.
+WAVE_PAGES: Final = 256
+WAVE_BYTES: Final = 4 * 1024 * 1024
 
 
 class PageRequest:
@@ -24,12 +28,14 @@ class PageRequest:
         log: int,
         start: int,
         max_bytes: int,
+        weight: int,
         deliver: Callable[[list[Chunk]], None],
         fail: Callable[[str], None],
     ) -> None:
         self.log = log
         self.start = start
         self.max_bytes = max_bytes
+        self.weight = weight  # In memory, once it is unpacked.
         self.deliver = deliver
         self.fail = fail
 
@@ -38,7 +44,6 @@ class Carrier(Protocol):
     """Takes a journal's commits to the store, one at a time."""
 
     def wake(self) -> None: ...
-    def read_now(self, log: int, start: int, max_bytes: int) -> list[Chunk]: ...
 
 
 class Commit:
@@ -73,9 +78,10 @@ class Journal:
         self.failing = False
         self.unwritten = 0
         self.pages_awaited = 0
+        self.is_held = False  # An event waits for a page, and half of it must not be stored.
         self._carrier = carrier
         self._tracks = [self.topology, self.keys, self.messages, self.removals]
-        self._requests: list[PageRequest] = []
+        self._requests: deque[PageRequest] = deque()
         self._knot: Ticket | None = None
         self._headroom = 0
 
@@ -94,23 +100,34 @@ class Journal:
     def request_page(self, request: PageRequest) -> None:
         self._requests.append(request)
         self.pages_awaited += 1
-        self._announce()
+        self._carrier.wake()
 
-    def read_now(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
-        """Blocks the broker."""
-        return self._carrier.read_now(log, start, max_bytes)
+    def hold(self, is_held: bool) -> None:
+        self.is_held = is_held
+        self._carrier.wake()
 
     # For the carrier.
 
-    def take_page_requests(self) -> list[PageRequest]:
-        requests, self._requests = self._requests, []
-        return requests
+    def take_wave(self) -> list[PageRequest]:
+        wave: list[PageRequest] = []
+        weight = 0
+        while self._requests and len(wave) < WAVE_PAGES and weight < WAVE_BYTES:
+            wave.append(self._requests.popleft())
+            weight += wave[-1].weight
+        if self._requests:
+            self._carrier.wake()
+        return wave
+
+    def put_back(self, requests: list[PageRequest]) -> None:
+        if requests:
+            self._requests.extendleft(reversed(requests))
+            self._carrier.wake()
 
     def seal(self) -> Commit:
         """Every change so far, to be stored only if that leaves the store's reserve whole."""
         topology, keys, messages = self._seal_all()
         # A pop cannot get past a push, so there must be room for the pushes that are under way.
-        headroom = min(4 * keys.size(), MAX_HEADROOM) if keys.chunks else 0
+        headroom = min(4 * keys.size(), MAX_HEADROOM) if keys.chunks or keys.fields else 0
         self._headroom = max(headroom, self._headroom if self.failing else 0)
         whole = _joined([topology, keys, messages], RESERVE_BYTES + self._headroom)
         return Commit([whole], self._tracks)
@@ -121,11 +138,14 @@ class Journal:
         yield self._seal_removals()
         for track in (self.topology, self.keys):
             ticket = track.latest()
+            if self.is_held:
+                return
             if ticket is not None and not (self._knot is not None and self._knot.is_pending()):
                 yield Commit([_joined([track.seal()], RESERVE_BYTES // 2)], [track])
                 if not ticket.stored:
                     break  # Keys need their vhost to be stored.
-        if self.pending() and not any(each.adds_messages() for each in self.messages.changed):
+        adds_messages = any(each.adds_messages() for each in self.messages.changed)
+        if self.pending() and not (adds_messages or self.is_held):
             yield Commit([_joined(list(self._seal_all()), RESERVE_BYTES // 2)], self._tracks)
 
     def abandon(self) -> None:
@@ -166,4 +186,6 @@ def _joined(parts: list[Batch], keep_free: int) -> Batch:
         whole.settled += part.settled
         whole.returned += part.returned
         whole.dropped += part.dropped
+        whole.fields.update(part.fields)
+        whole.cleared += part.cleared
     return whole

@@ -4,11 +4,10 @@ import secrets
 from bisect import bisect_left
 from collections.abc import Callable
 
-from leveret.core.base.errors import InternalError
-from leveret.core.base.message import NEVER, Entry
+from leveret.core.base.message import NEVER, OVERHEAD, Entry
 from leveret.core.log import chunk
-from leveret.core.log.batch import Batch, Chunk, LogState, Returned, Settled, StoredLog
-from leveret.core.log.changes import Changes, Indexed
+from leveret.core.log.batch import Batch, Chunk, LogState, Record, Returned, Settled, StoredLog
+from leveret.core.log.changes import Changes
 from leveret.core.log.journal import Journal, PageRequest
 from leveret.core.log.ranges import Ranges, runs, without
 from leveret.core.log.ticket import Ticket
@@ -27,6 +26,7 @@ class Log(Changed):
         self.durable_bytes = 0
         self.expiring = False
         self.damage = ""
+        self.is_dropped = False
         self.chunk_bytes = chunk.CHUNK_BYTES
         self.keeps_arrivals = False  # If so, that time is stored in place of when an entry is due.
         self._delivered_end = 0
@@ -39,6 +39,7 @@ class Log(Changed):
         self._sealed_end = 0
         self._stored_end = 0
         self._drop: Ticket | None = None
+        self._usual_weight = 0  # Of the entries that were last read.
 
     def recover(self, stored: StoredLog) -> None:
         state = stored.state
@@ -63,19 +64,24 @@ class Log(Changed):
         self.journal.unwritten += entry.message.weight()
         if entry.durable:
             self.durable_count += 1
-            self.durable_bytes += len(entry.message.body)
+            self.durable_bytes += entry.size
 
     def settle(self, entry: Entry) -> None:
         entry.logged = False
         (self._changes or self._begin_changes()).removed.append(entry.seq)
         if entry.durable:
             self.durable_count -= 1
-            self.durable_bytes -= len(entry.message.body)
+            self.durable_bytes -= entry.size
+
+    def strike_out(self, entry: Entry) -> None:
+        """Settle one that a read may be bringing in just now."""
+        self._settled.add(entry.seq, entry.seq + 1)
+        self.settle(entry)
 
     def tie(self, entry: Entry) -> None:
         """Its removal is half of a move, and must never be stored before the other half."""
         if entry.durable and not entry.logged:
-            (self._changes or self._begin_changes()).tied[entry.seq] = len(entry.message.body)
+            (self._changes or self._begin_changes()).tied[entry.seq] = entry.size
 
     def settle_run(self, start: int, end: int, durable_count: int, durable_bytes: int) -> None:
         if start < end:
@@ -86,8 +92,8 @@ class Log(Changed):
     def record_return(self, entry: Entry) -> None:
         (self._changes or self._begin_changes()).returned.append(entry)
 
-    def index(self, key: str, part: Indexed | None) -> None:
-        self._changes_to_removals().index[key] = part
+    def index(self, key: str, record: Callable[[], Record] | None) -> None:
+        self._changes_to_removals().index[key] = record
 
     def begin_deliveries(self) -> Ticket | None:
         """From its ticket until `end_deliveries`, a crash marks every entry as redelivered."""
@@ -104,6 +110,7 @@ class Log(Changed):
 
     def drop(self, track: Track) -> None:
         """`track` is the one on which its owner's definition goes."""
+        self.is_dropped = True
         if self.end:
             self._drop = track.drop_log(self.id)
             if any(len(changes.tied) > 0 for changes in self._unstored()):
@@ -136,8 +143,16 @@ class Log(Changed):
 
     # Reading it.
 
-    def read(self, start: int, max_bytes: int, receive: Callable[[list[Entry], int], None]) -> None:
-        """Later, `receive` gets the live entries from `start` on, and where to read next.
+    def is_stored(self, seq: int) -> bool:
+        return seq < self._stored_end
+
+    def is_settled(self, seq: int) -> bool:
+        return self._settled.holds(seq)
+
+    def read(
+        self, start: int, end: int, weight: int, receive: Callable[[list[Entry], int], None]
+    ) -> None:
+        """Later, `receive` gets about that weight of live entries, and where to read next.
 
         If the stored data is damaged it gets none, and `damage` says why.
         """
@@ -145,32 +160,52 @@ class Log(Changed):
 
         def deliver(chunks: list[Chunk]) -> None:
             if chunks:
-                receive(self._live(self._unpack(chunks), start), chunks[-1].end)
+                entries, reached = self._unpack(chunks, start, end, weight)
             else:
-                entries = self._in_memory(start, self.end, max_bytes)
-                receive(self._live(entries, start), entries[-1].seq + 1 if entries else start)
+                entries = self._in_memory(start, end, weight)
+                reached = entries[-1].seq + 1 if entries else max(start, min(end, self.end))
+            receive(self._live(entries, start), reached)
 
         def fail(damage: str) -> None:
             self.damage = damage
             receive([], start)
 
-        self.journal.request_page(PageRequest(self.id, start, max_bytes, deliver, fail))
+        usual = self._usual_weight or OVERHEAD
+        count = max(0, min(end - start, weight // usual + 1))
+        size = count * (usual - OVERHEAD + chunk.USUAL_HEAD_BYTES)
+        self.journal.request_page(PageRequest(self.id, start, size, count * usual, deliver, fail))
 
-    def read_now(self, start: int, end: int, max_bytes: int) -> list[Entry]:
-        """Every entry in a range that has no gaps. Redis's commands cannot pause for a page."""
-        unstored = self._in_memory(start, end, NEVER)
-        end -= len(unstored)
+    def read_range(self, start: int, end: int, receive: Callable[[list[Entry]], None]) -> None:
+        """The same, for all the live entries of a range."""
         found: list[Entry] = []
-        while start < end:
-            chunks = self.journal.read_now(self.id, start, max_bytes)
-            if not chunks or chunks[0].start > start:
-                raise InternalError(f"entry {start} of log {self.id} is missing from the store")
-            found += [entry for entry in self._unpack(chunks) if start <= entry.seq < end]
-            start = chunks[-1].end
-        return found + unstored
+        asked = start
 
-    def _unpack(self, chunks: list[Chunk]) -> list[Entry]:
-        return [entry for each in chunks for entry in chunk.unpack(each.data, self.keeps_arrivals)]
+        def add(entries: list[Entry], reached: int) -> None:
+            nonlocal asked
+            found.extend(entries)
+            if asked < reached < end:
+                asked = reached
+                self.read(reached, end, NEVER, add)
+            else:
+                receive(found)
+
+        self.read(start, end, NEVER, add)
+
+    def _unpack(
+        self, chunks: list[Chunk], start: int, end: int, weight: int
+    ) -> tuple[list[Entry], int]:
+        entries: list[Entry] = []
+        total = reached = 0
+        for each in chunks:
+            found = chunk.unpack(each, self.keeps_arrivals, start, end, weight - total)
+            entries += found
+            total += sum([entry.message.weight() for entry in found])
+            reached = entries[-1].seq + 1 if total >= weight else min(end, each.end)
+            if total >= weight or reached == end:
+                break
+        if entries:
+            self._usual_weight = total // len(entries)
+        return entries, reached
 
     def _in_memory(self, start: int, end: int, max_bytes: int) -> list[Entry]:
         """Those that the store does not have yet."""
@@ -211,8 +246,8 @@ class Log(Changed):
         changes, self._changes = self._changes, None
         if changes is None:
             return
-        for key, part in changes.index.items():
-            batch.definitions[key] = None if part is None else part.record()
+        for key, record in changes.index.items():
+            batch.definitions[key] = None if record is None else record()
         self._consolidate(changes)
         if self._drop is None:
             batch.logs.append(self._state(self.end, self.durable_count, self.durable_bytes))
@@ -238,13 +273,13 @@ class Log(Changed):
         if end == 0 or (self._drop is not None and self._drop.stored):
             return
         tied = sorted([seq for seq in changes.tied if seq < end])
-        unstored = [len(entry.message.body) for entry in changes.appended if entry.durable]
+        unstored = [entry.size for entry in changes.appended if entry.durable]
         count = self.durable_count + len(tied) - len(unstored)
         size = self.durable_bytes + sum([changes.tied[seq] for seq in tied]) - sum(unstored)
         batch.logs.append(self._state(end, count, size))
         clipped = [(start, min(stop, end)) for start, stop in changes.removed_runs if start < end]
         batch.settled += [Settled(self.id, start, stop) for start, stop in without(clipped, tied)]
-        batch.definitions.update({key: None for key, part in changes.index.items() if part is None})
+        batch.definitions.update({key: None for key, kept in changes.index.items() if kept is None})
 
     def adds_messages(self) -> bool:
         return self._drop is None and self._changes is not None and len(self._changes.appended) > 0

@@ -28,6 +28,22 @@ class Ranges:
     def runs(self) -> list[tuple[int, int]]:
         return list(zip(self._starts, self._ends, strict=True))
 
+    def first(self) -> tuple[int, int]:
+        return self._starts[0], self._ends[0]
+
+    def is_empty(self) -> bool:
+        return len(self._starts) == 0
+
+    def forget_below(self, number: int) -> None:
+        count = bisect_right(self._ends, number)
+        del self._starts[:count], self._ends[:count]
+        if self._starts:
+            self._starts[0] = max(self._starts[0], number)
+
+    def count_within(self, start: int, end: int) -> int:
+        indexes = range(bisect_right(self._ends, start), bisect_left(self._starts, end))
+        return sum([min(end, self._ends[at]) - max(start, self._starts[at]) for at in indexes])
+
     def holds(self, number: int) -> bool:
         return self.run_around(number)[1] != number
 

@@ -1,13 +1,14 @@
 """Reads a part of a log ahead of its turn, without changing anything."""
 
 from collections.abc import Callable, Iterator
+from heapq import heappop, heappush
 from typing import Final
 
 from leveret.core.base.errors import InternalError
 from leveret.core.base.message import Entry
 from leveret.core.log.log import Log
 
-PAGE_BYTES: Final = 256 * 1024
+PAGE_BYTES: Final = 1024 * 1024
 
 
 class Reader:
@@ -28,11 +29,30 @@ class Reader:
 
     def fill(self, done: Callable[[], None]) -> None:
         def receive(entries: list[Entry], end: int) -> None:
-            self._page = [entry for entry in entries if entry.seq < self._end]
+            self._page = entries
             self._start = end if end > self._start else self._end  # Else it was purged.
             done()
 
-        self._log.read(self._start, self._page_bytes, receive)
+        self._log.read(self._start, self._end, self._page_bytes, receive)
 
 
 Steps = Iterator[Entry | Reader]
+
+
+def merge_by_due(sources: list[Steps]) -> Steps:
+    heads: list[tuple[int, int, Entry]] = []
+
+    def advance(index: int) -> Steps:
+        for step in sources[index]:
+            if isinstance(step, Reader):
+                yield step
+            else:
+                heappush(heads, (step.due, index, step))
+                return
+
+    for index in range(len(sources)):
+        yield from advance(index)
+    while heads:
+        _, index, entry = heappop(heads)
+        yield entry
+        yield from advance(index)

@@ -15,6 +15,7 @@ class Records:
             self._by_kind[kind].append((rest, record))
             if len(rest) > 1:
                 self._by_parent[kind, rest[0]].append((rest[1:], record))
+        self.fields = snapshot.fields
         self._logs: dict[str, list[StoredLog]] = defaultdict(list)
         for log in snapshot.logs:
             self._logs[log.state.owner].append(log)

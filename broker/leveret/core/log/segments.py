@@ -1,28 +1,28 @@
 """An append-only sequence of messages that is read from anywhere. Both kinds of stream use it."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from typing import Final
 
 from leveret.core.base.message import Entry, Message
 from leveret.core.log.batch import Record, definition_key
-from leveret.core.log.budget import Budget, Page
+from leveret.core.log.budget import Budget
 from leveret.core.log.log import Log
+from leveret.core.log.pages import Page, Reading
 from leveret.core.log.records import Records
 from leveret.core.log.track import Track
 
 MAX_SEGMENT_BYTES: Final = 1024 * 1024
 MAX_SEGMENT_ENTRIES: Final = 2048
-PAGE_BYTES: Final = 256 * 1024
-_BLOCK: Final = 256
 
 
 class Segment(Page):
     """The unit of retention and of caching, and the index for finding a time."""
 
-    def __init__(self, log: int, start: int) -> None:
+    def __init__(self, log: Log, budget: Budget, start: int) -> None:
+        super().__init__()
         self.log = log
-        self.key = definition_key("segment", str(log), str(start))
+        self.key = definition_key("segment", str(log.id), str(start))
         self.start = start
         self.end = start
         self.newest = 0  # The time of its last entry, or in a Redis stream its id.
@@ -30,15 +30,29 @@ class Segment(Page):
         self.body_bytes = 0
         self.removed: set[int] = set()
         self.resident: list[Entry] = []  # Its last entries, or all of them.
-        self.weight = 0
+        self._budget = budget
         self._first_kept = start
 
-    def evict(self) -> None:
-        self.resident, self.weight = [], 0
+    def is_resident(self) -> bool:
+        return len(self.resident) == self.end - self.start
+
+    def missing(self) -> tuple[Log, int, int]:
+        return self.log, self.start, self.end - len(self.resident)
+
+    def restore(self, entries: list[Entry]) -> None:
+        self.resident, self.is_fresh = entries + self.resident, True
+        self._budget.charge(self, sum([entry.message.weight() for entry in entries]))
+
+    def give_way(self) -> None:
+        self.resident = []
+        self._budget.refund(self, self.held)
+
+    def contents(self) -> "tuple[Segment, list[Entry]]":
+        return self, self.resident
 
     def record(self) -> Record:
         return {
-            "log": self.log, "start": self.start, "end": self.end, "newest": self.newest,
+            "log": self.log.id, "start": self.start, "end": self.end, "newest": self.newest,
             "size": self.size, "body_bytes": self.body_bytes, "removed": sorted(self.removed),
         }  # fmt: skip
 
@@ -67,7 +81,7 @@ class SegmentedLog:
         self.end, self.body_bytes = self.log.end, self.log.durable_bytes
         found = [record for _, record in records.under("segment", str(self.log.id))]
         for record in sorted(found, key=lambda record: record["start"]):
-            segment = Segment(self.log.id, record["start"])
+            segment = Segment(self.log, self._budget, record["start"])
             segment.end, segment.newest = record["end"], record["newest"]
             segment.size, segment.body_bytes = record["size"], record["body_bytes"]
             segment.removed = set(record["removed"])
@@ -89,10 +103,10 @@ class SegmentedLog:
         self.size += size
         self.body_bytes += len(message.body)
         segment.resident.append(entry)
-        segment.weight += message.weight()
+        segment.version += 1
         self.log.append(entry)
-        self.log.index(segment.key, segment)
-        self._budget.cache(segment, segment.weight)
+        self.log.index(segment.key, segment.record)
+        self._budget.charge(segment, message.weight())
         return entry
 
     def _segment_with_room(self, segment_bytes: int) -> Segment:
@@ -104,23 +118,24 @@ class SegmentedLog:
                 and last.end - last.start < MAX_SEGMENT_ENTRIES
             ):
                 return last
-        self.segments.append(Segment(self.log.id, self.end))
+        self.segments.append(Segment(self.log, self._budget, self.end))
         return self.segments[-1]
 
     def remove(self, index: int, seq: int) -> None:
         """Remove one entry. Its space comes back with the last of its segment."""
         segment = self.segments[index]
         segment.removed.add(seq)
+        segment.version += 1
         if segment.length() == 0:
             self.drop_segment(index)
         else:
-            self.log.index(segment.key, segment)
+            self.log.index(segment.key, segment.record)
 
     def drop_segment(self, index: int) -> None:
         segment = self.segments.pop(index)
         self.size -= segment.size
         self.body_bytes -= segment.body_bytes
-        self._budget.uncache(segment)
+        segment.give_way()
         count = segment.end - segment.start
         self.log.settle_run(segment.start, segment.end, count, segment.body_bytes)
         self.log.index(segment.key, None)
@@ -142,25 +157,20 @@ class SegmentedLog:
         index = self.index_of(time)
         return self.segments[index].start if index < len(self.segments) else self.end
 
-    def in_memory(self, start: int, end: int) -> list[Entry]:
-        """Some entries from `start` on, or none if they have to be read."""
+    def in_memory(self, start: int, end: int, weight: int) -> list[Entry]:
+        """About that weight of entries from `start` on, or none if they have to be read."""
         position = bisect_right(self.segments, start, key=lambda segment: segment.end)
         if position == len(self.segments):
             return []
         segment = self.segments[position]
         index = start - (segment.end - len(segment.resident))
-        return segment.resident[index : index + min(end - start, _BLOCK)] if index >= 0 else []
+        if index < 0:
+            return []
+        segment.is_fresh = True
+        count = min(end - start, 1 + weight * len(segment.resident) // segment.held)
+        return segment.resident[index : index + count]
 
-    def read(self, start: int, receive: Callable[[list[Entry], int], None]) -> None:
-        self.log.read(start, PAGE_BYTES, receive)
 
-    def entries_now(self, segment: Segment) -> list[Entry]:
-        """All of a segment, removed entries too. It may wait for the disk."""
-        first_resident = segment.end - len(segment.resident)
-        if first_resident > segment.start:
-            segment.resident = (
-                self.log.read_now(segment.start, first_resident, segment.size) + segment.resident
-            )
-            segment.weight = sum([entry.message.weight() for entry in segment.resident])
-            self._budget.cache(segment, segment.weight)
-        return segment.resident
+def whole(reading: Reading, segments: Iterable[Segment]) -> Iterator[tuple[Segment, list[Entry]]]:
+    """Each with all its entries, removed ones too."""
+    return reading.each(segments, None, Segment.contents)

@@ -46,6 +46,15 @@ class Track:
         self._open.definitions[key] = record
         return self.ticket()
 
+    def put(self, name: bytes, value: bytes | None) -> Ticket:
+        """Store a field, or with None remove it."""
+        self._open.fields[name] = value
+        return self.ticket()
+
+    def clear(self, prefix: bytes) -> Ticket:
+        self._open.cleared.append(prefix)
+        return self.ticket()
+
     def drop_log(self, log: int) -> Ticket:
         self._open.dropped.append(log)
         return self.ticket()
@@ -97,6 +106,8 @@ class Track:
     def refused(self) -> None:
         """What was sealed joins the changes made since, which may cancel some of it."""
         self._open.definitions = self._sealed.definitions | self._open.definitions
+        self._open.fields = self._sealed.fields | self._open.fields
+        self._open.cleared += self._sealed.cleared
         self._open.dropped += self._sealed.dropped
         self.changed += [changed for changed in self._sealed_changed if changed.changes_refused()]
         self._sealed, self._sealed_changed = Batch(), []

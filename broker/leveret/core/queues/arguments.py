@@ -64,6 +64,7 @@ _QUEUES = _CLASSIC + _QUORUM
 QUEUE_ARGUMENTS: dict[str, tuple[Rule, tuple[str, ...]]] = {
     "x-expires": (integer(1, MAX_TTL), _QUEUES),
     "x-message-ttl": (integer(0, MAX_TTL), _QUEUES),
+    "x-expire-on-time": (one_of(True, False), _QUEUES),
     "x-dead-letter-exchange": (name, _QUEUES),
     "x-dead-letter-routing-key": (name, _QUEUES),
     "x-dead-letter-strategy": (one_of("at-most-once", "at-least-once"), _QUORUM),

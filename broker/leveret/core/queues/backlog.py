@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from itertools import chain
 
-from leveret.core.base.message import Entry, Message
+from leveret.core.base.message import NEVER, Entry, Message
 from leveret.core.log.batch import StoredLog
+from leveret.core.log.lane import Lane
 from leveret.core.log.log import Log
 from leveret.core.log.reader import Steps
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.context import Context
-from leveret.core.queues.lane import Lane
+from leveret.core.queues.expiry import DueIndex
 
 
 class Backlog:
@@ -27,6 +28,7 @@ class Backlog:
         self._ceiling = 0  # No lane of a higher priority holds anything.
         self._delivering = False
         self._consumed = False
+        self.due_indexes: dict[Lane, DueIndex] | None = None  # Only if messages expire on time.
         self.base = self._add_lane(self._new_log(0))
 
     def recover(self, stored: StoredLog) -> Lane:
@@ -85,7 +87,23 @@ class Backlog:
     def set_consumed(self, consumed: bool) -> None:
         self._consumed = consumed
         for lane in self.lanes:
-            lane.consumed = consumed
+            lane.consumed = self._wants_long_heads()
+
+    def _wants_long_heads(self) -> bool:
+        return self._consumed and self.due_indexes is None  # Or else they would be searched.
+
+    def set_expiring_on_time(self, on_time: bool) -> None:
+        if not on_time:
+            self.due_indexes = None
+        elif self.due_indexes is None:
+            self.due_indexes = {lane: DueIndex(lane, self._on_page) for lane in self.lanes}
+        self.set_consumed(self._consumed)
+
+    def due_index(self, entry: Entry) -> DueIndex | None:
+        """The one that must be told of an entry that has just become ready."""
+        if self.due_indexes is None or entry.due == NEVER:
+            return None
+        return self.due_indexes[self.lane_for(entry.message)]
 
     def begin_deliveries(self) -> Ticket | None:
         """Only the first call may return a ticket."""
@@ -102,8 +120,10 @@ class Backlog:
 
     def _add_lane(self, log: Log) -> Lane:
         lane = self._by_priority[log.lane] = Lane(log, self._context.budget, self._on_page)
-        lane.consumed = self._consumed
+        lane.consumed = self._wants_long_heads()
         if self._delivering:
             log.begin_deliveries()
+        if self.due_indexes is not None:
+            self.due_indexes[lane] = DueIndex(lane, self._on_page)
         self.lanes = [lane for _, lane in sorted(self._by_priority.items(), reverse=True)]
         return lane

@@ -17,7 +17,7 @@ class ClassicQueue(WorkQueue):
     ) -> None:
         super().__init__(context, name, durable, auto_delete, arguments)
         max_priority = arguments.integer("x-max-priority") or 0
-        self.backlog = Backlog(context, self.key if durable else "", max_priority, self.wake)
+        self.backlog = Backlog(context, self.key if durable else "", max_priority, self.task.soon)
         self.lineup = Lineup(self.consumers, self.single_active)
 
     def refuses(self, size: int, count_before: int = 0, bytes_before: int = 0) -> bool:

@@ -43,6 +43,9 @@ class Rotation:
         self._next: Consumer | None = None  # In the ring of the highest priority.
         self._lower: dict[int, Consumer] = {}  # Who is next in each of the others.
 
+    def is_empty(self) -> bool:
+        return self._next is None
+
     def clear(self) -> None:
         self._next, self._lower = None, {}
 

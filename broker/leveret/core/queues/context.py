@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from leveret.core.base.clock import Clock
 from leveret.core.base.notices import Notices
+from leveret.core.base.scheduler import Scheduler
 from leveret.core.log.budget import Budget
 from leveret.core.log.journal import Journal
 from leveret.core.queues.policies import Policies
@@ -15,7 +15,7 @@ class Context:
     def __init__(
         self,
         vhost_name: str,
-        clock: Clock,
+        scheduler: Scheduler,
         journal: Journal,
         budget: Budget,
         router: Router,
@@ -27,7 +27,8 @@ class Context:
     ) -> None:
         """`on_unused` gets the name of a queue that asks to be deleted."""
         self.vhost_name = vhost_name
-        self.clock = clock
+        self.scheduler = scheduler
+        self.clock = scheduler.clock
         self.journal = journal
         self.budget = budget
         self.router = router

@@ -44,7 +44,9 @@ class DeadLetter:
         else:
             address = build_address(exchange.name, key)
         message = self.message.changed(address, self.message.properties)
-        return message, router.route(exchange, message)
+        destinations = router.route(exchange, message)
+        router.share(message, len(destinations))
+        return message, destinations
 
     def would_cycle(self, destination: Destination) -> bool:
         """Whether it would return to a queue with nobody having rejected it on the way round."""
@@ -73,7 +75,7 @@ def with_death(message: Message, queue_name: str, reason: str, now: int) -> Dead
         headers.set(f"x-{which}-death-queue", queue_name)
         headers.set(f"x-{which}-death-reason", reason)
     properties = message.properties.replace(headers=headers, expiration=None)
-    dead = Message(message.address, properties, message.body)
+    dead = message.changed(message.address, properties)
     dead.dead_lettered, dead.old_deaths = True, old_deaths
     return DeadLetter(dead, deaths)
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Final
 
 from leveret.core.base.message import NEVER, Entry, Message
+from leveret.core.log.lane import Lane
 from leveret.core.log.reader import Reader, Steps
 from leveret.core.queues.backlog import Backlog
 from leveret.core.queues.context import Context
-from leveret.core.queues.lane import Lane
 
 HIGHEST_NORMAL_PRIORITY: Final = 4
 HIGH_PER_NORMAL: Final = 2

@@ -2,20 +2,19 @@
 
 from typing import Final
 
-from leveret.core.base.clock import Timer
 from leveret.core.base.exits import CYCLE, MOVED
 from leveret.core.base.message import NEVER, Entry, Message
+from leveret.core.base.scheduler import Task
 from leveret.core.log.batch import StoredLog
+from leveret.core.log.lane import Lane
 from leveret.core.log.log import Log
 from leveret.core.queues.deadletter import DeadLetter, deaths_of
-from leveret.core.queues.lane import Lane
 from leveret.core.queues.work import WorkQueue
 from leveret.core.routing.destination import Destination
 
 LANE: Final = -1
 # This many may be stuck before they hold up those behind them. RabbitMQ's number is 32.
 WINDOW: Final = 100
-SLICE: Final = 500
 
 
 class Attempt:
@@ -33,14 +32,14 @@ class Outbound:
             self.log.recover(stored)
         self._queue = queue
         self._router = context.router
-        self._lane = Lane(self.log, context.budget, self._send_soon)
+        self._task = Task(context.scheduler, self._retry)
+        self._lane = Lane(self.log, context.budget, self._task.soon)
         self._stuck: list[Attempt] = []
         # Once a target has refused one, no later one may pass it there.
         self._refusers: set[Destination] = set()
-        self._timer = Timer(context.clock, self._retry)
         queue.dead, queue.dead_bytes = self.log.durable_count, self.log.durable_bytes
         if queue.dead:
-            self._timer.fire_by(0)
+            self._task.soon()
 
     def add(self, message: Message) -> None:
         self._lane.push(self._lane.admit(message, NEVER, True))
@@ -67,13 +66,13 @@ class Outbound:
         self._send_new()
 
     def _send_new(self) -> None:
-        for _ in range(SLICE):
+        for _ in range(self._task.scheduler.share):
             if len(self._stuck) >= WINDOW or self._lane.count == 0 or self._lane.peek() is None:
                 return
             attempt = Attempt(self._lane.pop())
             if not self._send(attempt):
                 self._stuck.append(attempt)
-        self._timer.fire_by(0)
+        self._task.soon()
 
     def _send(self, attempt: Attempt) -> bool:
         """Returns whether it has left."""
@@ -82,10 +81,10 @@ class Outbound:
         targets = [each for each in found if not attempt.letter.would_cycle(each)]
         owed = [each for each in targets if each not in attempt.served]
         # While a retry is due, those that are stuck go first.
-        if self._timer.due == NEVER or attempt in self._stuck or not self._stuck:
+        if not self._task.is_waiting or attempt in self._stuck or not self._stuck:
             owed = [target for target in owed if not self._offer(attempt, message, target)]
         if owed or not targets:
-            self._router.when_changed(self._timer)
+            self._router.when_changed(self._task)
             return False
         for each in found:
             if each not in targets:
@@ -101,7 +100,7 @@ class Outbound:
     def _offer(self, attempt: Attempt, message: Message, target: Destination) -> bool:
         if target in self._refusers or (target.limited and target.refuses(len(message.body))):
             self._refusers.add(target)
-            target.when_room(self._timer)
+            target.when_room(self._task)
             return False
         attempt.served.append(target)
         target.put(message)

@@ -37,7 +37,7 @@ RULES = {
 _QUORUM_ONLY = "delivery-limit|dead-letter-strategy|max-in-memory-.*|target-group-size"
 _STREAM_ONLY = "max-age|stream-max-segment-size-bytes|initial-cluster-size"
 _CLASSIC_ONLY = "queue-mode|ha-.*|queue-master-locator"
-_NOT_FOR_STREAMS = "expires|message-ttl|dead-letter-.*|max-length|overflow"
+_NOT_FOR_STREAMS = "expires|expire-on-time|message-ttl|dead-letter-.*|max-length|overflow"
 # As on RabbitMQ, a policy that has such a key does not apply to that type of queue at all.
 UNSUPPORTED = {
     "classic": re.compile(f"{_QUORUM_ONLY}|{_STREAM_ONLY}"),

@@ -3,21 +3,22 @@
 from collections import OrderedDict
 from collections.abc import Callable
 
-from leveret.core.base.clock import Timer
 from leveret.core.base.counters import Counters
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.exits import Exits
 from leveret.core.base.message import NEVER, Entry, Message
+from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
 from leveret.core.log.batch import Record, definition_key
+from leveret.core.log.lane import Tally
 from leveret.core.log.reader import Steps
 from leveret.core.log.records import Records
 from leveret.core.log.segments import SegmentedLog
+from leveret.core.log.shelf import Shelf
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.arguments import check_consumer_arguments
 from leveret.core.queues.consumer import Consumer
 from leveret.core.queues.context import Context
-from leveret.core.queues.lane import Tally
 from leveret.core.queues.settings import QueueSettings
 from leveret.core.routing.destination import Destination
 
@@ -36,7 +37,7 @@ class Queue(Destination):
         self.settings = QueueSettings(self.type, Table(), Table(), NEVER)
         # A plain dict steps over every deleted key to find its first.
         self.consumers: OrderedDict[Consumer, None] = OrderedDict()
-        self.waiters: list[Callable[[], None]] = []
+        self.waiters: dict[Callable[[], None], None] = {}
         self.single_active = arguments.get("x-single-active-consumer") is True
         self.ready = 0
         self.ready_bytes = 0
@@ -47,12 +48,16 @@ class Queue(Destination):
         self.counters = Counters()
         self.exits = Exits()
         self.last_used = context.clock.now()
-        self._unused_timer = Timer(context.clock, self._expire_if_unused)
+        self._expiring = Task(context.scheduler, self._expire_if_unused)
 
     # Its life.
 
     def record(self) -> Record:
-        return {"auto_delete": self.auto_delete, "arguments": self.arguments.encode().hex()}
+        return {
+            "auto_delete": self.auto_delete,
+            "arguments": self.arguments.encode().hex(),
+            "generation": self.generation,
+        }
 
     def recover(self, records: Records) -> None:
         raise NotImplementedError
@@ -70,7 +75,8 @@ class Queue(Destination):
     def touch(self) -> None:
         """Count as a use, which puts off `x-expires`."""
         self.last_used = self.context.clock.now()
-        self._unused_timer.fire_by(self.last_used + self.settings.expires)
+        if self.settings.expires != NEVER:
+            self._expiring.start_by(self.last_used + self.settings.expires)
 
     def close(self) -> None:
         """Prepare for a clean stop."""
@@ -83,7 +89,7 @@ class Queue(Destination):
 
     def destroy(self) -> None:
         self.deleted = True
-        self._unused_timer.cancel()
+        self._expiring.cancel()
         self.cancel_consumers()
 
     def _expire_if_unused(self) -> None:
@@ -93,7 +99,7 @@ class Queue(Destination):
         if due <= self.context.clock.now():
             self.context.on_unused(self.name)
         else:
-            self._unused_timer.fire_by(due)
+            self._expiring.start_by(due)
 
     # Messages. Only a `Holder` takes and settles them.
 
@@ -111,11 +117,10 @@ class Queue(Destination):
 
     def when_available(self, callback: Callable[[], None]) -> None:
         """Call back once, when there may be a message to get or the queue is gone."""
-        if callback not in self.waiters:
-            self.waiters.append(callback)
+        self.waiters[callback] = None
 
     def call_waiters(self) -> None:
-        waiters, self.waiters = self.waiters, []
+        waiters, self.waiters = self.waiters, {}
         for waiter in waiters:
             waiter()
 
@@ -135,6 +140,10 @@ class Queue(Destination):
 
     def tie(self, entry: Entry) -> None:
         """If it has just left, that must be stored together with the rest of this event."""
+
+    def shelf_for(self, entry: Entry) -> Shelf:
+        """Where one that a client holds can leave its message."""
+        raise NotImplementedError
 
     def purge(self) -> int:
         raise NotImplementedError

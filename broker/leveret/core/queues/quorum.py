@@ -23,7 +23,7 @@ class QuorumQueue(WorkQueue):
     def __init__(self, context: Context, name: str, arguments: Table) -> None:
         super().__init__(context, name, True, False, arguments)
         self.keeps_transient = True
-        self.backlog = FairBacklog(context, self.key, self.wake)
+        self.backlog = FairBacklog(context, self.key, self.task.soon)
         self.lineup = RankedLineup(self.consumers, self.single_active)
         self._refusing = False
         self._outbound: Outbound | None = None
@@ -108,7 +108,7 @@ class QuorumQueue(WorkQueue):
     def requeue(self, entry: Entry) -> None:
         entry.returns += 1
         if entry.returns > self.settings.delivery_limit:
-            self.bury(entry, DELIVERY_LIMIT)
+            self.condemn(entry, DELIVERY_LIMIT)
             return
         if entry.logged:
             self.backlog.lane_for(entry.message).log.record_return(entry)

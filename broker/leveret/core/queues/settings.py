@@ -17,8 +17,8 @@ class QueueSettings:
 
     __slots__ = (
         "at_least_once", "consumer_timeout", "dead_letter_exchange", "dead_letter_key",
-        "delivery_limit", "expires", "limited", "max_age", "max_bytes", "max_length", "message_ttl",
-        "overflow", "segment_bytes", "warnings",
+        "delivery_limit", "expire_on_time", "expires", "limited", "max_age", "max_bytes",
+        "max_length", "message_ttl", "overflow", "segment_bytes", "warnings",
     )  # fmt: skip
 
     def __init__(
@@ -31,6 +31,8 @@ class QueueSettings:
                 if name in policy:
                     arguments.discard(f"x-{name}")
         self.message_ttl = _limit("message-ttl", arguments, policy, NEVER)
+        on_time = arguments.get("x-expire-on-time")
+        self.expire_on_time = (policy.get("expire-on-time") if on_time is None else on_time) is True
         self.expires = _limit("expires", arguments, policy, NEVER)
         self.max_length = _limit("max-length", arguments, policy, NEVER)
         self.max_bytes = _limit("max-length-bytes", arguments, policy, NEVER)

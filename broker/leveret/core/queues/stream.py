@@ -4,47 +4,26 @@ from datetime import datetime
 from functools import partial
 from typing import Final
 
-from leveret.core.base.clock import Timer
 from leveret.core.base.errors import InternalError, PreconditionFailed, Unsupported
 from leveret.core.base.exits import DELETED, PURGED, RETENTION
-from leveret.core.base.message import Entry, Message
+from leveret.core.base.message import NEVER, Entry, Message
+from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
+from leveret.core.log.lane import Tally
 from leveret.core.log.log import Log
 from leveret.core.log.reader import Reader, Steps
 from leveret.core.log.records import Records
 from leveret.core.log.segments import SegmentedLog
+from leveret.core.log.shelf import Shelf
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.arguments import parse_age
 from leveret.core.queues.consumer import Consumer
 from leveret.core.queues.context import Context
-from leveret.core.queues.lane import Tally
+from leveret.core.queues.cursor import Cursor
 from leveret.core.queues.queue import Queue
 
-# At most this many entries are looked at for one consumer before other clients get a turn.
-SLICE: Final = 5000
-
-
-class Cursor:
-    """One consumer's place in a stream."""
-
-    def __init__(self, consumer: Consumer, offset: int, not_before: int) -> None:
-        self.consumer = consumer
-        self.offset = offset
-        self.not_before = not_before
-        self.ahead: list[Entry] = []  # Newest first.
-        self.reading = False
-        only = consumer.arguments.text("x-stream-filter")
-        self.filter = (only,) if only else consumer.arguments.texts("x-stream-filter")
-
-    def wants(self, entry: Entry) -> bool:
-        if entry.arrived < self.not_before:
-            return False
-        if not self.filter:
-            return True
-        value = entry.message.properties.headers().text("x-stream-filter-value")
-        if value is None:
-            return self.consumer.arguments.get("x-stream-match-unfiltered") is True
-        return value in self.filter
+# Each turn costs a reader a system call, so it is never given less than this.
+FEWEST_STEPS: Final = 8
 
 
 class StreamQueue(Queue):
@@ -52,11 +31,13 @@ class StreamQueue(Queue):
         super().__init__(context, name, True, False, arguments)
         journal = context.journal
         self.entries = SegmentedLog(Log(journal, journal.messages, self.key), context.budget)
+        self._shelf = Shelf(self.entries.log)
         self._cursors: dict[Consumer, Cursor] = {}
+        self._caught_up: dict[Cursor, None] = {}
         # Only what is stored is delivered, so that an offset never names two messages.
         self._visible_end = 0
         self._unstored_ends: dict[Ticket, int] = {}
-        self._timer = Timer(context.clock, self._tend)
+        self._task = Task(context.scheduler, self._apply_retention)
 
     def recover(self, records: Records) -> None:
         self.entries.recover(records)
@@ -90,22 +71,19 @@ class StreamQueue(Queue):
         end = self._unstored_ends.pop(ticket)
         if ticket.stored:
             self._visible_end = end
-            self._tend()
-
-    def _tend(self) -> None:
-        self._apply_retention()
-        for cursor in list(self._cursors.values()):
-            self._feed(cursor)
-        self.call_waiters()
+            cursors, self._caught_up = self._caught_up, {}
+            for cursor in cursors:
+                cursor.task.soon()
+            self.call_waiters()
 
     def _apply_retention(self) -> None:
         entries, settings = self.entries, self.settings
         while len(entries.segments) > 1 and entries.size > settings.max_bytes:
             entries.drop_segment(0)
-        while entries.segments:
+        while entries.segments and settings.max_age != NEVER:
             due = entries.segments[0].newest + settings.max_age
             if due > self.context.clock.now():
-                self._timer.fire_by(due)
+                self._task.start_by(due)
                 break
             entries.drop_segment(0)
         self._recount(RETENTION)
@@ -117,41 +95,24 @@ class StreamQueue(Queue):
 
     def _feed(self, cursor: Cursor) -> None:
         consumer = cursor.consumer
-        for _ in range(SLICE):
-            if not (consumer.active and self._look_ahead(cursor) and consumer.has_credit()):
+        if self.entries.log.damage:
+            self.cancel_consumers()
+        for _ in range(max(FEWEST_STEPS, self._task.scheduler.share)):
+            if not consumer.active:
                 return
-            entry = cursor.ahead.pop()
-            if cursor.wants(entry):
+            if not cursor.has_next(self._visible_end):
+                self._caught_up[cursor] = None
+                return
+            if not consumer.has_credit():
+                return
+            entry = cursor.take()
+            if entry is not None:
                 self.unacked += 1
-                consumer.deliver(entry)
-        self._timer.fire_by(0)
+                consumer.deliver(entry.with_message(entry.message))  # Others read it too.
+        cursor.task.soon()
 
-    def _look_ahead(self, cursor: Cursor) -> bool:
-        if cursor.ahead:
-            return True
-        cursor.offset = max(cursor.offset, self.entries.start())
-        if cursor.reading or cursor.offset >= self._visible_end:
-            return False
-        if self._extend(cursor, self.entries.in_memory(cursor.offset, self._visible_end)):
-            return True
-
-        def receive(entries: list[Entry], end: int) -> None:
-            cursor.reading = False
-            if self.entries.log.damage:
-                self._cursors.clear()
-                self.cancel_consumers()
-            self._extend(cursor, [entry for entry in entries if entry.seq < self._visible_end])
-            self._feed(cursor)
-
-        cursor.reading = True
-        self.entries.read(cursor.offset, receive)
-        return False
-
-    def _extend(self, cursor: Cursor, entries: list[Entry]) -> bool:
-        if entries:
-            cursor.offset = entries[-1].seq + 1
-            cursor.ahead = entries[::-1]
-        return len(entries) > 0
+    def shelf_for(self, entry: Entry) -> Shelf:
+        return self._shelf
 
     def outgoing(self, entry: Entry) -> Message:
         properties = entry.message.properties
@@ -201,8 +162,7 @@ class StreamQueue(Queue):
 
     def destroy(self) -> None:
         super().destroy()
-        self._cursors.clear()
-        self._timer.cancel()
+        self._task.cancel()
         self.entries.drop(self.context.journal.topology)
         self._recount(DELETED)
         self.call_waiters()
@@ -221,28 +181,35 @@ class StreamQueue(Queue):
     def add_consumer(self, consumer: Consumer) -> None:
         super().add_consumer(consumer)
         consumer.active = True
-        self._cursors[consumer] = self._place(consumer)
+        cursor = Cursor(consumer, self.entries, self.context.budget, self._feed)
+        self._cursors[consumer] = cursor
+        self._place(cursor)
 
-    def _place(self, consumer: Consumer) -> Cursor:
-        wanted, end = consumer.arguments.get("x-stream-offset"), self.entries.end
-        age = parse_age(wanted)
-        if isinstance(wanted, datetime):
-            time = int(wanted.timestamp()) * 1000
-        elif age is not None:
-            time = self.context.clock.now() - age
+    def _place(self, cursor: Cursor) -> None:
+        wanted, end = cursor.consumer.arguments.get("x-stream-offset"), self.entries.end
+        age, now = parse_age(wanted), self.context.clock.now()
+        if isinstance(wanted, datetime) or age is not None:
+            time = int(wanted.timestamp()) * 1000 if isinstance(wanted, datetime) else now
+            time -= age or 0
+            cursor.offset, cursor.not_before = self.entries.offset_before(time), min(time, now)
         elif isinstance(wanted, int):
-            return Cursor(consumer, min(wanted, end), 0)
+            cursor.offset = min(wanted, end)
         else:
-            return Cursor(
-                consumer, 0 if wanted == "first" else end - 1 if wanted == "last" else end, 0
-            )
-        return Cursor(
-            consumer, self.entries.offset_before(time), min(time, self.context.clock.now())
-        )
+            cursor.offset = 0 if wanted == "first" else end - 1 if wanted == "last" else end
 
     def remove_consumer(self, consumer: Consumer) -> None:
-        del self._cursors[consumer]
+        self._forget(consumer)
         super().remove_consumer(consumer)
+
+    def cancel_consumers(self) -> None:
+        for consumer in self.consumers:
+            self._forget(consumer)
+        super().cancel_consumers()
+
+    def _forget(self, consumer: Consumer) -> None:
+        cursor = self._cursors.pop(consumer)
+        self._caught_up.pop(cursor, None)
+        cursor.give_way()
 
     def resume(self, consumer: Consumer) -> None:
         if consumer.active:

@@ -5,12 +5,13 @@ from typing import Final
 
 from mypy_extensions import mypyc_attr
 
-from leveret.core.base.clock import Clock, Timer
 from leveret.core.base.counters import Counters
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.exits import CONSUMED, MOVED
 from leveret.core.base.message import Entry, Message
+from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
+from leveret.core.log.budget import Budget, Tenant
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.consumer import Consumer
 from leveret.core.queues.queue import Queue
@@ -22,6 +23,8 @@ DISCARD: Final = 2
 
 # When memory is short, a consumer without a prefetch gets this one, or it could load a backlog.
 FORCED_PREFETCH: Final = 1000
+# A message that is not stored anyway is written out only if it has been held for this long.
+SHELVE_AFTER_MS: Final = 100
 
 
 @mypyc_attr(allow_interpreted_subclasses=True)
@@ -84,7 +87,7 @@ class Subscription(Consumer):
 
 @mypyc_attr(acyclic=True)  # Its holder lets go of it at the latest on closing.
 class Delivery:
-    __slots__ = ("consumer", "entry", "queue", "tag", "time")
+    __slots__ = ("consumer", "entry", "queue", "tag", "time", "weight")
 
     def __init__(
         self, tag: int, queue: Queue, entry: Entry, consumer: Subscription | None, time: int
@@ -94,15 +97,17 @@ class Delivery:
         self.entry = entry
         self.consumer = consumer
         self.time = time
+        self.weight = 0  # What the budget is charged for it.
 
 
-class Holder:
+class Holder(Tenant):
     """An AMQP channel has one, and so has anything else that takes messages from a queue."""
 
     def __init__(
-        self, clock: Clock, counters: Counters, on_timeout: Callable[[int], None] | None
+        self, budget: Budget, counters: Counters, on_timeout: Callable[[int], None] | None
     ) -> None:
         """`on_timeout` is told the limit that a delivery has passed, and must close the holder."""
+        super().__init__()
         self.counters = counters
         self.consumers: dict[str, Subscription] = {}
         self.unacked: dict[int, Delivery] = {}
@@ -118,9 +123,12 @@ class Holder:
         self.uncommitted: list[tuple[list[Delivery], int]] = []
         self._lowest_tag = 1
         self._withdrawn: set[int] = set()
-        self._clock = clock
+        self._budget = budget
+        self._is_budgeted = False
+        self._hollow_until = 0  # A tag.
+        self._clock = budget.scheduler.clock
         self._on_timeout = on_timeout
-        self._timer = Timer(clock, self._check_deadlines)
+        self._task = Task(budget.scheduler, self._check_deadlines)
 
     # Getting messages.
 
@@ -155,7 +163,8 @@ class Holder:
         if entry is None:
             return None
         tag = self.last_tag = self.last_tag + 1
-        delivery = self.unacked[tag] = Delivery(tag, queue, entry, None, self._clock.now())
+        delivery = Delivery(tag, queue, entry, None, self._clock.now())
+        self._keep(delivery)
         return delivery
 
     def record(
@@ -168,17 +177,29 @@ class Holder:
             queue.counters.redeliver += 1
         if not no_ack:
             now = self._clock.now()
-            self.unacked[tag] = Delivery(tag, queue, entry, consumer, now)
-            self._timer.fire_by(now + queue.settings.consumer_timeout)
+            self._keep(Delivery(tag, queue, entry, consumer, now))
+            self._task.start_by(now + queue.settings.consumer_timeout)
         return tag
 
-    def held(self) -> list[Delivery]:
+    def _keep(self, delivery: Delivery) -> None:
+        self.unacked[delivery.tag] = delivery
+        if self._is_budgeted:
+            delivery.weight = delivery.entry.message.weight()
+            self._budget.charge(self, delivery.weight)
+
+    def deliveries(self) -> list[Delivery]:
         return [*self.unacked.values(), *self.settled_in_transaction()]
 
     # Settling them.
 
     def take(self, tag: int, multiple: bool) -> list[Delivery]:
         """Remove what an ack or a nack names, in order to settle it."""
+        taken = self._remove(tag, multiple)
+        for delivery in taken:
+            self._refund(delivery)
+        return taken
+
+    def _remove(self, tag: int, multiple: bool) -> list[Delivery]:
         unacked = self.unacked
         if multiple and tag == 0:
             tag = self.last_tag
@@ -216,7 +237,7 @@ class Holder:
 
     def hand_on(self, delivery: Delivery) -> Ticket | None:
         """It has just been put elsewhere. Both halves will be in one commit."""
-        del self.unacked[delivery.tag]
+        self._refund(self.unacked.pop(delivery.tag))
         delivery.queue.ack(delivery.entry, MOVED)
         delivery.queue.tie(delivery.entry)
         return delivery.queue.context.journal.messages.ticket() if delivery.entry.durable else None
@@ -234,7 +255,7 @@ class Holder:
         """Requeue behind the client's back. Its acks of the old tags are then ignored."""
         taken = [d for d in self.unacked.values() if queue is None or d.queue is queue]
         for delivery in taken:
-            del self.unacked[delivery.tag]
+            self._refund(self.unacked.pop(delivery.tag))
             self._withdrawn.add(delivery.tag)
         self._reject(taken, True)
         return len(taken)
@@ -319,22 +340,53 @@ class Holder:
             if consumer is not None and not consumer.in_rotation:
                 delivery.queue.resume(consumer)
 
+    # Memory.
+
+    def join_budget(self) -> None:
+        """From now on, the entries that it holds may be hollowed out."""
+        self._is_budgeted = True
+
+    def leave_budget(self) -> None:
+        """For transactions, since a commit cannot wait for a message that it dead-letters."""
+        self._is_budgeted = False
+        for delivery in self.unacked.values() if self.held else ():
+            self._refund(delivery)
+
+    def give_way(self) -> None:
+        recent: list[Delivery] = []
+        for delivery in reversed(self.unacked.values()):
+            if delivery.tag <= self._hollow_until:
+                break
+            recent.append(delivery)
+        self._hollow_until, old = self.last_tag, self._clock.now() - SHELVE_AFTER_MS
+        for delivery in reversed(recent):
+            entry = delivery.entry
+            is_due = delivery.weight > 0 and (entry.logged or delivery.time <= old)
+            if is_due and delivery.queue.shelf_for(entry).put(entry):
+                self._refund(delivery)
+            elif delivery.weight:
+                self._hollow_until = min(self._hollow_until, delivery.tag - 1)
+
+    def _refund(self, delivery: Delivery) -> None:
+        self._budget.refund(self, delivery.weight)
+        delivery.weight = 0
+
     # Timeouts.
 
     def review_deadlines(self) -> None:
         if self.unacked:
-            self._timer.fire_by(0)
+            self._task.soon()
 
     def _check_deadlines(self) -> None:
         if self.unacked and self._on_timeout is not None:
             first = min(self.unacked.values(), key=_deadline)
             if _deadline(first) > self._clock.now():
-                self._timer.fire_by(_deadline(first))
+                self._task.start_by(_deadline(first))
             else:
                 self._on_timeout(first.queue.settings.consumer_timeout)
 
     def stop(self) -> None:
-        self._timer.cancel()
+        self._task.cancel()
 
 
 def close_together(holders: list[Holder]) -> None:

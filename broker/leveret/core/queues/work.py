@@ -1,8 +1,5 @@
 """Classic and quorum queues: each message goes to one consumer, unless it expires or overflows."""
 
-from typing import Final
-
-from leveret.core.base.clock import Timer
 from leveret.core.base.errors import InternalError
 from leveret.core.base.exits import (
     CONSUMED,
@@ -16,21 +13,22 @@ from leveret.core.base.exits import (
 )
 from leveret.core.base.message import NEVER, Entry, Message
 from leveret.core.base.properties import NO_TTL
+from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
+from leveret.core.log.lane import Lane, Tally
 from leveret.core.log.log import Log
 from leveret.core.log.reader import Steps
 from leveret.core.log.records import Records
+from leveret.core.log.shelf import Shelf
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.backlog import Backlog
+from leveret.core.queues.condemned import Condemned
 from leveret.core.queues.consumer import Consumer
 from leveret.core.queues.context import Context
 from leveret.core.queues.deadletter import with_death
-from leveret.core.queues.lane import Lane, Tally
+from leveret.core.queues.expiry import SEARCH_STEPS, DueIndex
 from leveret.core.queues.lineup import Lineup
 from leveret.core.queues.queue import Queue
-
-# At most this many messages expire or overflow before other clients get a turn.
-SLICE: Final = 500
 
 
 class WorkQueue(Queue):
@@ -46,9 +44,10 @@ class WorkQueue(Queue):
         self.keeps_transient = False
         self._observer = context.observer
         self._track = context.journal.messages
-        self._timer = Timer(context.clock, self.wake)
+        self.task = Task(context.scheduler, self._wake)
+        self._condemned: Condemned | None = None
         self._delivery_mark: Ticket | None = None
-        self._wanting_room: dict[Timer, None] | None = None
+        self._wanting_room: dict[Task, None] | None = None
 
     def recover(self, records: Records) -> None:
         for stored in records.logs_of(self.key):
@@ -57,16 +56,17 @@ class WorkQueue(Queue):
                 self.ready += lane.count
                 self.ready_bytes += lane.log.durable_bytes
                 if lane.count and (lane.log.expiring or self.limited):
-                    self._timer.fire_by(0)
+                    self.task.soon()
 
     def configure(self) -> None:
         super().configure()
         self.limited = self.settings.limited
-        if self.ready and self.limited:
-            self._timer.fire_by(0)
+        self.backlog.set_expiring_on_time(self.settings.expire_on_time)
+        if self.ready and (self.limited or self.settings.expire_on_time):
+            self.task.soon()
 
     def logs(self) -> list[Log]:
-        return [lane.log for lane in self.backlog.lanes]
+        return [log for lane in self.backlog.lanes for log in lane.logs()]
 
     def close(self) -> None:
         for lane in self.backlog.lanes:
@@ -74,7 +74,8 @@ class WorkQueue(Queue):
 
     def destroy(self) -> None:
         super().destroy()
-        self._timer.cancel()
+        self.task.cancel()
+        self._condemned = None
         self.note_emptied(self.total(), DELETED)
         self._empty()
         for log in self.logs():
@@ -99,6 +100,9 @@ class WorkQueue(Queue):
         else:
             self.backlog.push(entry, lane)
             self._count_ready(entry)
+            if entry.due != NEVER and (index := self.backlog.due_index(entry)) is not None:
+                index.add(entry)
+                self.task.start_by(entry.due)
             if self.limited or entry.due != NEVER or self.backlog.max_priority:
                 self.tend()
         return self._track.ticket() if durable else None
@@ -113,15 +117,15 @@ class WorkQueue(Queue):
             and self.ready_bytes + self.dead_bytes + size <= self.settings.max_bytes
         )
 
-    def when_room(self, timer: Timer) -> None:
+    def when_room(self, task: Task) -> None:
         if self._wanting_room is None:
             self._wanting_room = {}
-        self._wanting_room[timer] = None
+        self._wanting_room[task] = None
 
     def offer_room(self) -> None:
-        timers, self._wanting_room = self._wanting_room, None
-        for timer in timers or ():
-            timer.fire_by(0)
+        tasks, self._wanting_room = self._wanting_room, None
+        for task in tasks or ():
+            task.soon()
 
     def _expiry(self, message: Message, lane: Lane) -> int:
         ttl = self.settings.message_ttl
@@ -134,16 +138,16 @@ class WorkQueue(Queue):
 
     def _count_ready(self, entry: Entry) -> None:
         self.ready += 1
-        self.ready_bytes += len(entry.message.body)
+        self.ready_bytes += entry.size
         if self.waiters:
-            self._timer.fire_by(0)
+            self.task.soon()
 
     # Messages going out.
 
     def dispatch(self) -> None:
         """Hand ready messages to consumers in turn, until either runs out."""
         while self.ready:
-            lane = self._live_lane()
+            lane = self._live_lane(not self.lineup.is_empty())
             consumer = None if lane is None else self.lineup.next_with_credit()
             if lane is None or consumer is None:
                 return
@@ -163,7 +167,7 @@ class WorkQueue(Queue):
     def _check_out_next(self, no_ack: bool) -> Entry | None:
         self._check_intact()
         self.touch()
-        lane = self._live_lane()
+        lane = self._live_lane(True)
         if lane is None:
             return None
         entry = self._take(lane)
@@ -171,31 +175,42 @@ class WorkQueue(Queue):
         self.dispatch()  # The new head may have expired.
         return entry
 
-    def _live_lane(self) -> Lane | None:
+    def _live_lane(self, is_wanted: bool) -> Lane | None:
         """The lane whose head goes next, after dropping expired heads. None if there is a wait."""
-        for _ in range(SLICE):
+        for _ in range(self.task.scheduler.share):
             if self.ready == 0:
                 return None
             lane = self.backlog.next_lane()
+            if not (is_wanted or self._has_come(lane.first_due())):
+                return None  # So nothing is read that nobody would take.
             entry = lane.peek()
             if entry is None:
                 return None
-            if entry.due == NEVER:
-                return lane
-            if entry.due > self.context.clock.now():
-                self._timer.fire_by(entry.due)
+            if entry.due == NEVER or not self._has_come(entry.due):
                 return lane
             self.bury(self._take(lane), EXPIRED)
-        self._timer.fire_by(0)
+        self.task.soon()
         return None
+
+    def _has_come(self, due: int) -> bool:
+        """If not, it wakes up then."""
+        if due == NEVER:
+            return False
+        if due > self.context.clock.now():
+            self.task.start_by(due)
+            return False
+        return True
 
     def _take(self, lane: Lane) -> Entry:
         entry = self.backlog.pop(lane)
+        self._count_taken(entry)
+        return entry
+
+    def _count_taken(self, entry: Entry) -> None:
         self.ready -= 1
-        self.ready_bytes -= len(entry.message.body)
+        self.ready_bytes -= entry.size
         if self._wanting_room is not None:
             self.offer_room()
-        return entry
 
     def _hand_over(self, entry: Entry, consumer: Consumer) -> None:
         self._check_out(entry, consumer.no_ack)
@@ -209,7 +224,7 @@ class WorkQueue(Queue):
             self.leave(entry, CONSUMED)
         else:
             self.unacked += 1
-            self.unacked_bytes += len(entry.message.body)
+            self.unacked_bytes += entry.size
 
     # Messages coming back.
 
@@ -226,7 +241,7 @@ class WorkQueue(Queue):
             if requeue:
                 self.requeue(entry)
             else:
-                self.bury(entry, REJECTED)
+                self.condemn(entry, REJECTED)
         self.tend()
 
     def requeue(self, entry: Entry) -> None:
@@ -245,17 +260,23 @@ class WorkQueue(Queue):
 
     def _count_returned(self, entry: Entry, was_delivered: bool) -> None:
         self._count_ready(entry)
+        if (index := self.backlog.due_index(entry)) is not None:
+            index.add_returned(entry)
+            self.task.start_by(entry.due)
         if self._observer is not None:
             self._observer.returned(self, entry, was_delivered)
 
+    def shelf_for(self, entry: Entry) -> Shelf:
+        return self.backlog.lane_for(entry.message).shelf()
+
     def _check_in(self, entry: Entry) -> None:
         self.unacked -= 1
-        self.unacked_bytes -= len(entry.message.body)
+        self.unacked_bytes -= entry.size
 
     # Messages ending.
 
     def leave(self, entry: Entry, reason: str) -> None:
-        if entry.logged:
+        if entry.logged or entry.spare_seq >= 0:
             self.backlog.lane_for(entry.message).settle(entry)
         self.note_left(entry, reason)
 
@@ -268,6 +289,18 @@ class WorkQueue(Queue):
     def tie(self, entry: Entry) -> None:
         if not self.deleted:
             self.backlog.lane_for(entry.message).log.tie(entry)
+
+    def condemn(self, entry: Entry, reason: str) -> None:
+        """Bury one that a client had. Until its message has been read, it counts as unacked."""
+        must_wait = entry.is_hollow or self._condemned is not None
+        if not must_wait or self.settings.dead_letter_exchange is None:
+            self.bury(entry, reason)
+            return
+        condemned = self._condemned = self._condemned or Condemned(self.backlog, self.task.soon)
+        condemned.waiting.append((entry, reason))
+        self.unacked += 1
+        self.unacked_bytes += entry.size
+        self.task.soon()
 
     def bury(self, entry: Entry, reason: str) -> None:
         self.leave(entry, reason)
@@ -307,7 +340,7 @@ class WorkQueue(Queue):
         self.backlog.clear()
         self.offer_room()
         if self.waiters:
-            self._timer.fire_by(0)
+            self.task.soon()
 
     # Keeping it in order.
 
@@ -316,22 +349,52 @@ class WorkQueue(Queue):
             self._drop_excess()
         self.dispatch()
 
-    def wake(self) -> None:
-        """A page has arrived, or a timer has fired."""
+    def _wake(self) -> None:
+        """A page has arrived, a time has come, or there is more to do."""
+        if self._condemned is not None:
+            self._bury_condemned(self._condemned)
         if self._damage():
             self.cancel_consumers()
         self.tend()
+        for index in list((self.backlog.due_indexes or {}).values()):
+            self._expire_out_of_turn(index)
         self.call_waiters()
 
+    def _bury_condemned(self, condemned: Condemned) -> None:
+        for _ in range(self.task.scheduler.share):
+            taken = condemned.take()
+            if taken is None:
+                self._condemned = condemned if condemned.waiting else None
+                return
+            entry, reason = taken
+            if entry.is_hollow:
+                self.give_back([entry])
+            else:
+                self._check_in(entry)
+                self.bury(entry, reason)
+        self.task.soon()
+
+    def _expire_out_of_turn(self, index: DueIndex) -> None:
+        steps = self.task.scheduler.share
+        while steps > 0 and self._has_come(index.next_due()):
+            expired = index.take_expired(self.context.clock.now(), steps)
+            steps -= len(expired) + SEARCH_STEPS
+            for entry in expired:
+                self._count_taken(entry)
+            for entry in expired:
+                self.bury(entry, EXPIRED)
+        if steps <= 0:
+            self.task.soon()
+
     def _drop_excess(self) -> None:
-        for _ in range(SLICE):
+        for _ in range(self.task.scheduler.share):
             if self.ready == 0 or self.fits(0, 0):
                 return
             lane = self.backlog.next_lane()
             if lane.peek() is None:
                 return
             self.bury(self._take(lane), MAXLEN)
-        self._timer.fire_by(0)
+        self.task.soon()
 
     def _damage(self) -> str:
         lane = self.backlog.next_lane()
@@ -347,7 +410,8 @@ class WorkQueue(Queue):
         return self.backlog.preview(limit)
 
     def head(self) -> Entry | None:
-        return next(iter(self.backlog.next_lane().resident(1)), None)
+        entry = self.backlog.next_lane().first()
+        return None if entry is None or entry.is_hollow else entry
 
     def paged(self) -> Tally:
         paged = [lane.paged() for lane in self.backlog.lanes]

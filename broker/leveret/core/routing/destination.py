@@ -1,9 +1,9 @@
 """Whatever a message can be routed to, and the bindings that lead there."""
 
-from leveret.core.base.clock import Timer
 from leveret.core.base.message import Message
+from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
-from leveret.core.log.batch import definition_key
+from leveret.core.log.batch import Record, definition_key
 from leveret.core.log.ticket import Ticket
 
 
@@ -14,6 +14,8 @@ class Destination:
         self.label = describe(kind, name, vhost_name)
         self.durable = durable
         self.deleted = False
+        # Tells it from a deleted one of its name, some of whose bindings may still be stored.
+        self.generation = ""
         self.incoming: dict[Binding, None] = {}
         self.limited = False  # Only then need it be asked whether it refuses.
 
@@ -28,24 +30,41 @@ class Destination:
     def turn_away(self, message: Message) -> None:
         """It has refused this message, and the sender will not keep it."""
 
-    def when_room(self, timer: Timer) -> None:
-        """Fire a timer once, when it may have stopped refusing."""
+    def when_room(self, task: Task) -> None:
+        """Start a task once, when it may have stopped refusing."""
+
+    def live_incoming(self) -> "list[Binding]":
+        return [binding for binding in self.incoming if binding.is_live()]
 
 
 class Binding:
-    __slots__ = ("arguments", "destination", "identity", "key", "source")
+    __slots__ = ("arguments", "destination", "identity", "key", "origin", "source")
 
-    def __init__(self, source: str, destination: Destination, key: str, arguments: Table) -> None:
-        self.source = source
+    def __init__(
+        self, origin: Destination, destination: Destination, key: str, arguments: Table
+    ) -> None:
+        self.origin = origin
+        self.source = origin.name
         self.destination = destination
         self.key = key
         self.arguments = arguments
         self.identity: tuple[str, ...] = (
-            source, destination.kind, destination.name, key, arguments.fingerprint().hex(),
+            origin.name, destination.kind, destination.name, key, arguments.fingerprint().hex(),
         )  # fmt: skip
 
     def record_key(self) -> str:
         return definition_key("binding", *self.identity)
+
+    def record(self) -> Record:
+        generations = self.origin.generation + self.destination.generation
+        return {"generations": generations} if generations else {}
+
+    def is_durable(self) -> bool:
+        return self.origin.durable and self.destination.durable
+
+    def is_live(self) -> bool:
+        """If not, one of its ends is gone, and its own turn is coming."""
+        return not (self.origin.deleted or self.destination.deleted)
 
 
 def describe(kind: str, name: str, vhost_name: str) -> str:

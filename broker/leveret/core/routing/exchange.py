@@ -16,7 +16,8 @@ from leveret.core.routing.matchers.topic import TopicMatcher
 
 DELAYED: Final = "x-delayed-message"
 BRIDGE: Final = "amq.redis"
-ROUTING_TYPES: Final = ("direct", "fanout", "topic", "headers", "x-consistent-hash")
+HASHING: Final = "x-consistent-hash"
+ROUTING_TYPES: Final = ("direct", "fanout", "topic", "headers", HASHING)
 BUILT_IN: Final = {
     "": "direct", "amq.direct": "direct", "amq.fanout": "fanout", "amq.headers": "headers",
     "amq.match": "headers", "amq.rabbitmq.log": "topic", "amq.rabbitmq.trace": "topic",
@@ -38,7 +39,7 @@ def build_matcher(routing_type: str, arguments: Table) -> Matcher:
         return TopicMatcher()
     if routing_type == "headers":
         return HeadersMatcher()
-    if routing_type == "x-consistent-hash":
+    if routing_type == HASHING:
         return HashMatcher(arguments)
     raise PreconditionFailed("Invalid argument, 'x-delayed-type' must be an existing exchange type")
 
@@ -72,10 +73,12 @@ class Exchange(Destination):
     @staticmethod
     def from_record(vhost_name: str, name: str, record: Record) -> "Exchange":
         arguments = Table.decode(bytes.fromhex(record["arguments"]))
-        return Exchange(
+        exchange = Exchange(
             vhost_name, name, record["type"], True, record["auto_delete"], record["internal"],
             arguments,
         )  # fmt: skip
+        exchange.generation = record.get("generation", "")
+        return exchange
 
     def record(self) -> Record:
         return {
@@ -83,11 +86,15 @@ class Exchange(Destination):
             "auto_delete": self.auto_delete,
             "internal": self.internal,
             "arguments": self.arguments.encode().hex(),
+            "generation": self.generation,
         }
 
     def configure(self, policy: Table) -> None:
         declared = self.arguments.text("alternate-exchange")
         self.alternate = policy.text("alternate-exchange") if declared is None else declared
+
+    def live_bindings(self) -> list[Binding]:
+        return [binding for binding in self.bindings.values() if binding.is_live()]
 
     def add_binding(self, binding: Binding) -> None:
         self.matcher.add(binding)

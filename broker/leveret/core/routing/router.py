@@ -1,13 +1,15 @@
 """Finds where a message goes, through any number of exchanges, and puts it there."""
 
+import secrets
 from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-from leveret.core.base.clock import Clock, Timer
+from leveret.core.base.clock import Clock
 from leveret.core.base.exits import DELETED, NO_ROUTE, REFUSED
 from leveret.core.base.message import Message
+from leveret.core.base.scheduler import Task
 from leveret.core.routing.delayed import delay_of
 from leveret.core.routing.destination import Destination
 from leveret.core.routing.exchange import Exchange
@@ -16,6 +18,9 @@ from leveret.core.routing.observer import Observer
 
 UNROUTABLE_KEPT: Final = 100
 UNROUTABLE_BODY_BYTES: Final = 4096
+# Sharing a body costs a row for each queue, so it must be this large, and save this much.
+SHARED_BYTES: Final = 1024
+SAVED_BYTES: Final = 16 * 1024
 
 
 class Unroutable:
@@ -33,11 +38,13 @@ class Router:
         # What the default exchange reaches: queues, and addresses for direct replies.
         self.named: dict[str, Destination] = {}
         self.unroutable: deque[Unroutable] = deque(maxlen=UNROUTABLE_KEPT)
+        self.sweeps = 0  # While there are any, a binding may lead to something that is deleted.
         self._clock = clock
         self._observer = observer
         self._jobs: deque[Callable[[], None]] = deque()
         self._working = False
-        self._watchers: dict[Timer, None] = {}
+        self._next_body_id = secrets.randbits(63) << 64
+        self._watchers: dict[Task, None] = {}
 
     def route(self, exchange: Exchange, message: Message) -> list[Destination]:
         """Each queue once. The list may be shared: the caller must not change it."""
@@ -49,11 +56,19 @@ class Router:
             for key in address.cc + address.bcc:
                 found += self._named(key)
             return distinct(found)
-        if exchange.bound_exchanges == 0 and exchange.delayed is None and not address.has_copies():
+        is_simple = exchange.bound_exchanges + self.sweeps == 0 and exchange.delayed is None
+        if is_simple and not address.has_copies():
             found = exchange.matcher.match(address.key, message)
             if found or exchange.alternate is None:
                 return found
         return self._walk(exchange, message)
+
+    def share(self, message: Message, copies: int) -> None:
+        """Call before it is put into so many queues."""
+        size = len(message.body)
+        if size >= SHARED_BYTES and size * (copies - 1) >= SAVED_BYTES and not message.body_id:
+            self._next_body_id += 1
+            message.body_id = self._next_body_id.to_bytes(16, "big")
 
     def note_unroutable(self, message: Message) -> None:
         self.unroutable.append(Unroutable(message, self._clock.now()))
@@ -66,6 +81,7 @@ class Router:
         if not destinations:
             self.note_unroutable(message)
             self.drop(message, None, NO_ROUTE)
+        self.share(message, len(destinations))
         for destination in destinations:
             self.forward(message, destination)
         return len(destinations) > 0
@@ -90,14 +106,14 @@ class Router:
         finally:
             self._working = False
 
-    def when_changed(self, timer: Timer) -> None:
-        """Fire a timer once, when a message may take another way than before."""
-        self._watchers[timer] = None
+    def when_changed(self, task: Task) -> None:
+        """Start a task once, when a message may take another way than before."""
+        self._watchers[task] = None
 
     def changed(self) -> None:
         watchers, self._watchers = self._watchers, {}
-        for timer in watchers:
-            timer.fire_by(0)
+        for task in watchers:
+            task.soon()
 
     def _put(self, message: Message, destination: Destination) -> None:
         if destination.deleted:
@@ -137,6 +153,8 @@ class Router:
         if exchange.routing_type in ("direct", "topic"):
             keys += address.cc + address.bcc
         found = [match for key in keys for match in exchange.matcher.match(key, message)]
+        if self.sweeps:
+            found = [destination for destination in found if not destination.deleted]
         if not found and exchange.alternate is not None and exchange.alternate in self.exchanges:
             return [self.exchanges[exchange.alternate]]
         return found

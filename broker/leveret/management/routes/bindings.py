@@ -35,15 +35,20 @@ def _show(vhost: Vhost, binding: Binding) -> Json:
     return entities.show_binding(vhost, binding) | {"properties_key": key}
 
 
-def _from_default(destinations: Iterable[Destination]) -> list[Binding]:
-    return [Binding("", each, each.name, Table()) for each in destinations if each.kind == "queue"]
+def _from_default(vhost: Vhost, targets: Iterable[Destination]) -> list[Binding]:
+    default, none = vhost.exchanges[""], Table()
+    return [Binding(default, each, each.name, none) for each in targets if each.kind == "queue"]
+
+
+def _to(vhost: Vhost, target: Destination) -> list[Binding]:
+    return _from_default(vhost, [target]) + target.live_incoming()
 
 
 def _from(vhost: Vhost, source: str) -> list[Binding]:
     return (
-        list(vhost.exchanges[source].bindings.values())
+        vhost.exchanges[source].live_bindings()
         if source
-        else _from_default(vhost.queues.values())
+        else _from_default(vhost, vhost.queues.values())
     )
 
 
@@ -76,9 +81,7 @@ async def outgoing(call: Call) -> object:
 )
 async def incoming(call: Call) -> object:
     vhost, target = call.vhost(), call.queue() if "queue" in call.path else call.exchange()
-    return await _list(
-        call, [(vhost, each) for each in [*_from_default([target]), *target.incoming]]
-    )
+    return await _list(call, [(vhost, each) for each in _to(vhost, target)])
 
 
 @routes.on("POST", "/bindings/{vhost}/leading-to")
@@ -90,10 +93,12 @@ async def leading_to(call: Call) -> object:
     ]
     seen: set[str] = set()
     for destination in reached:
-        sources = {binding.source for binding in destination.incoming} - seen
+        sources = {binding.source for binding in destination.live_incoming()} - seen
         seen |= sources
         reached += [vhost.exchanges[name] for name in sources]
-    return await _list(call, [(vhost, binding) for each in reached for binding in each.incoming])
+    return await _list(
+        call, [(vhost, binding) for each in reached for binding in each.live_incoming()]
+    )
 
 
 def _ends(call: Call) -> tuple[str, str, str]:
@@ -105,7 +110,7 @@ def _ends(call: Call) -> tuple[str, str, str]:
 def _between(call: Call) -> list[Binding]:
     vhost, (source, kind, name) = call.vhost(), _ends(call)
     target = vhost.queues.get(name) if kind == "queue" else vhost.exchanges.get(name)
-    bindings = [*_from_default([target]), *target.incoming] if target else []
+    bindings = _to(vhost, target) if target else []
     return [each for each in bindings if each.source == source]
 
 

@@ -60,7 +60,7 @@ async def peek_at_queue(call: Call) -> object:
     if call.query.choice("state", ("ready", "unacked"), "ready") == "ready":
         entries = await peek.ready(queue, _count(call), peek.MAX_BYTES)
     else:
-        entries = peek.unacked(call.vhost(), queue, _count(call))
+        entries = await peek.unacked(call.vhost(), queue, _count(call), peek.MAX_BYTES)
     return [show_entry(each, queue.outgoing(each), call.query) async for each in sliced(entries)]
 
 

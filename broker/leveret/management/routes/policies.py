@@ -38,7 +38,7 @@ def _apply(call: Call, ticket: Ticket, warnings: list[str]) -> None:
     call.needs(ticket)
     for warning in warnings:
         log.warning("%s", warning)
-    call.vhost().apply_policies()
+    call.needs(call.vhost().apply_policies())
 
 
 @routes.on(
@@ -75,7 +75,7 @@ def delete_policy(call: Call) -> None:
 def _remove_policy(call: Call, *, operator: bool) -> None:
     vhost, name = call.vhost(), call.path["name"]
     call.needs(vhost.policies.remove(present(vhost.policies.by_name.get((operator, name)))))
-    vhost.apply_policies()
+    call.needs(vhost.apply_policies())
 
 
 @routes.on("GET", "/parameters", "/parameters/{component}", "/parameters/{component}/{vhost}")

@@ -53,6 +53,7 @@ class Channel:
         self.publisher = Publisher(self.counters, self._on_unroutable, True)
         self.confirms: Confirms | None = None
         self.holder = session.hold(self.counters, self._time_out)
+        self.holder.join_budget()
         self.receiver = Receiver(self.holder, outlet, self.content, number, self.announce_cancel)
         self.reply_address: ReplyAddress | None = None
         self.last_declared_queue = ""

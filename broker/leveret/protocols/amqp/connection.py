@@ -114,6 +114,7 @@ class AmqpConnection(Wire):
             self, self.session, number, outlet, self._handlers
         )
         self.node.churn["channel_created"] += 1
+        self.node.open_channels[channel.session.user] += 1
         channel.send(commands.Channel.OpenOk, b"")
 
     def _channel_refusal(self, session: Session) -> str:
@@ -124,13 +125,7 @@ class AmqpConnection(Wire):
                 f"the negotiated channel_max ({self.channel_max})"
             )
         limit = self.node.limit_of(session.user or "", "max-channels")
-        if limit >= 0 and limit <= sum(
-            [
-                len(client.channels)
-                for client, other in self.node.sessions()
-                if other.user == session.user and isinstance(client, AmqpConnection)
-            ]
-        ):
+        if 0 <= limit <= self.node.open_channels[session.user]:
             return (
                 f"number of channels opened for user '{session.user}' has reached "
                 f"the maximum allowed user limit of ({limit})"
@@ -143,6 +138,7 @@ class AmqpConnection(Wire):
         if channel.outlet.held:
             self._draining[number] = channel.outlet
         self.node.churn["channel_closed"] += 1
+        self.node.open_channels[channel.session.user] -= 1
         channel.session.traffic().absorb(channel.counters)
 
     def traffic(self) -> list[Counters]:

@@ -1,5 +1,6 @@
 """A command that waits for one of its keys."""
 
+from collections import OrderedDict
 from collections.abc import Callable
 
 from leveret.core.base.clock import Timer
@@ -29,7 +30,7 @@ class Blocked(Waiter):
         if timeout != NEVER:
             self._timer.fire_by(database.clock.now() + timeout + 1)
         for name in self._names:
-            database.waiters.setdefault(name, {})[self] = None
+            database.waiters.setdefault(name, OrderedDict())[self] = None
 
     def retry(self, name: bytes) -> bool:
         was_list = isinstance(self._database.keys.get(name), List)

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from leveret.core.base.errors import BrokerError
-from leveret.core.base.message import Message
+from leveret.core.base.message import Entry, Message
 from leveret.core.base.text import to_bytes, to_text
 from leveret.core.keys.database import Database
+from leveret.core.log.segments import Segment, whole
 from leveret.core.log.ticket import Ticket
 from leveret.core.publisher import Publisher, Transaction
 from leveret.core.queues.queue import Queue
@@ -186,25 +187,34 @@ class StreamView:
         queue.when_available(_Stir(client.database(), name))
         entries = queue.timeline()
         assert entries
-        self._entries = entries
+        self._entries, self._reading = entries, client.reading
         self.last_id = (
             entries.segments[-1].newest << 64 | entries.end - 1 if entries.segments else 0
         )
         client.outlet.wait_for(entries.log.append_ticket())
 
-    def scan(self, low: int, high: int, reverse: bool = False) -> Iterator[tuple[int, bytes]]:
+    def _index_of(self, entry_id: int) -> int:
         segments = self._entries.segments
+        return bisect_left(segments, entry_id, key=lambda each: each.newest << 64 | each.end - 1)
 
-        def index_of(entry_id: int) -> int:
-            return bisect_left(
-                segments, entry_id, key=lambda each: each.newest << 64 | each.end - 1
-            )
+    def is_near_end(self, low: int) -> bool:
+        return self._index_of(low) >= len(self._entries.segments) - 2
 
-        step = -1 if reverse else 1
-        for index in range(index_of(low), min(index_of(high) + 1, len(segments)))[::step]:
-            for entry in self._entries.entries_now(segments[index])[::step]:
-                if low <= (entry_id := entry.arrived << 64 | entry.seq) <= high:
-                    yield entry_id, bulk_array(_fields(entry.message))
+    def segments_within(self, low: int, high: int, reverse: bool) -> Iterator[Segment]:
+        segments = self._entries.segments
+        indexes = range(self._index_of(low), min(self._index_of(high) + 1, len(segments)))
+        return (segments[index] for index in (reversed(indexes) if reverse else indexes))
+
+    def scan(self, low: int, high: int, reverse: bool = False) -> Iterator[tuple[int, bytes]]:
+        for segment, entries in whole(self._reading, self.segments_within(low, high, reverse)):
+            yield from self.pick(segment, entries, low, high, reverse)
+
+    def pick(
+        self, segment: Segment, entries: list[Entry], low: int, high: int, reverse: bool
+    ) -> Iterator[tuple[int, bytes]]:
+        for entry in reversed(entries) if reverse else entries:
+            if low <= (entry_id := entry.arrived << 64 | entry.seq) <= high:
+                yield entry_id, bulk_array(_fields(entry.message))
 
 
 def _fields(message: Message) -> list[bytes]:

@@ -14,21 +14,25 @@ from leveret.core.keys.database import Database, Key, Watch
 from leveret.core.keys.lists import List
 from leveret.core.keys.pubsub import Subscriber, Subscriptions
 from leveret.core.keys.streams import Stream
+from leveret.core.log.pages import Cold, Reading
 from leveret.core.routing.exchange import BRIDGE
 from leveret.core.session import Session
 from leveret.net.connection import Connection
-from leveret.net.outbox import FLOOD_BYTES
+from leveret.net.outbox import FLOOD_BYTES, TURN_BYTES
 from leveret.net.outlet import Outlet
 from leveret.protocols.resp import table
 from leveret.protocols.resp.blocking import Attempt, Blocked
+from leveret.protocols.resp.errand import Errand
 from leveret.protocols.resp.replies import (
     NOTHING,
     NULL_ARRAY,
     Raw,
     ReplyError,
     encode,
+    encode_into,
     encode_push,
     error,
+    is_compound,
     shown,
 )
 from leveret.protocols.resp.table import Command, CommandTable
@@ -36,6 +40,8 @@ from leveret.protocols.site import Site
 
 MAX_NAME: Final = 16 * 1024
 MAX_REPLY: Final = 512 * 1024 * 1024
+# A large reply in parts of this size is written from where it lies.
+LARGE_PART_BYTES: Final = 4096
 BRIDGE_PREFIX: Final = b"amqp:"
 _QUEUED: Final = Raw(b"+QUEUED\r\n")
 
@@ -51,6 +57,10 @@ class QueuedCommands:
         self.commands: list[tuple[Command[RespClient], list[bytes]]] = []
         self.size = 0
         self.spoilt = False
+        # What it has done so far, if it has had to stop for a page.
+        self.done = 0
+        self.reply_size = 0
+        self.replies: list[bytes] = []
 
 
 class RespClient(Connection, Subscriber):
@@ -71,6 +81,9 @@ class RespClient(Connection, Subscriber):
         self.watch = Watch()
         self.watched: dict[tuple[Database, bytes], None] = {}
         self.blocked: Blocked | None = None
+        self.errand: Errand | None = None
+        self.reading = Reading()
+        self.half_done: QueuedCommands | None = None
         self.reply_size = 0
         self.has_added = False  # If so, it may have to wait for the store to catch up.
         self._touched: list[bytes] = []
@@ -78,6 +91,10 @@ class RespClient(Connection, Subscriber):
         self._own_messages: list[bytes] = []  # They follow the reply to the command that sent them.
 
     def describe(self) -> dict[str, object]:
+        raise NotImplementedError
+
+    def fail(self) -> None:
+        """While handling an exception that should not have happened."""
         raise NotImplementedError
 
     def go_on(self) -> None:
@@ -90,7 +107,18 @@ class RespClient(Connection, Subscriber):
         self.outlet = Outlet(self.outbox)
 
     def answer(self, reply: object) -> None:
-        self.outlet.send(encode(reply, self.resp3))
+        if not is_compound(reply):
+            self.outlet.send(encode(reply, self.resp3))
+            return
+        parts: list[bytes] = []
+        encode_into(parts, reply, self.resp3)
+        size = sum([len(part) for part in parts])
+        if size < max(TURN_BYTES, len(parts) * LARGE_PART_BYTES):
+            self.outlet.send(b"".join(parts))
+            return
+        for part in parts:
+            self.outlet.add_view(memoryview(part))
+        self.outlet.added(size)
 
     def push(self, data: bytes) -> None:
         if self.outbox.is_flooded():
@@ -122,9 +150,20 @@ class RespClient(Connection, Subscriber):
                 transaction.spoilt = True
             self.answer(_as_reply(refusal))
             return
-        self.reply_size, self._running = 0, True
-        reply = self.run(command, words)
+        self._attempt(command, words)
+
+    def _attempt(self, command: "Command[RespClient]", words: list[bytes]) -> None:
+        if self.half_done is None:
+            self.reply_size, self._running = 0, True
+        try:
+            reply = self.run(command, words)
+        except Cold as cold:
+            self._running = self.half_done is not None
+            retry = partial(self._retry, command, words)
+            self.errand = Errand(self.node.scheduler, cold, self.reading, retry)
+            return
         self._running = False
+        self._forget_pages()
         self.answer(reply)
         if self._own_messages:
             own, self._own_messages = self._own_messages, []
@@ -132,9 +171,36 @@ class RespClient(Connection, Subscriber):
         if self.session is not None and self.database().stirred:
             self.database().serve_waiters()
 
+    def _retry(self, command: "Command[RespClient]", words: list[bytes]) -> None:
+        self.errand, keyspace = None, self.logged_in().vhost.keyspace
+        was_half_done = self.half_done is not None
+        try:
+            self._attempt(command, words)
+        except Exception:
+            self.half_done = None
+            self.fail()
+        if was_half_done and self.half_done is None:
+            keyspace.unlock()
+        if self.deaf:
+            self.release()
+        elif self.errand is None:
+            self.go_on()
+
+    def _forget_pages(self) -> None:
+        if self.reading.fetched or self.reading.failure:
+            self.reading.clear()
+            self.reading = Reading()
+
+    def release(self) -> None:
+        """A transaction that has begun is finished first."""
+        if self.half_done is None:
+            super().release()
+
     def run(self, command: "Command[RespClient]", words: list[bytes]) -> object:
         self.last_command = command.name
         try:
+            if command.flags & table.ALL_KEYS:
+                self.enter_keyspace()
             reply = command.handler(self, words)
         except (ReplyError, BrokerError) as failure:
             reply = _as_reply(failure)
@@ -178,9 +244,19 @@ class RespClient(Connection, Subscriber):
             raise error(f"the reply would be larger than {MAX_REPLY} bytes: ask for a part")
 
     def block(self, names: list[bytes], timeout: int, attempt: Attempt) -> object:
-        guarded = partial(self._guarded, attempt)
+        guarded = partial(self._guarded_while_blocked, attempt)
         self.blocked = Blocked(self.database(), names, timeout, guarded, self._unblock)
         return NOTHING
+
+    def _guarded_while_blocked(self, attempt: Attempt, name: bytes) -> object:
+        self.reply_size = 0
+        try:
+            reply = self._guarded(attempt, name)
+        except Cold as cold:
+            cold.when_over(partial(self.database().stir, name))
+            return None
+        self._forget_pages()
+        return reply
 
     def _guarded(self, attempt: Callable[[Any], object], argument: object) -> object:
         try:
@@ -229,12 +305,14 @@ class RespClient(Connection, Subscriber):
         """Forget everything but the login."""
         if self.blocked is not None:
             self.blocked.cancel()
+        if self.errand is not None:
+            self.errand.cancel()
         self.unwatch()
         if self.session is not None:
             for kind in self.kinds_of_subscription():
                 for name in kind.names_of(self):
                     kind.remove(self, name)
-        self.transaction = self.blocked = None
+        self.transaction = self.blocked = self.errand = None
         self.resp3, self.client_name, self.database_number, self.subscriptions = False, b"", 0, 0
 
     def logged_in(self) -> Session:
@@ -246,10 +324,14 @@ class RespClient(Connection, Subscriber):
     def database(self) -> Database:
         return self.logged_in().vhost.databases[self.database_number]
 
+    def enter_keyspace(self) -> None:
+        self.logged_in().vhost.keyspace.enter(self, self.reading)
+
     def key(self, name: bytes, action: str) -> Key | None:
         session = self.logged_in()
         if not session.may_do_anything():
             session.require(action, "key", to_text(name))
+        session.vhost.keyspace.enter(self, self.reading)
         self._touched.append(name)
         key = session.vhost.databases[self.database_number].get(name)
         if key is None:

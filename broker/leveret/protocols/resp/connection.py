@@ -49,16 +49,19 @@ class RespConnection(RespClient):
             self.answer(error(f"Protocol error: {failure}"))
             self.hang_up()
         except Exception:
-            log.exception("%s: internal error", self.name)
-            self.answer(error("internal error; see the broker's log"))
-            self.hang_up()
+            self.fail()
         if self.blocked is not None and self._parser.unread() > READ_AHEAD_BYTES:
             self.paused = True
+
+    def fail(self) -> None:
+        log.exception("%s: internal error", self.name)
+        self.answer(error("internal error; see the broker's log"))
+        self.hang_up()
 
     def _serve(self) -> None:
         parser, steps = self._parser, 0
         while self.blocked is None and not (self.paused or self.closing):
-            if self._must_wait():
+            if self.errand is not None or self._must_wait():
                 self.paused = True
                 return
             if self.session is not None:

@@ -17,6 +17,14 @@ class Raw:
         self.data = data
 
 
+class Encoded:
+    """An array whose items are encoded already, in any number of parts."""
+
+    def __init__(self, count: int, parts: list[bytes]) -> None:
+        self.count = count
+        self.parts = parts
+
+
 class Varying:
     def __init__(self, resp2: object, resp3: object) -> None:
         self.resp2 = resp2
@@ -60,11 +68,12 @@ def verbatim(text: str) -> Varying:
     return Varying(data, Raw(b"=%d\r\ntxt:%b\r\n" % (len(data) + 4, data)))
 
 
+def bulk_strings(items: list[bytes]) -> bytes:
+    return b"".join([b"$%d\r\n%b\r\n" % (len(item), item) for item in items])
+
+
 def bulk_array(items: list[bytes]) -> bytes:
-    parts = [b"*%d\r\n" % len(items)]
-    for item in items:
-        parts.append(b"$%d\r\n%b\r\n" % (len(item), item))
-    return b"".join(parts)
+    return b"*%d\r\n%b" % (len(items), bulk_strings(items))
 
 
 def encode(value: object, resp3: bool) -> bytes:
@@ -76,21 +85,43 @@ def encode(value: object, resp3: bool) -> bytes:
         return value.data
     if value is None:
         return b"_\r\n" if resp3 else b"$-1\r\n"
-    if isinstance(value, list):
-        return b"*%d\r\n" % len(value) + b"".join([encode(item, resp3) for item in value])
-    if isinstance(value, Varying):
-        return encode(value.resp3 if resp3 else value.resp2, resp3)
     if isinstance(value, str):
         return encode(to_bytes(value), resp3)
-    if isinstance(value, dict):
-        return encode(Pairs(list(value.items())), resp3)
-    if isinstance(value, Pairs):
-        head = b"%%%d\r\n" % len(value.pairs) if resp3 else b"*%d\r\n" % (2 * len(value.pairs))
-        return head + b"".join([encode(item, resp3) for pair in value.pairs for item in pair])
     if isinstance(value, ReplyError):
         # A line break in a client's own text would start another reply.
         return b"-%b\r\n" % to_bytes(str(value)).replace(b"\r", b" ").replace(b"\n", b" ")
-    raise TypeError(f"{type(value).__name__} has no RESP form")
+    if not is_compound(value):
+        raise TypeError(f"{type(value).__name__} has no RESP form")
+    parts: list[bytes] = []
+    encode_into(parts, value, resp3)
+    return b"".join(parts)
+
+
+def is_compound(value: object) -> bool:
+    return isinstance(value, (list, Encoded, Varying, dict, Pairs))
+
+
+def encode_into(parts: list[bytes], value: object, resp3: bool) -> None:
+    """However deep a large reply is nested, it is not copied."""
+    if isinstance(value, list):
+        parts.append(b"*%d\r\n" % len(value))
+        for item in value:
+            encode_into(parts, item, resp3)
+    elif isinstance(value, Encoded):
+        parts.append(b"*%d\r\n" % value.count)
+        parts += value.parts
+    elif isinstance(value, Varying):
+        encode_into(parts, value.resp3 if resp3 else value.resp2, resp3)
+    elif isinstance(value, Pairs):
+        count = len(value.pairs)
+        parts.append(b"%%%d\r\n" % count if resp3 else b"*%d\r\n" % (2 * count))
+        for name, item in value.pairs:
+            encode_into(parts, name, resp3)
+            encode_into(parts, item, resp3)
+    elif isinstance(value, dict):
+        encode_into(parts, Pairs(list(value.items())), resp3)
+    else:
+        parts.append(encode(value, resp3))
 
 
 def encode_push(items: list[object], resp3: bool) -> bytes:

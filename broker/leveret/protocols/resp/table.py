@@ -13,6 +13,7 @@ GROWS: Final = 2  # Refused while there is an alarm.
 BEFORE_LOGIN: Final = 4
 WHILE_SUBSCRIBED: Final = 8
 NOT_QUEUED: Final = 16  # Runs at once, even after MULTI.
+READ_ONLY: Final = 32  # It can be run again, and nobody can tell.
 
 # The commands that people are most likely to try, of those that are not about messaging.
 _CACHE_COMMANDS: Final = frozenset(

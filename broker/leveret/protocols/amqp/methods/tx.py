@@ -11,6 +11,7 @@ def select(channel: Channel) -> None:
     if channel.confirms:
         raise PreconditionFailed("cannot switch from confirm to tx mode")
     publisher.transaction = publisher.transaction or Transaction()
+    channel.holder.leave_budget()
     channel.send(Tx.SelectOk)
 
 

@@ -86,8 +86,7 @@ def create_group(client: RespClient, words: list[bytes]) -> object:
     stream = stream or create(client, words[2])
     if name in stream.groups:
         raise ReplyError("BUSYGROUP Consumer Group name already exists")
-    stream.groups[name] = Group(stream, name)
-    return _place(stream, stream.groups[name], last_id, entries_read)
+    return _place(stream, stream.add_group(name), last_id, entries_read)
 
 
 def set_id(client: RespClient, words: list[bytes]) -> object:
@@ -148,7 +147,7 @@ def xpending(client: RespClient, words: list[bytes]) -> object:
     holder = group.members.get(options.value()) if options.left() else group
     if holder is None:
         return []
-    rows = ((each, holder.pending[each]) for each in holder.pending.irange(low, high))
+    rows = ((each, group.pending[each]) for each in holder.pending.irange(low, high))
     idle = ((each, pending) for each, pending in rows if now - pending.time >= min_idle)
     return [
         [show_id(each), pending.member.name, max(0, now - pending.time), pending.deliveries]
@@ -189,7 +188,7 @@ class Claim:
         return self.now - pending.time >= self.min_idle if pending else self.force
 
     def read(self, stream: Stream, group: Group, wanted: int) -> bool:
-        """All are read before any is taken, since this can fail. Returns whether it counts."""
+        """All are read before any is taken, since this can raise. Returns whether it counts."""
         fields = stream.fields_of(wanted)
         if fields is None or not self._is_due(group.pending.get(wanted)):
             self._fields[wanted] = fields and b""

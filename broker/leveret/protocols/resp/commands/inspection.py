@@ -1,13 +1,13 @@
 """XINFO."""
 
-from itertools import islice
+from itertools import islice, starmap
 
 from leveret.core.keys.groups import Group, Member
 from leveret.core.keys.streams import MAX_ID, Stream
 from leveret.protocols.resp.arguments import Options, integer, show_id
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands.groups import group_in
-from leveret.protocols.resp.commands.streams import collect
+from leveret.protocols.resp.commands.streams import collect, show_entry
 from leveret.protocols.resp.replies import error, misused_subcommand
 from leveret.protocols.resp.table import Command
 
@@ -73,13 +73,13 @@ def stream_info(client: RespClient, words: list[bytes]) -> object:
     }
     if full:
         count = FULL_COUNT if count < 0 else count
-        fields["entries"] = collect(client, stream.scan(0, MAX_ID), count)
+        fields["entries"] = collect(client, stream, 0, MAX_ID, False, count)
         fields["groups"] = [
             _full_group(stream, group, count or None) for _, group in sorted(stream.groups.items())
         ]
         return fields
     first, last = (
-        next(iter(collect(client, stream.scan(0, MAX_ID, each), 1)), None) for each in (False, True)
+        next(starmap(show_entry, stream.scan(0, MAX_ID, each)), None) for each in (False, True)
     )
     return fields | {"groups": len(stream.groups), "first-entry": first, "last-entry": last}
 
@@ -93,19 +93,21 @@ def _full_group(stream: Stream, group: Group, count: int | None) -> object:
             [show_id(each), pending.member.name, pending.time, pending.deliveries]
             for each, pending in islice(group.pending.items(), count)
         ],
-        "consumers": [_full_member(member, count) for _, member in sorted(group.members.items())],
+        "consumers": [
+            _full_member(group, member, count) for _, member in sorted(group.members.items())
+        ],
     }
 
 
-def _full_member(member: Member, count: int | None) -> object:
+def _full_member(group: Group, member: Member, count: int | None) -> object:
     return {
         "name": member.name,
         "seen-time": member.seen,
         "active-time": member.active,
         "pel-count": len(member.pending),
         "pending": [
-            [show_id(each), pending.time, pending.deliveries]
-            for each, pending in islice(member.pending.items(), count)
+            [show_id(each), group.pending[each].time, group.pending[each].deliveries]
+            for each in islice(member.pending, count)
         ],
     }
 

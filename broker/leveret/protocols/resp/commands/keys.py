@@ -11,7 +11,7 @@ from leveret.protocols.resp import bridge
 from leveret.protocols.resp.arguments import LARGEST, Options, integer
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.replies import OK, Raw, error, shown, syntax_error
-from leveret.protocols.resp.table import ALL_KEYS, Command
+from leveret.protocols.resp.table import ALL_KEYS, READ_ONLY, Command
 
 
 def delete(client: RespClient, words: list[bytes]) -> object:
@@ -133,8 +133,10 @@ def time_to_live(client: RespClient, words: list[bytes], *, unit: int) -> object
 def _flush(client: RespClient, words: list[bytes], databases: list[Database]) -> object:
     if [word.lower() for word in words[1:]] not in ([], [b"sync"], [b"async"]):
         raise syntax_error()
-    for name in (name for database in databases for name in database.keys):
-        client.logged_in().require("configure", "key", to_text(name))
+    session = client.logged_in()
+    for database in () if session.may_do_anything() else databases:
+        for name in database.keys:
+            session.require("configure", "key", to_text(name))
     for database in databases:
         database.flush()
     return OK
@@ -151,7 +153,7 @@ def flush_all(client: RespClient, words: list[bytes]) -> object:
 COMMANDS = [
     Command("dbsize", size, 1, ALL_KEYS),
     Command("del", delete, -2),
-    Command("exists", exists, -2),
+    Command("exists", exists, -2, READ_ONLY),
     Command("expire", partial(expire, unit=1000), -3),
     Command("expireat", partial(expire, unit=1000, absolute=True), -3),
     Command("flushall", flush_all, -1, ALL_KEYS),
@@ -160,11 +162,11 @@ COMMANDS = [
     Command("persist", persist, 2),
     Command("pexpire", partial(expire, unit=1), -3),
     Command("pexpireat", partial(expire, unit=1, absolute=True), -3),
-    Command("pttl", partial(time_to_live, unit=1), 2),
+    Command("pttl", partial(time_to_live, unit=1), 2, READ_ONLY),
     Command("rename", partial(rename, replace=True), 3),
     Command("renamenx", partial(rename, replace=False), 3),
     Command("scan", scan, -2, ALL_KEYS),
-    Command("ttl", partial(time_to_live, unit=1000), 2),
-    Command("type", type_, 2),
+    Command("ttl", partial(time_to_live, unit=1000), 2, READ_ONLY),
+    Command("type", type_, 2, READ_ONLY),
     Command("unlink", delete, -2),
 ]

@@ -1,11 +1,11 @@
 """The commands that look into a list, or change its middle."""
 
-from leveret.core.keys.lists import Block
+from leveret.core.keys.blocks import Block
 from leveret.protocols.resp import bridge
 from leveret.protocols.resp.arguments import LARGEST, Options, integer
 from leveret.protocols.resp.client import RespClient
-from leveret.protocols.resp.replies import OK, error, syntax_error
-from leveret.protocols.resp.table import GROWS, Command
+from leveret.protocols.resp.replies import OK, Encoded, bulk_strings, error, syntax_error
+from leveret.protocols.resp.table import GROWS, READ_ONLY, Command
 
 
 def _span(first: int, last: int, length: int) -> tuple[int, int]:
@@ -25,17 +25,27 @@ def llen(client: RespClient, words: list[bytes]) -> object:
 def lrange(client: RespClient, words: list[bytes]) -> object:
     first, last = integer(words[2]), integer(words[3])
     source = client.list_at(words[1], "read")
-    found: list[bytes] = []
-    if source is not None:
-        start, end = _span(first, last, source.length)
-        for block in source.blocks:
-            if end <= 0:
-                break
-            if start < block.count:
-                client.add_to_reply(block.size)
-                found += source.items(block)[max(0, start) : end]
-            start, end = start - block.count, end - block.count
-    return found
+    start, end = _span(first, last, 0 if source is None else source.length)
+    if source is None or start == end:
+        return []
+    (head, skipped), (tail, offset) = source.locate(start), source.locate(end - 1)
+    if head is tail:
+        items = source.items(head)[skipped : offset + 1]
+        client.add_to_reply(head.size)
+        return Encoded(len(items), [bulk_strings(items)])
+    blocks = source.blocks()
+    between = blocks[blocks.index(head) + 1 : blocks.index(tail)]
+    client.add_to_reply(head.size + sum([block.size for block in between]) + tail.size)
+    parts = [
+        bulk_strings(source.items(head)[skipped:]),
+        *source.digests(between, _encoded, _encoded, len(between)),
+        bulk_strings(source.items(tail)[: offset + 1]),
+    ]
+    return Encoded(end - start, parts)
+
+
+def _encoded(block: Block) -> bytes:
+    return bulk_strings(block.items)
 
 
 def lindex(client: RespClient, words: list[bytes]) -> object:
@@ -67,10 +77,9 @@ def linsert(client: RespClient, words: list[bytes]) -> object:
     target = client.list_at(words[1], "write")
     if target is None:
         return 0
-    for block in target.blocks:
-        items = target.items(block)
-        if words[3] in items:
-            offset = items.index(words[3]) + (words[2].lower() == b"after")
+    for block, offsets in target.find(words[3], True):
+        if offsets:
+            items, offset = target.items(block), offsets[0] + (words[2].lower() == b"after")
             target.replace(block, [*items[:offset], words[4], *items[offset:]])
             target.changed()
             return target.length
@@ -83,21 +92,16 @@ def lrem(client: RespClient, words: list[bytes]) -> object:
     source = client.list_at(words[1], "read")
     if source is None:
         return 0
-    step, wanted, removed = -1 if count < 0 else 1, abs(count) or LARGEST, 0
-    edits: list[tuple[Block, list[bytes]]] = []
-    for block in list(source.blocks)[::step]:
-        items = source.items(block)[::step]
-        copies = min(items.count(doomed), wanted - removed)
-        for _ in range(copies):
-            items.remove(doomed)
-        if copies:
-            edits.append((block, items[::step]))
-        removed += copies
+    wanted, removed = abs(count) or LARGEST, 0
+    found: list[tuple[Block, list[int]]] = []
+    for block, offsets in source.find(doomed, count >= 0):
+        if offsets:
+            found.append((block, (offsets if count >= 0 else offsets[::-1])[: wanted - removed]))
+            removed += len(found[-1][1])
         if removed == wanted:
             break
-    for block, items in edits:
-        source.replace(block, items)
     if removed:
+        source.remove(found, len(doomed))
         source.finish_change()
     return removed
 
@@ -133,23 +137,24 @@ def lpos(client: RespClient, words: list[bytes]) -> object:
     found: list[int] = []
     skipped, wanted, seen = abs(rank) - 1, abs(count) or LARGEST, 0
     if source is not None:
-        for block in list(source.blocks)[::step]:
+        for block, offsets in source.find(words[2], step == 1):
+            for offset in offsets[::step]:
+                passed = seen + (offset if step == 1 else block.count - 1 - offset)
+                if not 0 < most <= passed:
+                    found.append(passed if step == 1 else source.length - 1 - passed)
+            seen += block.count
             if len(found) - skipped >= wanted or 0 < most <= seen:
                 break
-            for item in source.items(block)[::step]:
-                if item == words[2] and not 0 < most <= seen:
-                    found.append(seen if step == 1 else source.length - 1 - seen)
-                seen += 1
     found = found[skipped:][:wanted]
     return found if count >= 0 else found[0] if found else None
 
 
 COMMANDS = [
-    Command("lindex", lindex, 3),
+    Command("lindex", lindex, 3, READ_ONLY),
     Command("linsert", linsert, 5, GROWS),
-    Command("llen", llen, 2),
-    Command("lpos", lpos, -3),
-    Command("lrange", lrange, 4),
+    Command("llen", llen, 2, READ_ONLY),
+    Command("lpos", lpos, -3, READ_ONLY),
+    Command("lrange", lrange, 4, READ_ONLY),
     Command("lrem", lrem, 4),
     Command("lset", lset, 4, GROWS),
     Command("ltrim", ltrim, 4),

@@ -41,7 +41,7 @@ def _pop(client: RespClient, name: bytes, left: bool, count: int) -> list[bytes]
 
 
 def _pop_from(client: RespClient, source: List, left: bool, count: int) -> list[bytes]:
-    """All are read before any is removed, since a read can fail."""
+    """All are read before any is removed, since a read can raise."""
     items: list[bytes] = []
     for item in islice(source.walk(left), count):
         items.append(item)
@@ -64,7 +64,7 @@ def _move(
     item = origin.prepare_pop(from_left)
     _push(client, destination, [item], to_left)
     if destination.startswith(BRIDGE_PREFIX):
-        origin.journal.entangle()
+        origin.database.keyspace.journal.entangle()
     origin.pop(from_left)
     origin.finish_change()
     return item

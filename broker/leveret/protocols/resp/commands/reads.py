@@ -17,7 +17,7 @@ from leveret.protocols.resp.table import Command
 NEW = MAX_ID
 Cursors = list[tuple[bytes, int]]
 # For each cursor, its entries, or None if it is to be left out of the reply.
-Findings = list[list[object] | None]
+Findings = list[object]
 
 
 @dataclass
@@ -97,10 +97,11 @@ def xread(client: RespClient, words: list[bytes]) -> object:
         last = next(stream.scan(0, MAX_ID, True), None) if word == b"+" else None
         return last[0] - 1 if last else stream.last_id
 
-    def read(name: bytes, after: int) -> list[object] | None:
+    def read(name: bytes, after: int) -> object:
         key = client.database().get(name)
         stream = readable(client, name) if key is None or isinstance(key, Stream) else None
-        return (stream and collect(client, stream.scan(after + 1, MAX_ID), request.count)) or None
+        found = stream and collect(client, stream, after + 1, MAX_ID, False, request.count)
+        return found if found and found.count else None
 
     request = _parse(client, words)
     cursors = [(name, start(name, word)) for name, word in request.streams]
@@ -138,7 +139,7 @@ def xreadgroup(client: RespClient, words: list[bytes]) -> object:
 
 
 class _GroupReading:
-    """Fetching can fail and changes nothing. Serving changes the group, and cannot fail."""
+    """Fetching can raise and changes nothing. Serving changes the group, and cannot raise."""
 
     def __init__(self, client: RespClient, request: Request, stream: Stream, group: Group) -> None:
         self._client = client
@@ -195,7 +196,7 @@ class _GroupReading:
         old_ids = list(takewhile(self._fields.__contains__, self._history(member, after)))
         for old_id in old_ids:
             if self._fields[old_id] is not None:
-                deliveries = member.pending[old_id].deliveries + 1
+                deliveries = self._group.pending[old_id].deliveries + 1
                 self._group.assign(old_id, member, member.seen, deliveries)
         return [self._show(old_id) for old_id in old_ids]
 

@@ -1,9 +1,11 @@
 """Adding to streams, trimming them and reading ranges."""
 
-from collections.abc import Iterator
+from array import array
+from itertools import accumulate, islice
 from typing import Final
 
 from leveret.core.keys.streams import MAX_ID, Stream
+from leveret.core.log.segments import Segment
 from leveret.protocols.resp import bridge
 from leveret.protocols.resp.arguments import (
     LARGEST,
@@ -15,30 +17,72 @@ from leveret.protocols.resp.arguments import (
     show_id,
 )
 from leveret.protocols.resp.client import BRIDGE_PREFIX, RespClient
-from leveret.protocols.resp.replies import NULL_ARRAY, OK, Raw, bulk_array, error, syntax_error
-from leveret.protocols.resp.table import GROWS, Command
+from leveret.protocols.resp.replies import (
+    NULL_ARRAY,
+    OK,
+    Encoded,
+    Raw,
+    bulk_array,
+    error,
+    syntax_error,
+)
+from leveret.protocols.resp.table import GROWS, READ_ONLY, Command
 
 NOT_ABOVE_TOP: Final = (
     "The ID specified in XADD is equal or smaller than the target stream top item"
 )
+# A read of so few entries is not worth encoding whole segments.
+FEW: Final = 1000
+
+Readable = Stream | bridge.StreamView
 
 
 def show_entry(found_id: int, fields: bytes) -> list[object]:
     return [show_id(found_id), Raw(fields)]
 
 
-def collect(client: RespClient, entries: Iterator[tuple[int, bytes]], count: int) -> list[object]:
+def collect(
+    client: RespClient, stream: Readable, low: int, high: int, reverse: bool, count: int
+) -> Encoded:
     """A count of 0 means all."""
-    found: list[object] = []
-    for found_id, fields in entries:
-        client.add_to_reply(len(fields))
-        found.append(show_entry(found_id, fields))
-        if len(found) == count:
+    is_near_end = not reverse and stream.is_near_end(low)
+    if 0 < count <= FEW or is_near_end:
+        parts: list[bytes] = []
+        for found_id, fields in islice(stream.scan(low, high, reverse), count or None):
+            client.add_to_reply(len(fields))
+            parts.append(_encode_entry(found_id, fields))
+        return Encoded(len(parts), parts)
+    return _collect_many(client, stream, low, high, reverse, count or LARGEST)
+
+
+def _collect_many(
+    client: RespClient, stream: Readable, low: int, high: int, reverse: bool, count: int
+) -> Encoded:
+    """Of each segment, only its part of the reply is kept."""
+
+    def encoded(segment: Segment) -> tuple[bytes, "array[int]"]:
+        found = stream.pick(segment, segment.resident, low, high, reverse)
+        entries = [_encode_entry(found_id, fields) for found_id, fields in found]
+        return b"".join(entries), array("q", accumulate([len(entry) for entry in entries]))
+
+    reply, segments = Encoded(0, []), stream.segments_within(low, high, reverse)
+    for data, ends in client.reading.each(segments, (low, high, reverse, type(stream)), encoded):
+        taken = min(len(ends), count - reply.count)
+        if taken:
+            reply.parts.append(data[: ends[taken - 1]])
+            reply.count += taken
+            client.add_to_reply(ends[taken - 1])
+        if reply.count == count:
             break
-    return found
+    return reply
 
 
-def readable(client: RespClient, name: bytes) -> Stream | bridge.StreamView | None:
+def _encode_entry(found_id: int, fields: bytes) -> bytes:
+    shown = show_id(found_id)
+    return b"*2\r\n$%d\r\n%b\r\n%b" % (len(shown), shown, fields)
+
+
+def readable(client: RespClient, name: bytes) -> Readable | None:
     return (
         bridge.StreamView(client, name)
         if bridge.is_bridged(name)
@@ -184,7 +228,7 @@ def xrange(client: RespClient, words: list[bytes]) -> object:
     stream = readable(client, words[1])
     if stream is None:
         return []
-    return collect(client, stream.scan(low, high, reverse), count) if count > 0 else NULL_ARRAY
+    return collect(client, stream, low, high, reverse, count) if count > 0 else NULL_ARRAY
 
 
 def xsetid(client: RespClient, words: list[bytes]) -> object:
@@ -220,9 +264,9 @@ def xsetid(client: RespClient, words: list[bytes]) -> object:
 COMMANDS = [
     Command("xadd", xadd, -5, GROWS),
     Command("xdel", xdel, -3),
-    Command("xlen", xlen, 2),
-    Command("xrange", xrange, -4),
-    Command("xrevrange", xrange, -4),
+    Command("xlen", xlen, 2, READ_ONLY),
+    Command("xrange", xrange, -4, READ_ONLY),
+    Command("xrevrange", xrange, -4, READ_ONLY),
     Command("xsetid", xsetid, -3),
     Command("xtrim", xtrim, -4),
 ]

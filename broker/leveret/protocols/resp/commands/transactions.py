@@ -1,6 +1,7 @@
+from leveret.core.log.pages import Cold
 from leveret.protocols.resp.client import QueuedCommands, RespClient
-from leveret.protocols.resp.replies import NULL_ARRAY, OK, Raw, ReplyError, encode, error
-from leveret.protocols.resp.table import NOT_QUEUED, Command
+from leveret.protocols.resp.replies import NULL_ARRAY, OK, Encoded, ReplyError, encode_into, error
+from leveret.protocols.resp.table import NOT_QUEUED, READ_ONLY, Command
 
 MAX_WATCHED = 100_000
 
@@ -26,25 +27,47 @@ def discard(client: RespClient, words: list[bytes]) -> object:
 
 
 def execute(client: RespClient, words: list[bytes]) -> object:
-    """All of it happens in this one call, and so reaches the store in one batch."""
-    transaction = _end(client)
-    for database, name in client.watched:
-        database.get(name)  # Notice a key that has expired.
-    overtaken = client.watch.broken
-    client.unwatch()
-    if transaction.spoilt:
-        raise ReplyError("EXECABORT Transaction discarded because of previous errors.")
-    if overtaken:
-        return NULL_ARRAY
-    client.executing = True
+    """It reaches the store in one batch. If it stops for a page half way, it locks all keys."""
+    transaction = client.half_done
+    if transaction is None:
+        client.enter_keyspace()
+        transaction = _end(client)
+        for database, name in client.watched:
+            database.get(name)  # Notice a key that has expired.
+        if transaction.spoilt or client.watch.broken:
+            client.unwatch()
+            if transaction.spoilt:
+                raise ReplyError("EXECABORT Transaction discarded because of previous errors.")
+            return NULL_ARRAY
+    client.executing, client.half_done = True, None
     try:
-        return [
-            Raw(encode(client.run(*queued), client.resp3))
-            for queued in transaction.commands
-            if client.session
-        ]
+        _go_on(client, transaction)
+    except Cold:
+        _suspend(client, transaction)
+        raise
     finally:
         client.executing = False
+    client.unwatch()
+    return Encoded(transaction.done, transaction.replies)
+
+
+def _go_on(client: RespClient, transaction: QueuedCommands) -> None:
+    for command, words in transaction.commands[transaction.done :]:
+        if client.session is None or client.session.vhost.keyspace.is_destroyed:
+            return
+        transaction.reply_size = client.reply_size
+        encode_into(transaction.replies, client.run(command, words), client.resp3)
+        transaction.done += 1
+
+
+def _suspend(client: RespClient, transaction: QueuedCommands) -> None:
+    keyspace = client.logged_in().vhost.keyspace
+    done = transaction.commands[: transaction.done]
+    if not keyspace.is_locked() and all(command.flags & READ_ONLY for command, _ in done):
+        client.transaction, transaction.done, transaction.replies = transaction, 0, []
+    else:
+        client.half_done, client.reply_size = transaction, transaction.reply_size
+        keyspace.lock(client)
 
 
 def watch(client: RespClient, words: list[bytes]) -> object:

@@ -1,0 +1,104 @@
+"""A vhost's bindings. Those of a deleted queue or exchange are removed in slices."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from typing import cast
+
+from leveret.core.base.scheduler import Chores, Scheduler
+from leveret.core.base.table import Table
+from leveret.core.log.batch import definition_key
+from leveret.core.log.records import Records
+from leveret.core.log.ticket import Ticket
+from leveret.core.log.track import Track
+from leveret.core.routing.destination import Binding, Destination
+from leveret.core.routing.exchange import HASHING, Exchange
+from leveret.core.routing.router import Router
+
+
+class Bindings:
+    def __init__(
+        self,
+        router: Router,
+        track: Track,
+        scheduler: Scheduler,
+        on_unused: Callable[[Exchange], Ticket | None],
+    ) -> None:
+        """`on_unused` deletes an auto-delete exchange that has lost its last binding."""
+        self._router = router
+        self._track = track
+        self._on_unused = on_unused
+        self.sweeps = Chores(scheduler)
+        self._swept: Ticket | None = None
+
+    def recover(self, records: Records) -> None:
+        """A crash in a sweep leaves some whose end is gone, or has been declared again."""
+        exchanges, queues = self._router.exchanges, self._router.named
+        for parts, record in records.of("binding"):
+            source, kind, name, key, encoded = parts
+            origin = exchanges.get(source)
+            destination = queues.get(name) if kind == "queue" else exchanges.get(name)
+            if origin is not None and destination is not None:
+                binding = Binding(origin, destination, key, Table.decode(bytes.fromhex(encoded)))
+                if binding.record() == record:
+                    origin.add_binding(binding)
+                    continue
+            self._track.define(definition_key("binding", *parts), None)
+
+    def new_generation(self) -> str:
+        return secrets.token_hex(8) if self._router.sweeps else ""
+
+    def add(
+        self, source: Exchange, destination: Destination, key: str, arguments: Table
+    ) -> Ticket | None:
+        binding = Binding(source, destination, key, arguments)
+        old = source.bindings.get(binding.identity)
+        if old is None or not old.is_live():
+            if old is not None:
+                self._forget(old)
+            source.add_binding(binding)
+            self._router.changed()
+            if binding.is_durable():
+                self._track.define(binding.record_key(), binding.record())
+        return self._track.ticket_for(binding.record_key()) if binding.is_durable() else None
+
+    def remove(self, binding: Binding) -> Ticket | None:
+        source, ticket = _source_of(binding), self._forget(binding)
+        self._router.changed()
+        if source.auto_delete and not source.bindings:
+            return self._on_unused(source) or ticket
+        return ticket
+
+    def remove_all(self, doomed: list[Binding]) -> Ticket | None:
+        """One end of each has been deleted. The ticket covers those that went at once."""
+        if not doomed:
+            return None
+        # These cannot wait: such an exchange would pick a queue that is gone, and no other.
+        for binding in doomed:
+            if _source_of(binding).routing_type == HASHING and not binding.origin.deleted:
+                self._forget(binding)
+        self._router.sweeps += 1
+        self.sweeps.add(self._sweep(doomed))
+        ticket, self._swept = self._swept, None
+        return ticket
+
+    def _sweep(self, doomed: list[Binding]) -> Iterator[None]:
+        while doomed:
+            self._swept = self.remove(doomed.pop()) or self._swept
+            if doomed:
+                yield None
+        self._router.sweeps -= 1
+
+    def _forget(self, binding: Binding) -> Ticket | None:
+        if binding not in binding.destination.incoming:
+            return None
+        source = _source_of(binding)
+        source.remove_binding(binding)
+        # If its exchange has been declared again, the record may be that of a new binding.
+        successor = self._router.exchanges.get(source.name, source).bindings.get(binding.identity)
+        if binding.is_durable() and (successor is None or not successor.is_durable()):
+            return self._track.define(binding.record_key(), None)
+        return None
+
+
+def _source_of(binding: Binding) -> Exchange:
+    return cast("Exchange", binding.origin)

@@ -1,0 +1,85 @@
+"""The fields that hold Redis's keys in a store. docs/storage.md gives the layout.
+
+A field's name begins with the id of its key, and then has one of the letters below.
+"""
+
+import struct
+from typing import Final
+
+from leveret.core.base.text import long_string, read_long
+from leveret.core.log.batch import definition_key
+
+LISTS_OWNER: Final = definition_key("lists")  # Of the logs that hold the blocks of all lists.
+KINDS: Final = ("list", "stream")
+BLOCK: Final = b"b"
+GROUP: Final = b"g"
+MEMBER: Final = b"m"
+PENDING: Final = b"p"
+KEY_ID_BYTES: Final = 8
+ID_BYTES: Final = 16
+NUMBER_BYTES: Final = 6
+# The first block's. Positions leave gaps, for blocks that are split.
+FIRST_POSITION: Final = 1 << 59
+POSITION_STEP: Final = 1 << 16
+# A list no larger than this lies in its key's own field.
+INLINE_BYTES: Final = 256
+
+KEY_HEAD: Final = struct.Struct(">BBqI")  # Kind, database, expiry, the size of its name.
+BLOCK_HEAD: Final = struct.Struct(">qqIHHI")  # Log, entry, its size; skipped, count, size.
+GROUP_HEAD: Final = struct.Struct(">16sq")  # Last id, entries read or -1.
+MEMBER_HEAD: Final = struct.Struct(">6sqq")  # Its group's number, seen, active.
+PENDING_VALUE: Final = struct.Struct(">qq")  # Time, deliveries.
+STREAM_TAIL: Final = struct.Struct(">16s16sQ")  # Last id, highest deleted id, entries added.
+
+
+def key_name(key_id: int) -> bytes:
+    return key_id.to_bytes(KEY_ID_BYTES, "big")
+
+
+def stream_owner(key_id: int) -> str:
+    return definition_key("key", key_name(key_id).hex())
+
+
+def key_value(kind: str, database: int, expires: int, name: bytes, tail: bytes) -> bytes:
+    return KEY_HEAD.pack(KINDS.index(kind), database, expires, len(name)) + name + tail
+
+
+def stream_tail(last_id: int, max_deleted_id: int, added: int) -> bytes:
+    return STREAM_TAIL.pack(id_bytes(last_id), id_bytes(max_deleted_id), added)
+
+
+def block_name(key_id: int, position: int) -> bytes:
+    return key_name(key_id) + BLOCK + position.to_bytes(8, "big")
+
+
+def numbered_name(key_id: int, letter: bytes, number: int) -> bytes:
+    return key_name(key_id) + letter + number.to_bytes(NUMBER_BYTES, "big")
+
+
+def group_value(last_id: int, entries_read: int | None, name: bytes) -> bytes:
+    return GROUP_HEAD.pack(id_bytes(last_id), -1 if entries_read is None else entries_read) + name
+
+
+def member_value(group: int, seen: int, active: int, name: bytes) -> bytes:
+    return MEMBER_HEAD.pack(group.to_bytes(NUMBER_BYTES, "big"), seen, active) + name
+
+
+def id_bytes(entry_id: int) -> bytes:
+    return entry_id.to_bytes(ID_BYTES, "big")
+
+
+def number_in(data: bytes) -> int:
+    return int.from_bytes(data, "big")
+
+
+def pack_items(items: list[bytes]) -> bytes:
+    return b"".join([long_string(item) for item in items])
+
+
+def unpack_items(data: bytes) -> list[bytes]:
+    items, at = [], 0
+    while at < len(data):
+        end = at + 4 + read_long(data, at)
+        items.append(data[at + 4 : end])
+        at = end
+    return items

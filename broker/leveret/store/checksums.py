@@ -1,0 +1,39 @@
+"""Every row that holds data has a CRC-32 of it."""
+
+from zlib import crc32
+
+from leveret.core.log.batch import Chunk
+from leveret.store.errors import Damaged
+from leveret.store.statements import Row
+
+
+def definition_row(scope: str, key: str, record: str) -> Row:
+    return scope, key, record, crc32(f"{scope}{key}{record}".encode())
+
+
+def check_definition(scope: str, key: str, record: str, checksum: int) -> None:
+    if definition_row(scope, key, record)[-1] != checksum:
+        raise Damaged(f"the definition {key} fails its checksum")
+
+
+def field_row(scope: str, name: bytes, value: bytes) -> Row:
+    return scope, name, crc32(value, crc32(name)), value
+
+
+def checked_field(name: bytes, checksum: int, value: bytes) -> tuple[bytes, bytes]:
+    is_binary = isinstance(name, bytes) and isinstance(value, bytes)
+    if not is_binary or crc32(value, crc32(name)) != checksum:
+        raise Damaged(f"the field {name!r} of a Redis key fails its checksum")
+    return name, value
+
+
+def checked_chunk(log: int, start: int, end: int, checksum: int, data: bytes) -> Chunk:
+    if not isinstance(data, bytes) or crc32(data) != checksum:
+        raise Damaged(f"messages {start} to {end - 1} of log {log} fail their checksum")
+    return Chunk(log, start, end, data)
+
+
+def checked_body(body_id: bytes, checksum: int, data: bytes) -> bytes:
+    if not isinstance(data, bytes) or crc32(data) != checksum:
+        raise Damaged(f"the body {body_id!r} fails its checksum")
+    return data

@@ -10,6 +10,7 @@ from conformance.simulator import promises
 from conformance.simulator.ledger import READY
 from conformance.simulator.plan import WORK_QUEUES, number_of, require
 from leveret.core.log import chunk
+from leveret.protocols.resp.errand import PATIENCE_SECONDS
 
 LISTS = ("left", "right", "outgoing")
 
@@ -57,7 +58,13 @@ class RedisClient:
         self.pending = words, effect, on_success, on_failure
         self.world.note(self, *words[:3], f"and {len(words[3:])} more")
         self._early_replies = max(0, len(commands) - 1)
+        self._patient_until = self.world.machine.clock.now() + PATIENCE_SECONDS * 1000
+        self._clock = self.world.machine.clock
         self.socket.send(b"".join(command(*each) for each in commands or [words]))
+
+    def _is_late(self):
+        """If so, a command of a transaction may have given up waiting for the store."""
+        return self._clock.now() >= self._patient_until
 
     def _receive(self, data):
         stream = io.BytesIO(data)
@@ -150,8 +157,11 @@ class RedisClient:
     def transact(self):
         """Some commands in one transaction, which may have to wait for pages half way."""
 
-        def effect(model, _):
-            return [each(model, None) for _, each in parts]
+        def effect(model, replies):
+            return [
+                reply if isinstance(reply, Failure) and self._is_late() else each(model, None)
+                for (_, each), reply in zip(parts, replies, strict=True)
+            ]
 
         parts = []
         with mock.patch.object(self, "ask", lambda *part: parts.append(part)):
@@ -268,9 +278,13 @@ class RedisClient:
         if found != self.model:
             require(pending, "Redis's keys are not as their last reply left them")
             words, effect, on_success, _ = pending
-            after = copy.deepcopy(self.model)
-            effect(after, moved and self.world.bodies[moved.number])
-            require(found == after, f"Redis's keys are neither as before {words[:3]} nor as after")
+            replies = [moved and self.world.bodies[moved.number]]
+            if words[0] == "EXEC":
+                replies = list(itertools.product([None, Failure()], repeat=len(words) - 1))
+            after = [copy.deepcopy(self.model) for _ in replies]
+            for model, reply in zip(after, replies, strict=True):
+                effect(model, reply)
+            require(found in after, f"Redis's keys are neither as before {words[:3]} nor as after")
             if words[:2] == ["LMOVE", "outgoing"]:
                 on_success(None)
         elif pending and pending[0][1].startswith("amqp:") and pending[0][0] == "LMOVE" and moved:

@@ -112,4 +112,5 @@ class Entry:
     def with_message(self, message: Message) -> "Entry":
         copy = Entry(message, self.seq, self.durable, self.due)
         copy.logged, copy.redelivered, copy.returns = self.logged, self.redelivered, self.returns
+        copy.arrived = self.arrived
         return copy

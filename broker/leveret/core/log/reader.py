@@ -29,7 +29,8 @@ class Reader:
 
     def fill(self, done: Callable[[], None]) -> None:
         def receive(entries: list[Entry], end: int) -> None:
-            self._page = entries
+            # Those that are not stored yet are the real ones, which may yet be hollowed out.
+            self._page = [entry.with_message(entry.message) for entry in entries]
             self._start = end if end > self._start else self._end  # Else it was purged.
             done()
 

@@ -87,10 +87,10 @@ class Shelf:
                 waiter()
 
     def show(self, entries: Iterable[Entry]) -> Steps:
-        """The same, with their messages. It changes none of them."""
+        """Copies of them, with their messages."""
         for entry in entries:
             if not entry.is_hollow:
-                yield entry
+                yield entry.with_message(entry.message)
                 continue
             log, seq = self._place_of(entry)
             for step in Reader(log, seq, seq + 1).steps():

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 SOURCE := pyproject.toml setup.py $(shell find broker/leveret -type f -not -path '*/__pycache__/*')
 
-.PHONY: run test lint simulate clients crash full-disk faults differential redis-differential hostile soak fuzz bench
+.PHONY: run test lint simulate clients crash full-disk faults differential redis-differential hostile soak fuzz shapes bench
 
 run: .venv/installed
 	.venv/bin/leveret serve $(FLAGS)
@@ -52,14 +52,20 @@ fuzz: .venv-test/installed
 	for parser in amqp resp config; do \
 		.venv-test/bin/python -m conformance.fuzz $$parser $(FLAGS) || exit; done
 
-bench: .venv/installed
-	.venv/bin/python -m pip install --quiet pika 'psycopg[binary]'
+shapes: .venv/benchmarks
+	.venv/bin/python -m benchmarks.shapes $(FLAGS)
+
+bench: .venv/benchmarks
 	.venv/bin/python -m benchmarks $(FLAGS)
 
 .venv/installed: $(SOURCE)
 	$(PYTHON) -m venv .venv
 	@echo "Installing. With a C compiler this takes a minute or two."
 	.venv/bin/python -m pip install --quiet .
+	@touch $@
+
+.venv/benchmarks: .venv/installed
+	.venv/bin/python -m pip install --quiet pika 'psycopg[binary]'
 	@touch $@
 
 .venv-test/installed: pyproject.toml

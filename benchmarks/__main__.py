@@ -11,7 +11,9 @@ import psutil
 
 from conformance.process import allow_many_sockets
 
-PARTS = ("throughput", "footprint", "embedded", "growth", "stalls", "resp", "cluster", "nodes")
+PARTS = (
+    "throughput", "footprint", "embedded", "shapes", "growth", "stalls", "resp", "cluster", "nodes",
+)  # fmt: skip
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 
 

@@ -120,10 +120,10 @@ class Resp(Bulk):
 
 
 class Bystander:
-    """Sends itself one message at a time, and notes the longest round trip."""
+    """Sends itself one message at a time, and notes the longest round trip by some clock."""
 
-    def __init__(self, port):
-        self.longest = 0
+    def __init__(self, port, clock=time.perf_counter):
+        self.longest, self._clock = 0, clock
         self._client, self._failure, self._done = Amqp(port), None, threading.Event()
         self._client.do(
             method("queue.declare", queue="bystander", exclusive=True),
@@ -135,7 +135,9 @@ class Bystander:
         ping = message("bystander")
         try:
             while True:
-                self.longest = max(self.longest, self._client.until(DELIVER, sending=ping))
+                started = self._clock()
+                self._client.until(DELIVER, sending=ping)
+                self.longest = max(self.longest, self._clock() - started)
                 if self._done.wait(0.002):
                     return
         except OSError as failure:

@@ -200,13 +200,12 @@ def test_delayed_messages_on_disk_come_due_in_any_order_at_a_small_cost_each(dis
     for seconds in delays:
         properties = pika.BasicProperties(headers={"x-delay": seconds * 1000})
         channel.basic_publish("later", "", str(seconds), properties)
+    chunks, read = [], Tables.read
+    monkeypatch.setattr(Tables, "read", lambda *a: chunks.extend(got := read(*a)) or got)
     disk.restart()
     channel = connect(disk).channel()
     channel.queue_declare("due")
     channel.queue_bind("due", "later")
-    disk.advance(0)
-    chunks, read = [], Tables.read
-    monkeypatch.setattr(Tables, "read", lambda *a: chunks.extend(got := read(*a)) or got)
 
     disk.advance(400_000)
 

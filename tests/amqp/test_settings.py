@@ -34,6 +34,11 @@ def has_two_consumers(broker, channel):
         channel.basic_consume("q", lambda *_: None)
 
 
+def outlives_a_later_one(broker, channel):
+    broker.publish("", "q", "brief", expiration="1000")
+    waits(broker, channel)
+
+
 def ages(broker, channel):
     overflows(broker, channel)
     waits(broker, channel)
@@ -47,6 +52,7 @@ QUEUES = ("classic", "quorum")
 EFFECTS = {
     "expires": (1000, QUEUES, {}, waits),
     "message-ttl": (1000, QUEUES, {}, waits),
+    "expire-on-time": (True, QUEUES, {}, outlives_a_later_one),
     "dead-letter-exchange": ("amq.fanout", QUEUES, {"x-message-ttl": 1000}, waits),
     "dead-letter-routing-key": (
         "dead", QUEUES, {"x-message-ttl": 1000, "x-dead-letter-exchange": ""}, waits,

@@ -87,10 +87,15 @@ def test_entries_come_out_of_chunks_as_they_went_in(rows):
         )
         for seq, (key, cc, values, body, durable) in enumerate(rows)
     ]
-    unpacked = [
-        entry for each in chunk.pack(1, entries, False) for entry in chunk.unpack(each.data, False)
-    ]
-    assert list(map(plain, unpacked)) == list(map(plain, entries))
+    for entry in entries[::2]:
+        entry.message.body_id = b"%d" % entry.seq
+    [packed] = chunk.pack(1, entries, False)
+    assert list(map(plain, chunk.unpack(packed, False))) == list(map(plain, entries))
+    settled = Ranges()
+    settled.add(3, 7)
+    thinned = packed._replace(data=chunk.thin(packed.data, settled))
+    kept = [entry for entry in entries if entry.seq not in (3, 6)]
+    assert list(map(plain, chunk.unpack(thinned, False))) == list(map(plain, kept))
 
 
 @given(st.lists(st.tuples(st.integers(0, 50), st.integers(1, 6))))
@@ -119,8 +124,9 @@ def fits(pattern, words):
 )
 def test_topic_trie_agrees_with_the_definition(patterns, keys):
     matcher, message = TopicMatcher(), Message(build_address("", ""), NO_PROPERTIES, b"")
+    origin = Destination("exchange", "x", "/", False)
     bindings = [
-        Binding("x", Destination("queue", str(n), "/", False), ".".join(p), Table())
+        Binding(origin, Destination("queue", str(n), "/", False), ".".join(p), Table())
         for n, (p, _) in enumerate(patterns)
     ]
     for binding in bindings:

@@ -81,7 +81,8 @@ class Chores:
     def add(self, job: Iterator[None]) -> None:
         """A short one is done before this returns, unless it must wait for another."""
         self._jobs.append(job)
-        self._go_on()
+        if len(self._jobs) == 1:
+            self._work(ALLOWANCE)
 
     def finish(self) -> None:
         while self._jobs:
@@ -89,11 +90,13 @@ class Chores:
                 pass
 
     def _go_on(self) -> None:
+        self._work(self._task.scheduler.share)
+
+    def _work(self, steps: int) -> None:
         if self._is_working:
             return
         self._is_working = True
         try:
-            steps = self._task.scheduler.share
             while self._jobs and steps >= 0:
                 if next(self._jobs[0], self) is self:
                     self._jobs.popleft()

@@ -43,9 +43,12 @@ class Outbound:
 
     def add(self, message: Message) -> None:
         self._lane.push(self._lane.admit(message, NEVER, True))
-        self._queue.dead += 1
-        self._queue.dead_bytes += len(message.body)
+        self._count(message, 1)
         self._send_soon()
+
+    def _count(self, message: Message, sign: int) -> None:
+        self._queue.dead += sign
+        self._queue.dead_bytes += sign * len(message.body)
 
     def clear(self) -> None:
         for attempt in self._stuck:
@@ -89,8 +92,7 @@ class Outbound:
         for each in found:
             if each not in targets:
                 self._router.drop(message, each, CYCLE)
-        queue.dead -= 1
-        queue.dead_bytes -= len(message.body)
+        self._count(message, -1)
         self._lane.settle(entry)
         self.log.tie(entry)
         queue.note_left(entry, MOVED)
@@ -103,5 +105,7 @@ class Outbound:
             target.when_room(self._task)
             return False
         attempt.served.append(target)
+        self._count(message, -1)  # Or a queue that is its own target would count it twice.
         target.put(message)
+        self._count(message, 1)
         return True

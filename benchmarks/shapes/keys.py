@@ -53,7 +53,9 @@ def cold_read(stage):
 def pending_entries(stage):
     """300,000 pending stream entries."""
     fill_stream(stage, 300_000)
-    read = command("XREADGROUP", "GROUP", "group", "worker", "COUNT", 1000, "STREAMS", "stream", ">")
+    read = command(
+        "XREADGROUP", "GROUP", "group", "worker", "COUNT", 1000, "STREAMS", "stream", ">"
+    )
     stage.redis.do(command("XGROUP", "CREATE", "stream", "group", 0), read * 300)
     stage.start()
     yield "Processor time to start, s", stage.cpu(), 3

@@ -40,6 +40,7 @@ class Connection:
         self.connected_at = node.clock.now()
         self.bytes_received = 0
         self.paused = False  # While so, `take` only keeps what it is given.
+        self.has_added = False  # Only then does it have to wait for the store to catch up.
         self.closing = False
         self.deaf = False
         self.heartbeat: Heartbeat | None = None
@@ -175,10 +176,10 @@ class Connection:
 
     def must_wait_for_store(self, journal: Journal) -> bool:
         """The same, for one that adds messages faster than they are stored."""
-        behind = journal.is_behind()
-        if behind:
+        self.has_added = self.has_added and journal.is_behind()
+        if self.has_added:
             journal.messages.ticket().when_done(self.resume)
-        return behind
+        return self.has_added
 
     def after(self, future: Future[Any], then: Callable[[Any], None]) -> None:
         """Take no further request until `then` has had the result, as for a login."""

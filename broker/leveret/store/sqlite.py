@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from leveret.core.base.errors import StartupError
@@ -13,7 +14,7 @@ from leveret.core.log.batch import Batch, Snapshot
 from leveret.store.checksums import check_definition, checked_body, checked_chunk
 from leveret.store.errors import Damaged, Full, Unavailable
 from leveret.store.room import PAGE_BYTES, Room
-from leveret.store.statements import Row
+from leveret.store.statements import Row, portions
 from leveret.store.tables import CHUNKS_PER_SWEEP, FORMAT_VERSION, Tables, check_version
 from leveret.store.upgrade import convert_keys
 
@@ -208,8 +209,9 @@ class SqliteTables(Tables):
         return f"INSERT OR REPLACE INTO {table} VALUES {rows}"
 
     def delete(self, table: str, condition: str, rows: Sequence[Row]) -> None:
-        if rows:
-            self._db.executemany(f"DELETE FROM {table} WHERE {condition}", rows)
+        for some in portions(rows):
+            any_of = " OR ".join([f"({condition})"] * len(some))
+            self._db.execute(f"DELETE FROM {table} WHERE {any_of}", [*chain.from_iterable(some)])
 
     def _chunk_rows(self, log: int, start: int, max_bytes: int, most: int) -> list[Row]:
         found = []

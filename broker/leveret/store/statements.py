@@ -43,7 +43,7 @@ class Statements:
         ]
 
     def upsert(self, table: str, rows: Sequence[Row]) -> None:
-        for some in _portions(rows):
+        for some in portions(rows):
             listed = ", ".join([marks(len(some[0]))] * len(some))
             self.execute(
                 self.upsert_statement(table, listed), [value for row in some for value in row]
@@ -54,7 +54,7 @@ def marks(count: int) -> str:
     return f"({', '.join('?' * count)})"
 
 
-def _portions(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
+def portions(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
     """Whatever may be large is a row's last value."""
     start = size = 0
     for index, row in enumerate(rows):

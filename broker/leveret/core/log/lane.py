@@ -6,7 +6,7 @@ from heapq import heapify, heappop, heappush, nsmallest
 from itertools import chain, islice
 from typing import Final
 
-from leveret.core.base.message import NEVER, Entry, Message
+from leveret.core.base.message import NEVER, OVERHEAD, Entry, Message
 from leveret.core.log.budget import LARGEST_PAGE_BYTES, Budget, Prefetcher
 from leveret.core.log.log import Log
 from leveret.core.log.reader import Reader, Steps
@@ -292,13 +292,17 @@ class Lane(Prefetcher):
         if self._paged.count == 0:
             self._paged_start, self._paged_due = entry.seq, entry.due
         self._paged.add(entry, 1)
-        fits = self._tail_weight < LARGEST_PAGE_BYTES and self.budget.has_room_for(weight)
-        if self.consumed and fits:
+        if self.consumed and self._is_tail_of_use() and self.budget.has_room_for(weight):
             self._tail.append(entry)
             self._tail_weight += weight
             self.budget.charge(self, weight)
         elif self._tail_weight:
             self._drop_tail()
+
+    def _is_tail_of_use(self) -> bool:
+        """A long one is, if all that is paged could be in memory once others have given way."""
+        paged_weight = self._paged.body_bytes + self._paged.count * OVERHEAD
+        return self._tail_weight < LARGEST_PAGE_BYTES or paged_weight <= self.budget.limit
 
     def _drop_tail(self) -> None:
         self.budget.refund(self, self._tail_weight)

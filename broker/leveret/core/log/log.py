@@ -3,6 +3,7 @@
 import secrets
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import partial
 
 from leveret.core.base.message import NEVER, OVERHEAD, Entry
 from leveret.core.log import chunk
@@ -177,19 +178,23 @@ class Log(Changed):
 
     def read_range(self, start: int, end: int, receive: Callable[[list[Entry]], None]) -> None:
         """The same, for all the live entries of a range."""
-        found: list[Entry] = []
-        asked = start
+        self.read(start, end, NEVER, partial(self._read_on, [], start, end, receive))
 
-        def add(entries: list[Entry], reached: int) -> None:
-            nonlocal asked
-            found.extend(entries)
-            if asked < reached < end:
-                asked = reached
-                self.read(reached, end, NEVER, add)
-            else:
-                receive(found)
-
-        self.read(start, end, NEVER, add)
+    def _read_on(
+        self,
+        found: list[Entry],
+        asked: int,
+        end: int,
+        receive: Callable[[list[Entry]], None],
+        entries: list[Entry],
+        reached: int,
+    ) -> None:
+        """It is no closure, since one that calls itself keeps `found` until a collection."""
+        found += entries
+        if asked < reached < end:
+            self.read(reached, end, NEVER, partial(self._read_on, found, reached, end, receive))
+        else:
+            receive(found)
 
     def _unpack(
         self, chunks: list[Chunk], start: int, end: int, weight: int

@@ -9,6 +9,7 @@ from leveret.core.log.lane import Lane
 
 SPAN: Final = 128
 PAGE_BYTES: Final = 256 * 1024
+READS_AT_ONCE: Final = 32  # Or else each would wait for a commit.
 SEARCH_STEPS: Final = 10  # What looking at a span costs, in the scheduler's steps.
 
 
@@ -24,7 +25,8 @@ class DueIndex:
         self._open_due = NEVER
         self._open_start = 0
         self._most_spans = SPAN
-        self._is_reading = False
+        self._reads = 0
+        self._is_filling = False
         self._found: list[Entry] = []  # Copies of paged entries that have expired.
 
     def add(self, entry: Entry) -> None:
@@ -39,7 +41,8 @@ class DueIndex:
 
     def next_due(self) -> int:
         """NEVER also while it waits for a page."""
-        if self._is_reading or self._lane.log.damage or self._lane.count == 0:
+        is_waiting = self._is_filling or self._reads >= READS_AT_ONCE
+        if is_waiting or self._lane.log.damage or self._lane.count == 0:
             return NEVER
         spans_due = self._spans[0][0] if self._spans else NEVER
         return 0 if self._found else min(spans_due, self._open_due, self._returned_due)
@@ -70,8 +73,8 @@ class DueIndex:
         expired = [entry for entry in returned if entry.due <= now]
         taken = [entry for entry in expired if not entry.is_hollow][:most]
         if expired and not taken:
-            self._is_reading = True
-            self._lane.fill(expired, self._page_has_come)
+            self._is_filling = True
+            self._lane.fill(expired, self._on_filled)
         elif len(taken) == len(expired):
             self._returned_due = _earliest(returned, now)
         self._lane.remove_returned(taken)
@@ -96,22 +99,23 @@ class DueIndex:
     def _read(self, start: int, end: int) -> None:
         def receive(entries: list[Entry], reached: int) -> None:
             now = self._lane.budget.scheduler.clock.now()
-            self._found = [entry for entry in reversed(entries) if entry.due <= now]
+            self._found += [entry for entry in entries if entry.due <= now]
             self._note(_earliest(entries, now), start, reached)
             self._note(0, reached, end)
-            self._page_has_come()
+            self._reads -= 1
+            self._on_page()
 
-        self._is_reading = True
+        self._reads += 1
         self._lane.log.read(start, end, PAGE_BYTES, receive)
 
-    def _page_has_come(self) -> None:
-        self._is_reading = False
+    def _on_filled(self) -> None:
+        self._is_filling = False
         self._on_page()
 
     def _take_found(self, most: int) -> list[Entry]:
         taken: list[Entry] = []
-        while self._found and len(taken) < most:
-            copy = self._found.pop()
+        found, self._found = self._found[:most], self._found[most:]
+        for copy in found:
             if not self._lane.is_paged(copy.seq):  # It has been paged in since.
                 self._note(0, copy.seq, copy.seq + 1)
             elif not self._lane.log.is_settled(copy.seq):

@@ -42,12 +42,16 @@ class AmqpConnection(Wire):
     def take(self, data: bytes) -> None:
         if self._greeting is not None:
             data = self._greet(self._greeting + data)
+        journal = None if self.session is None else self.session.vhost.journal
+        unwritten = 0 if journal is None else journal.unwritten
         try:
             if not self.deaf:
                 self.feed(data)
         except FrameError as error:
             self.fail(error, 0)
             self.deaf = True
+        if journal is None or journal.unwritten > unwritten:
+            self.has_added = True
         self.send_confirms()
 
     def _greet(self, data: bytes) -> bytes:

@@ -85,7 +85,6 @@ class RespClient(Connection, Subscriber):
         self.reading = Reading()
         self.half_done: QueuedCommands | None = None
         self.reply_size = 0
-        self.has_added = False  # If so, it may have to wait for the store to catch up.
         self._touched: list[bytes] = []
         self._running = False
         self._own_messages: list[bytes] = []  # They follow the reply to the command that sent them.
@@ -153,6 +152,7 @@ class RespClient(Connection, Subscriber):
         self._attempt(command, words)
 
     def _attempt(self, command: "Command[RespClient]", words: list[bytes]) -> None:
+        self.errand = None
         if self.half_done is None:
             self.reply_size, self._running = 0, True
         try:
@@ -172,8 +172,7 @@ class RespClient(Connection, Subscriber):
             self.database().serve_waiters()
 
     def _retry(self, command: "Command[RespClient]", words: list[bytes]) -> None:
-        self.errand, keyspace = None, self.logged_in().vhost.keyspace
-        was_half_done = self.half_done is not None
+        keyspace, was_half_done = self.logged_in().vhost.keyspace, self.half_done is not None
         try:
             self._attempt(command, words)
         except Exception:

@@ -20,7 +20,7 @@ class Stage:
         self.broker = None
         self._running = contextlib.ExitStack()
 
-    def start(self, *flags, watermark=300, **popen_options):
+    def start(self, *flags, watermark=300):
         """Returns the seconds until it served. It is on disk, unless the flags say otherwise."""
         self.stop()
         config = self.folder / "rabbitmq.conf"
@@ -28,7 +28,7 @@ class Stage:
         if not {"--in-memory", "--store"} & set(flags):
             flags += ("--data-dir", self.folder / "data")
         started = time.perf_counter()
-        broker = BrokerProcess("--config", config, "--redis-port", 0, *flags, **popen_options)
+        broker = BrokerProcess("--config", config, "--redis-port", 0, *flags)
         seconds = time.perf_counter() - started
         self.broker = self._running.enter_context(broker)
         if "(plain Python)" in broker.log:
@@ -93,11 +93,11 @@ def wait_until(is_done, seconds=120):
 
 
 @contextlib.contextmanager
-def new_stage(*flags):
+def new_stage(*flags, **options):
     with tempfile.TemporaryDirectory() as folder:
         stage = Stage(Path(folder))
         try:
-            stage.start(*flags)
+            stage.start(*flags, **options)
             yield stage
         finally:
             stage.stop()

@@ -7,6 +7,7 @@ import pytest
 
 from conformance.cluster.postgres import Postgres, find_programs
 from leveret import Broker
+from leveret.core.node import Node
 from tests.helpers import Api, connect, need
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -40,6 +41,21 @@ def api(leveret):
 
 @pytest.fixture
 def disk(tmp_path):
+    with Broker(data_dir=tmp_path / "data") as broker:
+        yield broker
+
+
+@pytest.fixture
+def paging(tmp_path, monkeypatch):
+    """A broker with no budget, which pages out whatever it can."""
+
+    def small_node(*arguments):
+        node = Node(*arguments)
+        node.budget.limit = 0
+        return node
+
+    # Compiled modules do not see a patch, and the server is never compiled.
+    monkeypatch.setattr("leveret.server.server.Node", small_node)
     with Broker(data_dir=tmp_path / "data") as broker:
         yield broker
 

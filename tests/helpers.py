@@ -117,16 +117,17 @@ def connect_redis(broker, **options):
 
 
 class Gate:
-    """While it is shut, a commit does not return."""
+    """While it is shut, a commit does not return, or whichever call to the store is named."""
 
-    def __init__(self, monkeypatch):
+    def __init__(self, monkeypatch, name="commit"):
         self.open, self.reached = threading.Event(), threading.Event()
         self.open.set()
-        commit = Tables.commit
+        call = getattr(Tables, name)
 
         def gated(*arguments):
-            commit(*arguments)
+            result = call(*arguments)
             self.reached.set()
             self.open.wait(30)
+            return result
 
-        monkeypatch.setattr(Tables, "commit", gated)
+        monkeypatch.setattr(Tables, name, gated)

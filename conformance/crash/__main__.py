@@ -13,21 +13,9 @@ import tempfile
 from collections import Counter
 
 from conformance.crash.keys import Keys
-from conformance.crash.ledger import require
+from conformance.crash.ledger import load_until, require
 from conformance.crash.queues import Queues
 from conformance.process import BrokerProcess
-
-
-async def load_until_killed(broker, work, seconds):
-    tasks = [asyncio.create_task(each) for each in work]
-    done, _ = await asyncio.wait(tasks, timeout=seconds)
-    for task in done:
-        task.result()
-    broker.kill()
-    await asyncio.wait(tasks, timeout=0.1)  # Replies that were on their way still count.
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def run(seed, kills):
@@ -40,7 +28,7 @@ async def run(seed, kills):
                 await keys.audit(broker.redis_url)
                 if kills_left:
                     work = queues.work(broker.url) + keys.work(broker.redis_url)
-                    await load_until_killed(broker, work, luck.uniform(0.1, 0.8))
+                    await load_until(broker.kill, work, luck.uniform(0.1, 0.8))
             require([line for line in broker.lines if "[ERROR]" in line], "errors were logged")
     return totals
 

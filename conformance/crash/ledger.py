@@ -1,5 +1,6 @@
 """What clients know, and how a broken promise is reported."""
 
+import asyncio
 import random
 from dataclasses import dataclass, field
 
@@ -29,3 +30,15 @@ class Violation(AssertionError):
 def require(wrong, complaint):
     if wrong:
         raise Violation(f"{complaint}: {sorted(wrong)[:10]}")
+
+
+async def load_until(end, work, seconds):
+    tasks = [asyncio.create_task(each) for each in work]
+    done, _ = await asyncio.wait(tasks, timeout=seconds)
+    for task in done:
+        task.result()
+    end()
+    await asyncio.wait(tasks, timeout=0.1)  # Replies that were on their way still count.
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,4 +1,3 @@
-import itertools
 import math
 import random
 import select
@@ -6,26 +5,9 @@ import select
 import pytest
 import redis
 
-from leveret import Broker
-from leveret.core.node import Node
-from leveret.store.errors import Unavailable
-from leveret.store.store import Store
+from leveret.store.errors import Damaged
+from leveret.store.tables import Tables
 from tests.helpers import Api, Gate, connect_redis
-
-
-@pytest.fixture
-def paging(tmp_path, monkeypatch):
-    """A broker that keeps one page in memory."""
-
-    def small_node(*arguments):
-        node = Node(*arguments)
-        node.budget.cache_limit = 1
-        return node
-
-    # Compiled modules do not see a patch, and the server is never compiled.
-    monkeypatch.setattr("leveret.server.server.Node", small_node)
-    with Broker(data_dir=tmp_path) as broker:
-        yield broker
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -162,31 +144,30 @@ def test_alarm_refuses_growth_and_still_serves_pops(leveret):
         "XREADGROUP GROUP g c COUNT 200 STREAMS stream >",
     ],
 )  # fmt: skip
-def test_command_that_cannot_read_the_disk_in_time_changes_nothing(paging, monkeypatch, command):
+def test_command_that_cannot_read_the_disk_changes_nothing(paging, monkeypatch, command):
     def contents():
         lists = [client.lrange(name, 0, -1) for name in ("list", "other")]
         return lists, client.xrange("stream"), client.xinfo_groups("stream")
 
-    def read_now(*arguments):
+    def read(*arguments):
         nonlocal reads_left
         reads_left -= 1
         if reads_left < 0:
-            raise Unavailable("no answer in 3 s")
-        return patient(*arguments)
+            raise Damaged("for a test")
+        return healthy(*arguments)
 
-    client, patient = connect_redis(paging), Store.read_now
+    client, healthy, reads_left = connect_redis(paging), Tables.read, math.inf
     client.rpush("list", *["item"] * 1000, "last")
     client.rpush("other", "item")
     with client.pipeline() as adding:
         for number in range(1, 300):
             adding.xadd("stream", {"field": "x" * 10_000}, id=f"{number}-0")
         adding.xgroup_create("stream", "g", id="0").execute()
-    paging.restart()
-    client = connect_redis(paging)
     before = contents()
-    monkeypatch.setattr(Store, "read_now", read_now)
-    for allowed in itertools.count():
-        reads_left = allowed
+    monkeypatch.setattr(Tables, "read", read)
+    for allowed in (0, 1, 2, 4, 16, math.inf):
+        paging.restart()
+        client, reads_left = connect_redis(paging), allowed
         try:
             client.execute_command(*command.split())
             break
@@ -197,3 +178,64 @@ def test_command_that_cannot_read_the_disk_in_time_changes_nothing(paging, monke
     reads_left = math.inf
     assert allowed > 0
     assert contents() != before
+
+
+@pytest.fixture
+def cold(paging, monkeypatch):
+    """The list `cold` is only on disk, and reads wait while this gate is shut."""
+    connect_redis(paging).rpush("cold", *[b"%04d" % number * 100 for number in range(500)])
+    paging.restart()
+    gate = Gate(monkeypatch, "read")
+    gate.open.clear()
+    yield gate
+    gate.open.set()
+
+
+def send(broker, *commands):
+    client = connect_redis(broker).connection_pool.get_connection()
+    client.send_packed_command(client.pack_commands([each.split() for each in commands]))
+    return client
+
+
+def test_only_the_client_that_needs_a_page_waits_for_it(paging, cold):
+    reader = send(paging, "LINDEX cold 250", "ECHO next")
+    assert cold.reached.wait(30)
+    assert connect_redis(paging).llen("cold") == 500
+    assert not reader.can_read()
+    cold.open.set()
+    assert [reader.read_response(), reader.read_response()] == [b"0250" * 100, b"next"]
+
+
+def test_command_gives_up_on_a_store_that_does_not_answer(paging, cold, monkeypatch):
+    # The clock cannot be advanced, since that waits for the store.
+    monkeypatch.setattr("leveret.protocols.resp.errand.PATIENCE_SECONDS", 0)
+    with pytest.raises(redis.ResponseError, match="cannot read from the store: no answer in"):
+        connect_redis(paging).lpop("cold")
+    cold.open.set()
+    assert connect_redis(paging).llen("cold") == 500
+
+
+@pytest.mark.parametrize("hangs_up", [False, True])
+def test_transaction_that_waits_for_a_page_half_way_is_never_seen_half_done(paging, cold, hangs_up):
+    writer = send(paging, "MULTI", "RPUSH log first", "LPOP cold", "RPUSH log second", "EXEC")
+    assert cold.reached.wait(30)
+    reader = send(paging, "LRANGE log 0 -1")
+    if hangs_up:
+        writer.disconnect()
+    assert connect_redis(paging).ping()
+    assert not reader.can_read()
+    cold.open.set()
+    assert reader.read_response() == [b"first", b"second"]
+    paging.restart()
+    assert connect_redis(paging).llen("cold") == 499
+
+
+def test_pops_do_not_write_the_items_beside_them(disk, monkeypatch):
+    client, batches, commit = connect_redis(disk), [], Tables.commit
+    client.rpush("q", *["small"] * 20, bytes(20_000), bytes(4_000_000))
+    monkeypatch.setattr(Tables, "commit", lambda *a: batches.append(a[-1]) or commit(*a))
+    for _ in range(20):
+        client.lpop("q")
+    assert 0 < sum(batch.size() for batch in batches) < 10_000
+    disk.restart()
+    assert connect_redis(disk).lrange("q", 0, -1) == [bytes(20_000), bytes(4_000_000)]

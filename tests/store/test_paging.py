@@ -1,0 +1,85 @@
+"""What is let go from memory comes back as it was, and what is stored once lasts for all."""
+
+import contextlib
+import random
+import sqlite3
+
+import pika
+import pytest
+
+from leveret import Broker
+from tests.helpers import PERSISTENT, TO_DEAD, Api, bodies, connect, count, drain, drain_bodies
+
+QUEUES = [f"queue-{number}" for number in range(20)]
+
+
+def take(channel, queue, wanted):
+    deliveries = channel.consume(queue)
+    return [next(deliveries) for _ in range(wanted)]
+
+
+@pytest.mark.parametrize("mode", [1, 2])
+@pytest.mark.parametrize("queue_type", ["classic", "quorum"])
+def test_unacked_messages_that_were_let_go_return_and_die_whole(paging, queue_type, mode):
+    connection = connect(paging)
+    channel, sent = connection.channel(), [b"%03d" % number * 500 for number in range(100)]
+    channel.queue_declare("dead", durable=True)
+    channel.queue_declare("q", durable=True, arguments=TO_DEAD | {"x-queue-type": queue_type})
+    for body in sent:
+        properties = pika.BasicProperties(delivery_mode=mode, message_id=body[:3].decode())
+        channel.basic_publish("", "q", body, properties)
+    take(channel, "q", 100)
+    paging.advance(5)
+    assert bodies(paging.peek("q", state="unacked")) == sent
+    channel.basic_nack(40, multiple=True, requeue=False)
+    channel.close()
+    paging.advance(5)
+    channel = connection.channel()
+    found = drain(channel, "dead") + drain(channel, "q")
+    assert [(p.message_id.encode(), body) for _, p, body in found] == [(b[:3], b) for b in sent]
+    assert [delivery.redelivered for delivery, _, _ in found] == [False] * 40 + [True] * 60
+
+
+def test_shared_body_is_stored_once_and_lasts_until_its_last_queue_is_done(tmp_path):
+    def stored():
+        with contextlib.closing(sqlite3.connect(tmp_path / "leveret.db")) as database:
+            query = "SELECT coalesce(sum(length(data)), 0) FROM {}"
+            return sum(database.execute(query.format(t)).fetchone()[0] for t in ("chunks", "bodies"))
+
+    body = random.Random(1).randbytes(100_000)
+    with Broker(data_dir=tmp_path) as broker:
+        channel = connect(broker).channel()
+        for name in ["dead", *QUEUES]:
+            channel.queue_declare(name, durable=True, arguments=TO_DEAD)
+        for name in QUEUES:
+            channel.queue_bind(name, "amq.fanout")
+        channel.confirm_delivery()
+        channel.basic_publish("amq.fanout", "", body, PERSISTENT)
+    assert len(body) < stored() < 2 * len(body)
+    with Broker(data_dir=tmp_path) as broker:
+        channel = connect(broker).channel()
+        channel.queue_purge(QUEUES[0])
+        channel.queue_delete(QUEUES[1])
+        channel.basic_reject(channel.basic_get(QUEUES[2])[0].delivery_tag, requeue=False)
+        assert all(drain_bodies(channel, name) == [body] for name in QUEUES[3:])
+        broker.restart()
+        assert bodies(broker.peek("dead")) == [body]
+
+
+def test_bindings_that_are_still_being_swept_neither_route_nor_come_back(either):
+    keys = [str(number) for number in range(3000)]
+    bindings = [{"source": "amq.direct", "destination": "q", "routing_key": key} for key in keys]
+    Api(either).post("definitions", queues=[{"name": "q"}], bindings=bindings)
+    with connect(either) as connection:
+        channel = connection.channel()
+        channel.queue_delete("q")
+        channel.queue_declare("q", durable=True)
+        channel.queue_bind("q", "amq.direct", keys[-1])
+        for key in keys[-2:]:
+            channel.basic_publish("amq.direct", key, key, PERSISTENT)
+        assert count(channel, "q") == 1
+    either.restart()
+    assert [each["routing_key"] for each in Api(either).get("queues/%2F/q/bindings")] == [
+        "q",
+        keys[-1],
+    ]

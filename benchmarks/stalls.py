@@ -5,6 +5,7 @@ A case sets the job up, yields its name, and then does it. It may go on to furth
 
 import json
 import time
+import urllib.request
 
 from benchmarks.shapes.keys import fill_stream
 from benchmarks.shapes.queues import bind, names
@@ -16,6 +17,12 @@ CLOSE, CLOSED = method("connection.close", 0), method("connection.close-ok", 0)
 
 def _advance(stage):
     stage.api("test/advance", b'{"seconds": 7200}')
+
+
+def _scrape(stage):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"{stage.broker.http_url}/metrics/per-object") as response:
+        response.read()
 
 
 def messages(stage, size):
@@ -57,8 +64,9 @@ def queues(stage, size):
     yield "are imported, each with a binding"
     stage.api("definitions/%2F", body)
     yield "are listed, exported and scraped"
-    for path in ("queues", "overview", "bindings", "definitions", "../metrics"):
+    for path in ("queues", "overview", "bindings", "definitions"):
         stage.api(path)
+    _scrape(stage)
     yield "get one message by a fanout"
     stage.repeat(stage.amqp, message("", bytes(100), "amq.fanout", delivery_mode=2), 1)
     yield "each have a message expire"
@@ -94,8 +102,9 @@ def vhosts(stage, size):
     for number in range(size):
         stage.api(f"vhosts/vhost-{number}", b"{}", "PUT")
     yield "are listed, exported and scraped"
-    for path in ("vhosts", "overview", "exchanges", "definitions", "../metrics"):
+    for path in ("vhosts", "overview", "exchanges", "definitions"):
         stage.api(path)
+    _scrape(stage)
 
 
 def connections(stage, size):

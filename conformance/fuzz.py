@@ -74,7 +74,7 @@ def _with_node(action):
     async def run():
         storage = Storage(Store(MemoryBackend()), lambda: None)
         try:
-            action(_node(storage))
+            await action(_node(storage))
         finally:
             await storage.close()
 
@@ -82,7 +82,7 @@ def _with_node(action):
 
 
 def _converse(accept, *pieces):
-    def talk(node):
+    async def talk(node):
         connection = accept(Site(Config(), node, Flusher(LOOP, []), Logins(node)))
         connection.connection_made(Wire())
         for piece in pieces:
@@ -145,9 +145,9 @@ def resp_seeds():
 def config(data):
     """As rabbitmq.conf, as Erlang terms, or as definitions, by how it begins."""
 
-    def import_and_export(node):
-        import_definitions(node, Fields(json.loads(text)).values)
-        export_node(node)
+    async def import_and_export(node):
+        await import_definitions(node, Fields(json.loads(text)).values)
+        await export_node(node)
 
     text = data.decode(errors="replace")
     with contextlib.suppress(BrokerError):

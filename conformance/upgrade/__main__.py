@@ -60,7 +60,7 @@ async def upgrade_once(luck, totals, old, store, ending):
         await load_until(getattr(broker, ending), work, luck.uniform(0.5, 1.5))
     for kills in range(KILLS):
         totals[kill_while_starting(flags, luck.uniform(0, 0.25 * (kills + 1)))] += 1
-    with BrokerProcess(*flags, "--test-controls") as broker:
+    with BrokerProcess(*flags) as broker:
         await_vhost(broker)
         await queues.audit(broker.url)
         await keys.audit(broker.redis_url)
@@ -79,8 +79,8 @@ async def upgrade_once(luck, totals, old, store, ending):
 async def run(seed, rounds):
     luck, totals = random.Random(seed), Counter()
     with tempfile.TemporaryDirectory() as source, contextlib.closing(Postgres()) as database:
-        archive = subprocess.check_output(["git", "archive", f"{RELEASE}:broker"])  # noqa: ASYNC221
-        subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)  # noqa: ASYNC221
+        archive = subprocess.check_output(["git", "archive", f"{RELEASE}:broker"])
+        subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
         for _, is_folder, ending in itertools.product(range(rounds), (1, 0), ("stop", "kill")):
             with tempfile.TemporaryDirectory() as folder:
                 url = database.url(database.new_database())

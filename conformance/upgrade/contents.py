@@ -1,6 +1,8 @@
 """Data of every kind that an upgrade converts, and enough of it that this takes a while."""
 
 import json
+import time
+from itertools import pairwise
 
 import pika
 import redis
@@ -9,7 +11,8 @@ from conformance.crash.ledger import require
 from conformance.process import api
 
 DATABASE = 7  # The load's audit may flush the first.
-DELAYED = 12_000
+DELAYED, BUNCH, BUNCH_MS = 12_000, 1000, 1000
+DELAY_SECONDS = 8  # So that some come due between the kills.
 
 
 def write(broker, luck):
@@ -23,9 +26,11 @@ def write(broker, luck):
         )
         channel.queue_declare("due", durable=True)
         channel.queue_bind("due", "later")
+        first_due = time.time() + DELAY_SECONDS
         for number in luck.sample(range(DELAYED), DELAYED):
-            headers = {"x-delay": 10_000_000 + number * 100_000}
-            channel.basic_publish("later", "", str(number), pika.BasicProperties(headers=headers))
+            delay = int((first_due - time.time()) * 1000) + number // BUNCH * BUNCH_MS
+            properties = pika.BasicProperties(delivery_mode=2, headers={"x-delay": max(1, delay)})
+            channel.basic_publish("later", "", str(number), properties)
         channel.queue_declare("stored", durable=True)
 
 
@@ -45,7 +50,8 @@ def _write_lists(commands, luck):
 def _write_streams(commands, luck):
     for number in range(1, 10_000):
         commands.xadd("stream", {"field": luck.randbytes(20)}, id=f"{number}-1")
-    commands.xgroup_create("empty", "idle", mkstream=True).xgroup_createconsumer("empty", "idle", "")
+    commands.xgroup_create("empty", "idle", mkstream=True)
+    commands.xgroup_createconsumer("empty", "idle", "")
     for group in (b"first", b"\xffsecond"):
         commands.xgroup_create("stream", group, id="0")
         for number in range(90):
@@ -58,7 +64,7 @@ def _write_streams(commands, luck):
 
 def read(broker):
     with redis.from_url(broker.redis_url, db=DATABASE) as client:
-        found = {name: _read_key(client, name) for name in client.keys()}
+        found = {name: _read_key(client, name) for name in client.keys("*")}
     bindings = json.loads(api(broker, "exchanges/%2F/later/bindings/source"))
     return found | {"keys": sorted(found), "bindings": bindings}
 
@@ -76,11 +82,11 @@ def _read_key(client, name):
 
 
 def check_delays(broker):
-    api(broker, "test/advance", b'{"seconds": 2000000}')
     with pika.BlockingConnection(pika.URLParameters(broker.url)) as connection:
-        found = []
-        for _, _, body in connection.channel().consume("due", True, inactivity_timeout=1):
+        channel, found = connection.channel(), []
+        for _, _, body in channel.consume("due", auto_ack=True, inactivity_timeout=DELAY_SECONDS):
             if body is None:
                 break
             found.append(int(body))
-    require([len(found)] * (found != list(range(DELAYED))), "delays: lost, twice or out of order")
+    require([len(found)] * (sorted(found) != list(range(DELAYED))), "delays: lost, or twice")
+    require([b for a, b in pairwise(found) if a // BUNCH > b // BUNCH], "delays: out of order")

@@ -1,6 +1,7 @@
 """What is let go from memory comes back as it was, and what is stored once lasts for all."""
 
 import contextlib
+import dataclasses
 import random
 import sqlite3
 
@@ -8,6 +9,7 @@ import pika
 import pytest
 
 from leveret import Broker
+from leveret.store.tables import Tables
 from tests.helpers import PERSISTENT, TO_DEAD, Api, bodies, connect, count, drain, drain_bodies
 
 QUEUES = [f"queue-{number}" for number in range(20)]
@@ -43,8 +45,8 @@ def test_unacked_messages_that_were_let_go_return_and_die_whole(paging, queue_ty
 def test_shared_body_is_stored_once_and_lasts_until_its_last_queue_is_done(tmp_path):
     def stored():
         with contextlib.closing(sqlite3.connect(tmp_path / "leveret.db")) as database:
-            query = "SELECT coalesce(sum(length(data)), 0) FROM {}"
-            return sum(database.execute(query.format(t)).fetchone()[0] for t in ("chunks", "bodies"))
+            rows = database.execute("SELECT data FROM chunks UNION ALL SELECT data FROM bodies")
+            return sum(len(data) for (data,) in rows)
 
     body = random.Random(1).randbytes(100_000)
     with Broker(data_dir=tmp_path) as broker:
@@ -66,11 +68,17 @@ def test_shared_body_is_stored_once_and_lasts_until_its_last_queue_is_done(tmp_p
         assert bodies(broker.peek("dead")) == [body]
 
 
-def test_bindings_that_are_still_being_swept_neither_route_nor_come_back(either):
+def test_bindings_that_are_still_being_swept_ndisk_route_nor_come_back(disk, monkeypatch):
+    def as_if_killed_in_the_sweep(tables, scope, batch):
+        kept = {key: record for key, record in batch.definitions.items() if record is not None}
+        commit(tables, scope, dataclasses.replace(batch, definitions=kept))
+
+    commit = Tables.commit
+    monkeypatch.setattr(Tables, "commit", as_if_killed_in_the_sweep)
     keys = [str(number) for number in range(3000)]
     bindings = [{"source": "amq.direct", "destination": "q", "routing_key": key} for key in keys]
-    Api(either).post("definitions", queues=[{"name": "q"}], bindings=bindings)
-    with connect(either) as connection:
+    Api(disk).post("definitions", queues=[{"name": "q"}], bindings=bindings)
+    with connect(disk) as connection:
         channel = connection.channel()
         channel.queue_delete("q")
         channel.queue_declare("q", durable=True)
@@ -78,8 +86,8 @@ def test_bindings_that_are_still_being_swept_neither_route_nor_come_back(either)
         for key in keys[-2:]:
             channel.basic_publish("amq.direct", key, key, PERSISTENT)
         assert count(channel, "q") == 1
-    either.restart()
-    assert [each["routing_key"] for each in Api(either).get("queues/%2F/q/bindings")] == [
+    disk.restart()
+    assert [each["routing_key"] for each in Api(disk).get("queues/%2F/q/bindings")] == [
         "q",
         keys[-1],
     ]

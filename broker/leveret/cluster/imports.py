@@ -30,23 +30,23 @@ async def import_everywhere(host: Host, cluster: Membership, definitions: Json) 
                 row
             )
     own = shares.pop(None, {})
-    rehearse_import(host.node, own, None, default_vhost)
+    await rehearse_import(host.node, own, None, default_vhost)
     for for_real in (False, True):
         for owner, share in shares.items():
             # Permissions name users, which the owner may not have heard of yet.
             note = {"definitions": share | {"users": own.get("users")}, "for_real": for_real}
             if refusal := (await cluster.ask(str(owner), "import", note)).get("refusal"):
                 raise PreconditionFailed(refusal)
-    await stored(import_definitions(host.node, own, None, default_vhost))
+    await stored(await import_definitions(host.node, own, None, default_vhost))
 
 
 async def answer_import(host: Host, note: Json) -> Json:
     arguments = host.node, note["definitions"], None, host.config.default_vhost
     try:
         if note["for_real"]:
-            await stored(import_definitions(*arguments))
+            await stored(await import_definitions(*arguments))
         else:
-            rehearse_import(*arguments)
+            await rehearse_import(*arguments)
     except BrokerError as error:
         return {"refusal": str(error)}
     return {}

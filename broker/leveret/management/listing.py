@@ -9,8 +9,8 @@ from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.patterns import matches
 from leveret.management.call import Call
 from leveret.management.replies import Refusal, raw_reply, to_json
-from leveret.management.slices import sliced
 from leveret.operations.entities import Json
+from leveret.operations.slices import sliced
 
 PAGE_SIZE = 100
 MAX_PAGE_SIZE = 500

@@ -13,11 +13,11 @@ from leveret.core.base.counters import Counters, SizeHistogram
 from leveret.core.base.text import to_bytes
 from leveret.core.node import Node
 from leveret.core.queues.queue import Queue
-from leveret.management.slices import sliced
 from leveret.management.views import erlang, totals
 from leveret.management.views.node import add_up, file_handles, uptime_seconds
 from leveret.management.views.redis import summarise
 from leveret.operations.host import Host
+from leveret.operations.slices import sliced
 from leveret.version import RABBITMQ_VERSION, VERSION
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"

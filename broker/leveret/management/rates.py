@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from leveret.management.slices import sliced
+from leveret.operations.slices import sliced
 
 SAMPLE_SECONDS = 5
 

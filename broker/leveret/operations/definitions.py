@@ -17,6 +17,7 @@ from leveret.core.vhost import Vhost
 from leveret.operations import entities
 from leveret.operations.entities import Json
 from leveret.operations.fields import Fields
+from leveret.operations.slices import sliced
 from leveret.version import RABBITMQ_VERSION
 
 # In the order of their import.
@@ -37,27 +38,29 @@ _HEADING = {
 log = logging.getLogger("leveret")
 
 
-def _vhost_sections(vhost: Vhost) -> dict[str, list[Json]]:
-    exchanges = vhost.exchanges.values()
+async def _vhost_sections(vhost: Vhost) -> dict[str, list[Json]]:
+    exchanges, queues = list(vhost.exchanges.values()), list(vhost.queues.values())
+    bindings = [binding for exchange in exchanges for binding in exchange.live_bindings()]
     return {
         "parameters": entities.show_parameters(vhost),
         "policies": entities.show_policies(vhost, operator=False),
-        "queues": [entities.show_queue(q) for q in vhost.queues.values() if q.owner is None],
+        "queues": [entities.show_queue(q) async for q in sliced(queues) if q.owner is None],
         "exchanges": [
-            entities.show_exchange(vhost, e) for e in exchanges if e.name not in BUILT_IN
+            entities.show_exchange(vhost, exchange)
+            async for exchange in sliced(exchanges)
+            if exchange.name not in BUILT_IN
         ],
         "bindings": [
             entities.show_binding(vhost, binding)
-            for exchange in exchanges
-            for binding in exchange.live_bindings()
+            async for binding in sliced(bindings)
             if getattr(binding.destination, "owner", None) is None
         ],
     }
 
 
-def export_node(node: Node) -> Json:
+async def export_node(node: Node) -> Json:
     vhosts = [vhost for _, vhost in sorted(node.vhosts.items())]
-    sections = [_vhost_sections(vhost) for vhost in vhosts]
+    sections = [await _vhost_sections(vhost) async for vhost in sliced(vhosts)]
     return {
         **_HEADING,
         "rabbitmq_definition_format": "cluster",
@@ -72,8 +75,8 @@ def export_node(node: Node) -> Json:
     }
 
 
-def export_vhost(vhost: Vhost) -> Json:
-    sections = _vhost_sections(vhost)
+async def export_vhost(vhost: Vhost) -> Json:
+    sections = await _vhost_sections(vhost)
     for rows in sections.values():
         for row in rows:
             del row["vhost"]
@@ -102,24 +105,29 @@ def read_files(path: Path) -> list[tuple[str, Json]]:
     return found
 
 
-def import_definitions(
+async def import_definitions(
     node: Node, definitions: Json, into: str | None = None, default_vhost: str = "/"
 ) -> list[Ticket | None]:
-    """All or nothing: a rehearsal on a copy raises any error before the real node changes.
+    """A rehearsal on a copy raises any error before the real node changes.
 
     With `into`, everything goes into that vhost, and users and permissions are not read.
     """
-    rehearse_import(node, definitions, into, default_vhost)
+    await rehearse_import(node, definitions, into, default_vhost)
     importing = _Import(node, into, default_vhost)
-    for warning in importing.run(definitions):
+    for warning in await importing.run(definitions):
         log.warning("definitions: %s", warning)
     node.enforce_access()
     journals = (node.journal, *importing.journals)
     return [*(journal.topology.latest() for journal in journals), *importing.applied]
 
 
-def rehearse_import(node: Node, definitions: Json, into: str | None, default_vhost: str) -> None:
-    _Import(_stand_in(node), into, default_vhost).run(definitions)
+async def rehearse_import(
+    node: Node, definitions: Json, into: str | None, default_vhost: str
+) -> None:
+    copy = await _stand_in(node)
+    await _Import(copy, into, default_vhost).run(definitions)
+    async for queue in sliced(copy.queues()):
+        queue.destroy()  # Or they would all be left to one long run of the collector.
 
 
 class _Nowhere:
@@ -129,18 +137,18 @@ class _Nowhere:
         pass
 
 
-def _stand_in(node: Node) -> Node:
+async def _stand_in(node: Node) -> Node:
     """The same names, with no messages, bindings or store."""
     copy = Node(Clock(lambda: 0.0, 0), node.tuning, lambda _: Journal(_Nowhere()))
     copy.users, copy.notices = dict(node.users), node.notices
-    for name, vhost in node.vhosts.items():
+    async for name, vhost in sliced(list(node.vhosts.items())):
         twin = copy.ensure_vhost(name)
         twin.limits, twin.default_queue_type = dict(vhost.limits), vhost.default_queue_type
-        for each in vhost.exchanges.values():
+        async for each in sliced(list(vhost.exchanges.values())):
             twin.exchanges[each.name] = Exchange(
                 name, each.name, each.type, each.durable, False, each.internal, each.arguments
             )
-        for queue in vhost.queues.values():
+        async for queue in sliced(list(vhost.queues.values())):
             twin.add_queue(queue.name, queue.durable, False, queue.arguments).owner = queue.owner
     return copy
 
@@ -154,7 +162,7 @@ class _Import:
         self.journals: set[Journal] = set()
         self.applied: list[Ticket] = []
 
-    def run(self, definitions: Json) -> list[str]:
+    async def run(self, definitions: Json) -> list[str]:
         """Returns warnings."""
         sections = VHOST_SECTIONS if self._into else NODE_SECTIONS + VHOST_SECTIONS
         for name in definitions.keys() - {*sections, *_DESCRIPTIVE}:
@@ -164,7 +172,7 @@ class _Import:
             if not isinstance(rows, list):
                 raise PreconditionFailed(f"'{section}' must be a list")
             apply: Callable[[Fields], None] = getattr(self, section)
-            for index, row in enumerate(rows):
+            async for index, row in sliced(enumerate(rows)):
                 try:
                     apply(Fields(row))
                 except BrokerError as error:

@@ -28,7 +28,7 @@ async def populate(node: Node, config: Config, definitions: list[tuple[str, Json
         )
     for source, each in definitions:
         try:
-            import_definitions(node, each, default_vhost=config.default_vhost)
+            await import_definitions(node, each, default_vhost=config.default_vhost)
         except BrokerError as error:
             raise StartupError(f"{source}: {error}") from None
     if not node.seeded:

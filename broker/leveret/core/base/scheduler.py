@@ -69,6 +69,15 @@ class Task:
         if self._timer is not None:
             self._timer.cancel()
 
+    def close(self) -> None:
+        """For good. Its owner is then in no cycle, and is freed without the collector."""
+        self.cancel()
+        self.callback, self._timer = _nothing, None
+
+
+def _nothing() -> None:
+    pass
+
 
 class Chores:
     """Jobs that are done one after another. Each is an iterator that yields after every step."""

@@ -1,7 +1,6 @@
 """A few neighbouring items of a list, which are one entry in a log."""
 
 import struct
-from itertools import count, islice
 from typing import Final
 
 from leveret.core.base.message import Entry, bare_message
@@ -74,8 +73,9 @@ class Block(Page):
 
     def _stored_indexes(self) -> list[int]:
         holes = set(self._hole_indexes())
-        whole = (index for index in count() if index not in holes)
-        return list(islice(whole, self._skipped, self._skipped + self.count))
+        end = self._skipped + self.count
+        whole = [index for index in range(end + len(holes)) if index not in holes]
+        return whole[self._skipped : end]
 
     def _hole_indexes(self) -> list[int]:
         return list(struct.unpack(f">{len(self._holes) // 2}H", self._holes))

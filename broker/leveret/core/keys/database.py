@@ -64,7 +64,7 @@ class Key(Changed):
     def destroy(self) -> None:
         self.deleted = True
         if self._task is not None:
-            self._task.cancel()
+            self._task.close()
         self.database.track.put(rows.key_name(self.id), None)
 
     def store_contents(self, batch: Batch) -> bytes:

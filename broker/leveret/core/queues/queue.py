@@ -89,7 +89,7 @@ class Queue(Destination):
 
     def destroy(self) -> None:
         self.deleted = True
-        self._expiring.cancel()
+        self._expiring.close()
         self.cancel_consumers()
 
     def _expire_if_unused(self) -> None:

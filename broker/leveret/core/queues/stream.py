@@ -162,7 +162,7 @@ class StreamQueue(Queue):
 
     def destroy(self) -> None:
         super().destroy()
-        self._task.cancel()
+        self._task.close()
         self.entries.drop(self.context.journal.topology)
         self._recount(DELETED)
         self.call_waiters()

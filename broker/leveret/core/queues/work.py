@@ -74,12 +74,13 @@ class WorkQueue(Queue):
 
     def destroy(self) -> None:
         super().destroy()
-        self.task.cancel()
         self._condemned = None
         self.note_emptied(self.total(), DELETED)
         self._empty()
         for log in self.logs():
             log.drop(self.context.journal.topology)
+        if not self.waiters:
+            self.task.close()
 
     # Messages coming in.
 

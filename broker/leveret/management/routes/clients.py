@@ -81,13 +81,13 @@ async def list_channels(call: Call) -> object:
 
 
 @routes.on("GET", "/channels/{name}")
-def get_channel(call: Call) -> object:
+async def get_channel(call: Call) -> object:
     name = call.path["name"]
     _, connection = _named(call, name.rpartition(" (")[0])
     channel = present(
         next((each for each in connection.channels if channel_name(connection, each) == name), None)
     )
-    consumers = show_consumers(call, [replace(connection, channels=[channel])])
+    consumers = await show_consumers(call, [replace(connection, channels=[channel])])
     details = {"consumer_details": consumers, "publishes": [], "deliveries": []}
     return with_columns(call, show_channel(call, connection, channel) | details)
 
@@ -95,4 +95,4 @@ def get_channel(call: Call) -> object:
 @routes.on("GET", "/consumers", "/consumers/{vhost}")
 async def list_consumers(call: Call) -> object:
     connections = (await take_census(call.node)).connections_to(call.vhosts())
-    return await list_rows(call, show_consumers(call, connections))
+    return await list_rows(call, await show_consumers(call, connections))

@@ -8,11 +8,11 @@ from leveret.core.queues.queue import Queue
 from leveret.core.queues.unacked import ACK, DISCARD, REQUEUE
 from leveret.core.review import review
 from leveret.management.call import Call, Routes
-from leveret.management.slices import sliced
 from leveret.management.views.messages import read_message, show_entry, show_message, show_time
 from leveret.operations import messages, peek
 from leveret.operations.explain import explain
 from leveret.operations.fields import Fields
+from leveret.operations.slices import sliced
 
 ACK_MODES = {
     "ack_requeue_true": REQUEUE,

@@ -33,7 +33,7 @@ async def get_queue(call: Call) -> object:
     queue = call.queue()
     connections = (await take_census(call.node)).connections if queue.consumers else []
     details = {
-        "consumer_details": show_consumers(call, connections, queue),
+        "consumer_details": await show_consumers(call, connections, queue),
         "incoming": [],
         "deliveries": [],
     }

@@ -8,6 +8,7 @@ from leveret.core.queues.queue import Queue
 from leveret.management.call import Call
 from leveret.management.views import erlang, totals
 from leveret.operations.entities import Json
+from leveret.operations.slices import sliced
 
 
 def _common(call: Call, connection: ConnectionView) -> Json:
@@ -52,7 +53,7 @@ def show_channel(call: Call, connection: ConnectionView, channel: ChannelView) -
     }
 
 
-def show_consumers(
+async def show_consumers(
     call: Call, connections: Iterable[ConnectionView], only: Queue | None = None
 ) -> list[Json]:
     return [
@@ -77,7 +78,7 @@ def show_consumers(
         }
         for connection in connections
         for channel in connection.channels
-        for queue, consumer in channel.consumers
+        async for queue, consumer in sliced(channel.consumers)
         if only in (None, queue)
     ]
 

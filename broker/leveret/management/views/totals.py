@@ -11,7 +11,7 @@ from leveret.core.queues.queue import Queue
 from leveret.core.routing.exchange import Exchange
 from leveret.core.vhost import Vhost
 from leveret.management.rates import Totals
-from leveret.management.slices import sliced
+from leveret.operations.slices import sliced
 
 CHURN = (
     "connection_created", "connection_closed", "channel_created", "channel_closed",

@@ -41,7 +41,8 @@ def type_(client: RespClient, words: list[bytes]) -> object:
 def _visible(client: RespClient, names: list[bytes], pattern: bytes) -> list[Key]:
     fits, session = compile_glob(pattern).fullmatch, client.logged_in()
     found = (client.database().get(name) for name in names if fits(name))
-    return [key for key in found if key and session.may("read", to_text(key.name))]
+    may_all = session.may_do_anything()
+    return [key for key in found if key and (may_all or session.may("read", to_text(key.name)))]
 
 
 def keys(client: RespClient, words: list[bytes]) -> object:

@@ -1,4 +1,4 @@
-"""Lets other clients have their turn during a long listing."""
+"""Lets other clients have their turn during a long listing or import."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable

@@ -126,8 +126,9 @@ async def rehearse_import(
 ) -> None:
     copy = await _stand_in(node)
     await _Import(copy, into, default_vhost).run(definitions)
-    async for queue in sliced(copy.queues()):
-        queue.destroy()  # Or they would all be left to one long run of the collector.
+    for vhost in copy.vhosts.values():  # Or all would be left to one long run of the collector.
+        async for queue in sliced(list(vhost.queues.values())):
+            vhost.delete_queue(queue)
 
 
 class _Nowhere:

@@ -72,7 +72,7 @@ class Ledger(Observer):
         self.movers = Counter()
         self.moved_to_list = None
         self.ended = []
-        self._unfinished, self._just_arrived = set(), set()
+        self._unfinished, self._just_arrived = {}, set()
         self._arguments = {}
         self._numbers = {}  # Of entries that have been taken, since they may be hollowed out.
 
@@ -154,7 +154,7 @@ class Ledger(Observer):
         if copy.state != FLYING:
             del self.places[copy.place][copy.number]
             copy.leaving.append(copy.place)
-            self._unfinished.add(copy)
+            self._unfinished[copy] = None
 
     @heard
     def taken(self, place, entry):
@@ -162,7 +162,8 @@ class Ledger(Observer):
         self._numbers[entry] = copy.number
         self._check_turn(copy)
         require(copy.due >= self._now(), f"{copy} went out after it had expired")
-        if not (entry.redelivered or copy in self._just_arrived):
+        # A queue that is about to wake up could as well have sent it a moment earlier.
+        if not (entry.redelivered or copy in self._just_arrived or place.task.is_waiting):
             closing = [each for each in self.vhost.holders if each.closing]
             is_owed = any(each.queue is place for holder in closing for each in holder.deliveries())
             require(not is_owed, f"{copy} went out before what a closing channel holds came back")
@@ -287,7 +288,7 @@ class Ledger(Observer):
     def _launch(self, copy):
         del self.places[copy.place][copy.number]
         copy.state = FLYING
-        self._unfinished.add(copy)
+        self._unfinished[copy] = None
 
     def _end(self, copy):
         self.places[copy.place].pop(copy.number, None)

@@ -197,12 +197,13 @@ class _Alarm(logging.Handler):
 
 @contextlib.contextmanager
 def simulation(seed):
-    """A world to `run`. The time by which a client's turn ends is made up too."""
+    """A world to `run`. The time by which a client's turn ends is made up too, and so are ids."""
     ticks, log = itertools.count(step=0.004), logging.getLogger("leveret")
     with tempfile.TemporaryDirectory() as folder:
         world = World(seed, Path(folder))
         with (
             mock.patch("leveret.net.connection.perf_counter", ticks.__next__),
+            mock.patch("secrets.randbits", random.Random(seed).getrandbits),
             mock.patch.object(log, "handlers", [_Alarm(world.ledger.complaints)]),
             mock.patch.object(log, "propagate", False),
         ):

@@ -88,6 +88,15 @@ def priority_queues(stage):
     yield "Peak memory, MB", stage.peak_memory(), 300
 
 
+def uneven_bursts(stage):
+    """Bursts of 1 to 80 persistent messages of 100 KB, each purged."""
+    stage.amqp.do(declare("q"))
+    for count in range(1, 81):
+        stage.repeat(stage.amqp, message("q", KB * 100, delivery_mode=2), count)
+        stage.amqp.do(method("queue.purge", queue="q"))
+    yield "Memory afterwards, MB", stage.memory(), 120
+
+
 def busy_beside_idle(stage):
     """A busy transient queue beside 30 idle backlogs of 2 MB."""
 
@@ -152,6 +161,6 @@ def stragglers(stage):
 
 
 SHAPES = [
-    wide_fanout, dying_consumer, idle_queues, stream_readers, priority_queues, busy_beside_idle,
-    policy_that_dead_letters, wide_policy, many_bindings, stragglers,
+    wide_fanout, dying_consumer, idle_queues, stream_readers, priority_queues, uneven_bursts,
+    busy_beside_idle, policy_that_dead_letters, wide_policy, many_bindings, stragglers,
 ]  # fmt: skip

@@ -6,6 +6,7 @@ import pytest
 import redis
 
 from leveret.store.errors import Damaged
+from leveret.store.store import Store
 from leveret.store.tables import Tables
 from tests.helpers import Api, Gate, connect_redis
 
@@ -228,6 +229,48 @@ def test_transaction_that_waits_for_a_page_half_way_is_never_seen_half_done(pagi
     assert reader.read_response() == [b"first", b"second"]
     paging.restart()
     assert connect_redis(paging).llen("cold") == 499
+
+
+def test_no_key_expires_while_a_transaction_waits(paging, cold):
+    writer = send(paging, "MULTI", "RPUSH e x", "PEXPIRE e 20", "LPOP cold", "LLEN e", "EXEC")
+    assert cold.reached.wait(30)
+    client = connect_redis(paging)
+    seconds, micros = client.time()
+    while client.time() < (seconds + (micros >= 950_000), (micros + 50_000) % 1_000_000):
+        pass  # The clock cannot be advanced, since that waits for the store.
+    cold.open.set()
+    assert [writer.read_response() for _ in range(6)][-1][-1] == 1
+
+
+def test_blocked_move_keeps_its_turn_when_its_destination_is_cold(paging):
+    connect_redis(paging).rpush("doing", "x" * 1000)
+    paging.restart()
+    client, mover = connect_redis(paging), send(paging, "BLMOVE jobs doing LEFT RIGHT 0")
+    paging.advance(0)
+    commands = client.pipeline(transaction=False).rpush("jobs", "job").lpop("jobs")
+    assert (commands.execute(), mover.read_response()) == ([1, None], b"job")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "XREADGROUP GROUP g c STREAMS s0 0",
+        "XAUTOCLAIM s0 g heir 0 0 COUNT 200 JUSTID",
+        "XCLAIM s0 g heir 0 " + " ".join(f"{number}-0" for number in range(200, 0, -1)),
+        "XREAD COUNT 1 STREAMS " + " ".join(f"s{number}" for number in range(100)) + " 0" * 100,
+    ],
+    ids=lambda command: command.split()[0],
+)
+def test_command_that_needs_many_pages_asks_for_them_in_few_rounds(paging, monkeypatch, command):
+    adding = connect_redis(paging).pipeline()
+    for number in range(1, 201):
+        adding.xadd("s0", {"f": "x" * 33_000}, id=f"{number}-0").xadd(f"s{number}", {"f": "v"})
+    adding.xgroup_create("s0", "g", id="0").xreadgroup("g", "c", {"s0": ">"}).execute()
+    paging.restart()
+    rounds, read = [], Store.read
+    monkeypatch.setattr(Store, "read", lambda *a: rounds.append(a) or read(*a))
+    assert send(paging, command).read_response()
+    assert 0 < len(rounds) < 15
 
 
 def test_pops_do_not_write_the_items_beside_them(disk, monkeypatch):

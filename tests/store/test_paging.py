@@ -8,9 +8,10 @@ import sqlite3
 import pika
 import pytest
 
+from conformance.bulk import Amqp, declare, message, method
 from leveret import Broker
 from leveret.store.tables import Tables
-from tests.helpers import PERSISTENT, TO_DEAD, Api, bodies, connect, count, drain, drain_bodies
+from tests.helpers import PERSISTENT, TO_DEAD, Api, bodies, connect, drain, drain_bodies
 
 QUEUES = [f"queue-{number}" for number in range(20)]
 
@@ -42,6 +43,49 @@ def test_unacked_messages_that_were_let_go_return_and_die_whole(paging, queue_ty
     assert [delivery.redelivered for delivery, _, _ in found] == [False] * 40 + [True] * 60
 
 
+def hold_hollow_messages(broker, **options):
+    channel, sent = connect(broker).channel(), [b"%03d" % number * 5000 for number in range(300)]
+    channel.queue_declare("dead", durable=True)
+    channel.queue_declare("q", durable=True, arguments=TO_DEAD, **options)
+    for body in sent:
+        channel.basic_publish("", "q", body, PERSISTENT)
+    take(channel, "q", len(sent))
+    broker.advance(5)
+    return channel, sent
+
+
+@pytest.mark.parametrize("auto_delete", [False, True])
+def test_dead_letters_outlive_a_queue_that_goes_just_after_their_nack(paging, auto_delete):
+    channel, sent = hold_hollow_messages(paging, auto_delete=auto_delete)
+    channel.basic_nack(0, multiple=True, requeue=False)
+    if not auto_delete:
+        channel.queue_delete("q")
+    channel.connection.close()
+    assert bodies(paging.peek("dead")) == sent
+
+
+def test_transaction_that_rejects_what_was_let_go_before_it_is_one_commit(paging, monkeypatch):
+    channel, sent = hold_hollow_messages(paging)
+    batches, commit = [], Tables.commit
+    monkeypatch.setattr(Tables, "commit", lambda *a: batches.append(a[-1]) or commit(*a))
+    channel.tx_select()
+    channel.basic_nack(0, multiple=True, requeue=False)
+    channel.basic_publish("", "dead", b"last", PERSISTENT)
+    channel.tx_commit()
+    assert [sum(log.messages for log in each.logs) for each in batches if each.chunks] == [301]
+    assert sorted(bodies(paging.peek("dead"))) == [*sent, b"last"]
+
+
+def test_auto_delete_exchange_goes_with_its_last_queue_and_not_after_the_sweep(leveret, channel):
+    bindings = [{"source": "x", "destination": "q", "routing_key": str(n)} for n in range(20_000)]
+    exchanges = [{"name": "x", "auto_delete": True}]
+    Api(leveret).post("definitions", exchanges=exchanges, queues=[{"name": "q"}], bindings=bindings)
+    channel.queue_delete("q")
+    channel.exchange_declare("x", durable=True, auto_delete=True)
+    leveret.advance(1)
+    assert Api(leveret).get("exchanges/%2F/x")["auto_delete"]
+
+
 def test_shared_body_is_stored_once_and_lasts_until_its_last_queue_is_done(tmp_path):
     def stored():
         with contextlib.closing(sqlite3.connect(tmp_path / "leveret.db")) as database:
@@ -68,7 +112,7 @@ def test_shared_body_is_stored_once_and_lasts_until_its_last_queue_is_done(tmp_p
         assert bodies(broker.peek("dead")) == [body]
 
 
-def test_bindings_that_are_still_being_swept_ndisk_route_nor_come_back(disk, monkeypatch):
+def test_bindings_that_are_still_being_swept_neither_route_nor_come_back(disk, monkeypatch):
     def as_if_killed_in_the_sweep(tables, scope, batch):
         kept = {key: record for key, record in batch.definitions.items() if record is not None}
         commit(tables, scope, dataclasses.replace(batch, definitions=kept))
@@ -78,16 +122,16 @@ def test_bindings_that_are_still_being_swept_ndisk_route_nor_come_back(disk, mon
     keys = [str(number) for number in range(3000)]
     bindings = [{"source": "amq.direct", "destination": "q", "routing_key": key} for key in keys]
     Api(disk).post("definitions", queues=[{"name": "q"}], bindings=bindings)
-    with connect(disk) as connection:
-        channel = connection.channel()
-        channel.queue_delete("q")
-        channel.queue_declare("q", durable=True)
-        channel.queue_bind("q", "amq.direct", keys[-1])
-        for key in keys[-2:]:
-            channel.basic_publish("amq.direct", key, key, PERSISTENT)
-        assert count(channel, "q") == 1
+    with Amqp(disk.port) as client:
+        client.do(  # In one write, so that the sweep has had only one slice.
+            method("queue.delete", queue="q"),
+            declare("q"),
+            method("queue.bind", queue="q", exchange="amq.direct", routing_key=keys[0]),
+            *(message(key, exchange="amq.direct") for key in keys[:2]),
+        )
+        assert client.ready("q") == 1
     disk.restart()
     assert [each["routing_key"] for each in Api(disk).get("queues/%2F/q/bindings")] == [
         "q",
-        keys[-1],
+        keys[0],
     ]

@@ -1,6 +1,7 @@
 """A vhost's bindings. Those of a deleted queue or exchange are removed in slices."""
 
 import secrets
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import cast
 
@@ -29,6 +30,7 @@ class Bindings:
         self._on_unused = on_unused
         self.sweeps = Chores(scheduler)
         self._swept: Ticket | None = None
+        self._maybe_unused: deque[Exchange] = deque()
 
     def recover(self, records: Records) -> None:
         """A crash in a sweep leaves some whose end is gone, or has been declared again."""
@@ -64,9 +66,7 @@ class Bindings:
     def remove(self, binding: Binding) -> Ticket | None:
         source, ticket = _source_of(binding), self._forget(binding)
         self._router.changed()
-        if source.auto_delete and not source.bindings:
-            return self._on_unused(source) or ticket
-        return ticket
+        return self._delete_unused([source] if source.auto_delete else []) or ticket
 
     def remove_all(self, doomed: list[Binding]) -> Ticket | None:
         """One end of each has been deleted. The ticket covers those that went at once."""
@@ -76,14 +76,32 @@ class Bindings:
         for binding in doomed:
             if _source_of(binding).routing_type == HASHING and not binding.origin.deleted:
                 self._forget(binding)
+        sources = [source for each in doomed if (source := _source_of(each)).auto_delete]
         self._router.sweeps += 1
         self.sweeps.add(self._sweep(doomed))
         ticket, self._swept = self._swept, None
+        return self._delete_unused(sources) or ticket
+
+    def _is_unused(self, exchange: Exchange) -> bool:
+        if self._router.sweeps:
+            return not any(binding.is_live() for binding in exchange.bindings.values())
+        return not exchange.bindings
+
+    def _delete_unused(self, exchanges: list[Exchange]) -> Ticket | None:
+        """At once, whatever is left to sweep. A chain of them goes without recursion."""
+        is_nested = len(self._maybe_unused) > 0
+        self._maybe_unused.extend(dict.fromkeys(exchanges))
+        ticket: Ticket | None = None
+        while self._maybe_unused and not is_nested:
+            exchange = self._maybe_unused[0]
+            if not exchange.deleted and self._is_unused(exchange):
+                ticket = self._on_unused(exchange) or ticket
+            self._maybe_unused.popleft()
         return ticket
 
     def _sweep(self, doomed: list[Binding]) -> Iterator[None]:
         while doomed:
-            self._swept = self.remove(doomed.pop()) or self._swept
+            self._swept = self._forget(doomed.pop()) or self._swept
             if doomed:
                 yield None
         self._router.sweeps -= 1

@@ -189,6 +189,12 @@ class Connection:
             self.paused, self._awaited = True, future
             future.add_done_callback(partial(self._arrived, then))
 
+    def wait_for(self, job: Callable[[Callable[[], None]], None]) -> None:
+        """The same, until a job in the core calls back."""
+        future: Future[None] = self.loop.create_future()
+        job(partial(future.set_result, None))
+        self.after(future, lambda _: None)
+
     def _arrived(self, then: Callable[[Any], None], future: Future[Any]) -> None:
         self._awaited = None
         if not self.closing:

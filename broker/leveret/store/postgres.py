@@ -126,10 +126,11 @@ class PostgresTables(Tables):
     def transaction(self) -> AbstractContextManager[None]:
         return self.link.transaction()
 
-    def upsert_statement(self, table: str, rows: str) -> str:
+    def insert_or_replace(self, table: str, rows: str, values: list[object], size: int) -> None:
         key, columns = UPSERTS[table]
         changes = ", ".join(f"{column} = excluded.{column}" for column in columns.split())
-        return f"INSERT INTO {table} VALUES {rows} ON CONFLICT ({key}) DO UPDATE SET {changes}"
+        conflict = f"ON CONFLICT ({key}) DO UPDATE SET {changes}"
+        self.execute(f"INSERT INTO {table} VALUES {rows} {conflict}", values)
 
     def write_definitions(self, kept: list[Row], removed: list[Row]) -> None:
         # A key can be longer than an index entry may be.

@@ -26,6 +26,7 @@ TIDYINGS_REMEMBERED = 5
 SPARE_PAGES = 4 * 1024 * 1024 // PAGE_BYTES
 QUIET_BYTES = 256 * 1024
 PAGES_PER_VACUUM = 1024
+CACHED_VALUES_BYTES = 32 * 1024
 
 # Either comes before the commit's last frame is whole. A file size limit gives the second.
 NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
@@ -205,8 +206,16 @@ class SqliteTables(Tables):
             self._db.execute("BEGIN")
             yield
 
-    def upsert_statement(self, table: str, rows: str) -> str:
-        return f"INSERT OR REPLACE INTO {table} VALUES {rows}"
+    def insert_or_replace(self, table: str, rows: str, values: list[object], size: int) -> None:
+        """A cached statement keeps a copy of its last values, so a large one is then run empty."""
+        if size <= CACHED_VALUES_BYTES:
+            self.execute(f"INSERT OR REPLACE INTO {table} VALUES {rows}", values)
+            return
+        statement = f"INSERT OR REPLACE INTO {table} SELECT * FROM (VALUES {rows}) WHERE ?"
+        try:
+            self.execute(statement, [*values, True])
+        finally:
+            self.execute(statement, [None] * len(values) + [False])
 
     def delete(self, table: str, condition: str, rows: Sequence[Row]) -> None:
         for some in portions(rows):

@@ -19,7 +19,8 @@ class Statements:
     def transaction(self) -> AbstractContextManager[None]:
         raise NotImplementedError
 
-    def upsert_statement(self, table: str, rows: str) -> str:
+    def insert_or_replace(self, table: str, rows: str, values: list[object], size: int) -> None:
+        """`rows` are the marks for the `values`, which have about so many bytes."""
         raise NotImplementedError
 
     def delete(self, table: str, condition: str, rows: Sequence[Row]) -> None:
@@ -45,20 +46,23 @@ class Statements:
     def upsert(self, table: str, rows: Sequence[Row]) -> None:
         for some in portions(rows):
             listed = ", ".join([marks(len(some[0]))] * len(some))
-            self.execute(
-                self.upsert_statement(table, listed), [value for row in some for value in row]
-            )
+            values = [value for row in some for value in row]
+            self.insert_or_replace(table, listed, values, sum(map(_size, some)))
 
 
 def marks(count: int) -> str:
     return f"({', '.join('?' * count)})"
 
 
-def portions(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
+def _size(row: Row) -> int:
     """Whatever may be large is a row's last value."""
+    return len(row[-1]) if isinstance(row[-1], bytes) else 0
+
+
+def portions(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
     start = size = 0
     for index, row in enumerate(rows):
-        own = len(row[-1]) if isinstance(row[-1], bytes) else 0
+        own = _size(row)
         if index - start == ROWS_PER_STATEMENT or (size and size + own > BYTES_PER_STATEMENT):
             yield rows[start:index]
             start, size = index, 0

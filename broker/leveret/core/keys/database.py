@@ -110,7 +110,7 @@ class Database:
 
     def get(self, name: bytes) -> Key | None:
         key = self.keys.get(name)
-        if key is not None and key.expires != NEVER and key.expires <= self.clock.now():
+        if key is not None and key.expires != NEVER and key.expires <= self.keyspace.now():
             self.delete(key)
             return None
         return key

@@ -22,6 +22,7 @@ class Keyspace:
         self.is_destroyed = False
         self.log = self._new_log()  # Each start begins a new one.
         self._locked_by: object = None
+        self._locked_at = 0
         self._waiters: list[Callable[[], None]] = []
 
     def _new_log(self) -> Log:
@@ -54,6 +55,10 @@ class Keyspace:
             raise Cold(self.when_unlocked)
         self.reading = reading
 
+    def now(self) -> int:
+        """No key expires while a transaction waits."""
+        return self.budget.scheduler.clock.now() if self._locked_by is None else self._locked_at
+
     def is_locked(self) -> bool:
         return self._locked_by is not None
 
@@ -61,6 +66,8 @@ class Keyspace:
         self._waiters.append(callback)
 
     def lock(self, client: object) -> None:
+        if self._locked_by is None:
+            self._locked_at = self.budget.scheduler.clock.now()
         self._locked_by = client
         self.journal.hold(True)
 

@@ -95,10 +95,10 @@ class List(Key):
 
     # The ends.
 
-    def push(self, item: bytes, left: bool) -> None:
+    def push(self, item: bytes, left: bool, may_wait: bool) -> None:
         blocks = self.blocks()
         end = blocks[0 if left else -1] if blocks else None
-        if end is not None and end.has_room_for(item) and _is_worth_filling(end):
+        if end is not None and end.has_room_for(item) and _is_worth_filling(end, may_wait):
             (end if end.is_resident() else self._resident([end])).add(item, left)
         else:
             step = -POSITION_STEP if left else POSITION_STEP
@@ -237,8 +237,8 @@ def _is_tiny(block: Block) -> bool:
     return block.size + 4 * block.count <= INLINE_BYTES and block.is_resident()
 
 
-def _is_worth_filling(block: Block) -> bool:
-    return block.is_resident() or block.size < SMALL_BLOCK_BYTES
+def _is_worth_filling(block: Block, may_wait: bool) -> bool:
+    return block.is_resident() or (may_wait and block.size < SMALL_BLOCK_BYTES)
 
 
 def _index_from_the_right(blocks: list[Block], wanted: Block) -> int:

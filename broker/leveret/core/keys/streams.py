@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Final
 
 from leveret.core.base.message import Entry, bare_message
@@ -85,10 +86,17 @@ class Stream(Key):
             if entry.seq not in segment.removed:
                 yield id_of(entry), entry.message.body[ID_BYTES:]
 
-    def fields_of(self, wanted: int) -> bytes | None:
-        for _, fields in self.scan(wanted, wanted):
-            return fields
-        return None
+    def look_up(self, ids: list[int]) -> Iterator[tuple[int, bytes | None]]:
+        """Each id with its fields, if it is there."""
+        segments, index_of = self.entries.segments, self.entries.index_of
+        runs = [(index, list(run)) for index, run in groupby(ids, index_of)]
+        needed = [segments[index] for index, _ in runs if index < len(segments)]
+        pages = whole(self.database.keyspace.reading, needed)
+        for index, run in runs:
+            page = next(pages) if index < len(segments) else None
+            for each in run:
+                found = [] if page is None else list(self.pick(page[0], page[1], each, each, False))
+                yield each, found[0][1] if found else None
 
     def edge_id(self, last: bool) -> int:
         for found, _ in self.scan(0, MAX_ID, last):

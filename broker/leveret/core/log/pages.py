@@ -86,7 +86,7 @@ class Reading:
         None is the purpose of wanting the whole page, which then stays in memory for others too.
         """
         remaining = iter(pages)
-        for page in remaining:
+        for passed, page in enumerate(remaining):
             kept = self._kept.get((page, purpose)) if self.fetched else None
             if kept is not None and kept[0] == page.version:
                 yield kept[1]
@@ -99,9 +99,9 @@ class Reading:
                 raise InternalError(f"cannot read from the store: {self.failure}")
             else:
                 # The further it has got, the further it is likely to go.
-                count = min(max(ahead, self.fetched), MOST_PAGES_AT_ONCE)
+                count = min(max(ahead, passed), MOST_PAGES_AT_ONCE)
                 cold = [page, *[each for each in islice(remaining, count - 1) if _is_cold(each)]]
-                raise Cold(partial(self._fetch, cold, purpose, digest))
+                raise Cold(partial(self._fetch, list(dict.fromkeys(cold)), purpose, digest))
 
     def _fetch(
         self, pages: list[P], purpose: object, digest: Callable[[P], T], done: Callable[[], None]
@@ -122,6 +122,37 @@ class Reading:
         self.fetched += len(pages)
         for page in pages:
             page.load(partial(receive, page))
+
+
+def read_together(reads: Iterable[Callable[[], T]]) -> list[T]:
+    """If some are cold, their pages are fetched at once, and not one for each attempt."""
+    results: list[T] = []
+    fetches: list[Callable[[Callable[[], None]], None]] = []
+    for read in reads:
+        try:
+            results.append(read())
+        except Cold as cold:
+            fetches.append(cold.when_over)
+            if len(fetches) == MOST_PAGES_AT_ONCE:
+                break
+    if fetches:
+        raise Cold(partial(_fetch_all, fetches))
+    return results
+
+
+def _fetch_all(
+    fetches: list[Callable[[Callable[[], None]], None]], done: Callable[[], None]
+) -> None:
+    left = len(fetches)
+
+    def count_down() -> None:
+        nonlocal left
+        left -= 1
+        if left == 0:
+            done()
+
+    for fetch in fetches:
+        fetch(count_down)
 
 
 def _is_cold(page: Page) -> bool:

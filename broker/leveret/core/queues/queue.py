@@ -119,6 +119,10 @@ class Queue(Destination):
         """Call back once, when there may be a message to get or the queue is gone."""
         self.waiters[callback] = None
 
+    def has_condemned(self) -> bool:
+        """Whether rejected messages wait to be read. `when_available` tells when to ask again."""
+        return False
+
     def call_waiters(self) -> None:
         waiters, self.waiters = self.waiters, {}
         for waiter in waiters:

@@ -121,6 +121,7 @@ class Holder(Tenant):
         self.short_of_memory = False
         # What a transaction has settled is still held until it commits.
         self.uncommitted: list[tuple[list[Delivery], int]] = []
+        self.condemned_in: list[Queue] = []  # Where what it has rejected may still wait.
         self._lowest_tag = 1
         self._withdrawn: set[int] = set()
         self._budget = budget
@@ -283,6 +284,8 @@ class Holder(Tenant):
             if consumer is not None:
                 queue.rejoin(consumer)
             queue.reject([delivery.entry for delivery in group], requeue)
+            if queue.has_condemned() and queue not in self.condemned_in:
+                self.condemned_in.append(queue)
         self._resume(taken)
 
     # Transactions.
@@ -347,7 +350,6 @@ class Holder(Tenant):
         self._is_budgeted = True
 
     def leave_budget(self) -> None:
-        """For transactions, since a commit cannot wait for a message that it dead-letters."""
         self._is_budgeted = False
         for delivery in self.unacked.values() if self.held else ():
             self._refund(delivery)

@@ -46,6 +46,7 @@ class WorkQueue(Queue):
         self._track = context.journal.messages
         self.task = Task(context.scheduler, self._wake)
         self._condemned: Condemned | None = None
+        self._is_condemning = False  # If so, the rest of this rejection stays behind them.
         self._delivery_mark: Ticket | None = None
         self._wanting_room: dict[Task, None] | None = None
 
@@ -243,6 +244,7 @@ class WorkQueue(Queue):
                 self.requeue(entry)
             else:
                 self.condemn(entry, REJECTED)
+        self._is_condemning = False
         self.tend()
 
     def requeue(self, entry: Entry) -> None:
@@ -293,15 +295,19 @@ class WorkQueue(Queue):
 
     def condemn(self, entry: Entry, reason: str) -> None:
         """Bury one that a client had. Until its message has been read, it counts as unacked."""
-        must_wait = entry.is_hollow or self._condemned is not None
+        must_wait = entry.is_hollow or self._is_condemning
         if not must_wait or self.settings.dead_letter_exchange is None:
             self.bury(entry, reason)
             return
         condemned = self._condemned = self._condemned or Condemned(self.backlog, self.task.soon)
         condemned.waiting.append((entry, reason))
+        self._is_condemning = True
         self.unacked += 1
         self.unacked_bytes += entry.size
         self.task.soon()
+
+    def has_condemned(self) -> bool:
+        return self._condemned is not None
 
     def bury(self, entry: Entry, reason: str) -> None:
         self.leave(entry, reason)

@@ -1,6 +1,7 @@
 """A channel. Publishes and acks are read here, from their bytes; `methods` has the rest."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Final
 
 from pamqp import commands
@@ -21,6 +22,7 @@ from leveret.core.base.text import read_long
 from leveret.core.base.tuning import LARGEST_MAX_MESSAGE_SIZE
 from leveret.core.log.ticket import Ticket
 from leveret.core.publisher import Publisher
+from leveret.core.queues.rereading import await_dead_letters
 from leveret.core.queues.unacked import ACK
 from leveret.core.session import Session, too_large
 from leveret.net.outbox import VIEW_BYTES
@@ -104,6 +106,8 @@ class Channel:
         self._cancelled = None
         for consumer_tag in cancelled:
             self.announce_cancel(consumer_tag)
+        if self.holder.condemned_in:
+            self.connection.wait_for(partial(await_dead_letters, self.holder))
         return done
 
     def _on_ack(self, data: bytes, start: int) -> None:

@@ -1,7 +1,10 @@
+from functools import partial
+
 from pamqp.commands import Tx
 
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.publisher import Transaction
+from leveret.core.queues.rereading import make_whole
 from leveret.protocols.amqp.channel import Channel
 from leveret.protocols.amqp.methods.channel import Handlers
 
@@ -10,8 +13,9 @@ def select(channel: Channel) -> None:
     publisher = channel.publisher
     if channel.confirms:
         raise PreconditionFailed("cannot switch from confirm to tx mode")
-    publisher.transaction = publisher.transaction or Transaction()
-    channel.holder.leave_budget()
+    if publisher.transaction is None:
+        publisher.transaction = Transaction()
+        channel.connection.wait_for(partial(make_whole, channel.holder))
     channel.send(Tx.SelectOk)
 
 

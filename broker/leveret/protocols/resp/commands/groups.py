@@ -187,9 +187,8 @@ class Claim:
     def _is_due(self, pending: Pending | None) -> bool:
         return self.now - pending.time >= self.min_idle if pending else self.force
 
-    def read(self, stream: Stream, group: Group, wanted: int) -> bool:
-        """All are read before any is taken, since this can raise. Returns whether it counts."""
-        fields = stream.fields_of(wanted)
+    def note(self, group: Group, wanted: int, fields: bytes | None) -> bool:
+        """All are read before any is taken, since that can raise. Returns whether it counts."""
         if fields is None or not self._is_due(group.pending.get(wanted)):
             self._fields[wanted] = fields and b""
             return fields is None
@@ -240,8 +239,8 @@ def xclaim(client: RespClient, words: list[bytes]) -> object:
             raise error(f"Unrecognized XCLAIM option '{shown(options.value())}'")
     if not 0 <= claim.time <= claim.now:
         claim.time = claim.now
-    for each in wanted:
-        claim.read(stream, group, each)
+    for each, fields in stream.look_up(wanted):
+        claim.note(group, each, fields)
     member = group.member(check_name(words[3]), claim.now)
     if last_id > group.last_id:
         group.last_id = last_id
@@ -263,14 +262,12 @@ def xautoclaim(client: RespClient, words: list[bytes]) -> object:
         elif (count := integer(options.value(), "COUNT must be > 0", 1)) > LARGEST // 16:
             raise error("COUNT must be > 0")
     stream, group = group_at(client, words[1], words[2])
+    attempts, candidates = count * ATTEMPTS_PER_CLAIM, group.pending.irange(start)
     wanted: list[int] = []
-    following, attempts = 0, count * ATTEMPTS_PER_CLAIM
-    for each in group.pending.irange(start):
-        if len(wanted) == attempts or count == 0:
-            following = each
-            break
-        wanted.append(each)
-        count -= claim.read(stream, group, each)
+    while count and (some := list(islice(candidates, min(count, attempts - len(wanted))))):
+        wanted += some
+        count -= sum(claim.note(group, each, fields) for each, fields in stream.look_up(some))
+    following = next(candidates, 0)
     member = group.member(check_name(words[3]), claim.now)
     for each in wanted:
         claim.take(group, member, each)

@@ -22,7 +22,7 @@ def _push(client: RespClient, name: bytes, items: list[bytes], left: bool) -> in
         target = List(client.database(), name)
         target.database.add(target)
     for item in items:
-        target.push(item, left)
+        target.push(item, left, client.blocked is None)  # One that is served would lose its turn.
     target.changed()
     return target.length
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice, takewhile
 
 from leveret.core.keys.groups import Group, Member
 from leveret.core.keys.streams import MAX_ID, Stream
+from leveret.core.log.pages import read_together
 from leveret.protocols.resp import arguments
 from leveret.protocols.resp.arguments import Options, entry_id, integer, show_id
 from leveret.protocols.resp.client import RespClient, check_name
@@ -104,8 +106,10 @@ def xread(client: RespClient, words: list[bytes]) -> object:
         return found if found and found.count else None
 
     request = _parse(client, words)
-    cursors = [(name, start(name, word)) for name, word in request.streams]
-    return _serve(client, request, cursors, lambda: [read(*cursor) for cursor in cursors])
+    starts = read_together([partial(start, *stream) for stream in request.streams])
+    cursors = [(name, after) for (name, _), after in zip(request.streams, starts, strict=True)]
+    reads = [partial(read, *cursor) for cursor in cursors]
+    return _serve(client, request, cursors, partial(read_together, reads))
 
 
 def xreadgroup(client: RespClient, words: list[bytes]) -> object:
@@ -127,10 +131,10 @@ def xreadgroup(client: RespClient, words: list[bytes]) -> object:
 
     def read() -> Findings:
         readings: dict[bytes, _GroupReading] = {}
-        for name, after in cursors:
+        for name, _ in cursors:
             if name not in readings:
                 readings[name] = _GroupReading(client, request, *find(name))
-            readings[name].fetch(after)
+        read_together([partial(readings[name].fetch, after) for name, after in cursors])
         return [readings[name].serve(after) for name, after in cursors]
 
     request = _parse(client, words)
@@ -155,7 +159,7 @@ class _GroupReading:
         stream, member = self._stream, self._group.members.get(self._request.member)
         if after != NEW:
             old_ids = self._history(member, after) if member else []
-            self._keep((old_id, stream.fields_of(old_id)) for old_id in old_ids)
+            self._keep(stream.look_up(old_ids))
             return
         if stream.last_id > self._last_id:
             self._first_id = stream.edge_id(False)

@@ -203,7 +203,8 @@ def xdel(client: RespClient, words: list[bytes]) -> object:
     if stream is None:
         return 0
     doomed = [entry_id(word) for word in words[2:]]
-    found = {each: stream.offset_of(each) for each in doomed if stream.fields_of(each) is not None}
+    present = [each for each, fields in stream.look_up(doomed) if fields is not None]
+    found = {each: stream.offset_of(each) for each in present}
     for each, offset in found.items():
         stream.remove(each, offset)
     return len(found)

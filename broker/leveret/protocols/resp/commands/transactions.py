@@ -4,6 +4,8 @@ from leveret.protocols.resp.replies import NULL_ARRAY, OK, Encoded, ReplyError, 
 from leveret.protocols.resp.table import NOT_QUEUED, READ_ONLY, Command
 
 MAX_WATCHED = 100_000
+# If it has only read so far, a transaction begins again after a page, and holds up nobody.
+MAX_REPEATED = 32
 
 
 def multi(client: RespClient, words: list[bytes]) -> object:
@@ -58,12 +60,16 @@ def _go_on(client: RespClient, transaction: QueuedCommands) -> None:
         transaction.reply_size = client.reply_size
         encode_into(transaction.replies, client.run(command, words), client.resp3)
         transaction.done += 1
+        if client.session is not None and client.session.vhost.keyspace.is_locked():
+            client.reading.clear()
 
 
 def _suspend(client: RespClient, transaction: QueuedCommands) -> None:
     keyspace = client.logged_in().vhost.keyspace
-    done = transaction.commands[: transaction.done]
-    if not keyspace.is_locked() and all(command.flags & READ_ONLY for command, _ in done):
+    is_cheap = transaction.done <= MAX_REPEATED and not keyspace.is_locked()
+    if is_cheap and all(
+        each.flags & READ_ONLY for each, _ in transaction.commands[: transaction.done]
+    ):
         client.transaction, transaction.done, transaction.replies = transaction, 0, []
     else:
         client.half_done, client.reply_size = transaction, transaction.reply_size

@@ -90,17 +90,27 @@ def subscribers_that_never_read(broker):
 
 
 def consumers_that_never_ack(broker):
+    require(["some"] * (_left_by_a_hoarder(broker) > 0), "held back, though bodies can be let go")
+
+
+def transactions_that_never_ack(broker):
+    left = _left_by_a_hoarder(broker, method("tx.select"))
+    require(["all"] * (left == 0), "delivered though memory was short")
+
+
+def _left_by_a_hoarder(broker, mode=b""):
     with Amqp(broker.port) as client:
         client.do(declare("q"))
         for _ in range(120):
             client.do(message("q", bytes(10_000)) * 1000)
         client.socket.settimeout(3)
-        client.socket.sendall(method("basic.consume", queue="q"))
+        client.socket.sendall(mode + method("basic.consume", queue="q"))
         with contextlib.suppress(TimeoutError):
             while client.socket.recv(1 << 20):
                 pass
-        require(["all"] * (client.ready("q") == 0), "delivered though memory was short")
+        left = client.ready("q")
         client.do(method("queue.delete", queue="q"))
+    return left
 
 
 def transactions_that_never_commit(broker):
@@ -172,8 +182,8 @@ def exchange_and_dead_letter_cycles(broker):
 CASES = (
     huge_declared_sizes, deeply_nested_tables, handshakes_that_never_finish,
     consumers_that_never_read, askers_that_never_read, subscribers_that_never_read,
-    consumers_that_never_ack, transactions_that_never_commit, bodies_that_never_end,
-    pathological_topics, pathological_globs, pathological_regular_expressions,
+    consumers_that_never_ack, transactions_that_never_ack, transactions_that_never_commit,
+    bodies_that_never_end, pathological_topics, pathological_globs, pathological_regular_expressions,
     exchange_and_dead_letter_cycles,
 )  # fmt: skip
 

@@ -183,8 +183,8 @@ CASES = (
     huge_declared_sizes, deeply_nested_tables, handshakes_that_never_finish,
     consumers_that_never_read, askers_that_never_read, subscribers_that_never_read,
     consumers_that_never_ack, transactions_that_never_ack, transactions_that_never_commit,
-    bodies_that_never_end, pathological_topics, pathological_globs, pathological_regular_expressions,
-    exchange_and_dead_letter_cycles,
+    bodies_that_never_end, pathological_topics, pathological_globs,
+    pathological_regular_expressions, exchange_and_dead_letter_cycles,
 )  # fmt: skip
 
 

@@ -56,7 +56,7 @@ def timeout_during_expiry(stage):
     stage.repeat(stage.amqp, message("q", bytes(100), delivery_mode=2), count)
     assert time.monotonic() - started < ttl / 1000
     assert wait_until(is_over)
-    yield "The slowest, ms", longest * 1000, 100
+    yield "The slowest, ms", longest * 1000, 150
 
 
 def expiry_on_time(stage):

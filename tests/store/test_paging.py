@@ -11,7 +11,7 @@ import pytest
 from conformance.bulk import Amqp, declare, message, method
 from leveret import Broker
 from leveret.store.tables import Tables
-from tests.helpers import PERSISTENT, TO_DEAD, Api, bodies, connect, drain, drain_bodies
+from tests.helpers import PERSISTENT, TO_DEAD, Api, Gate, bodies, connect, drain, drain_bodies
 
 QUEUES = [f"queue-{number}" for number in range(20)]
 
@@ -74,6 +74,18 @@ def test_transaction_that_rejects_what_was_let_go_before_it_is_one_commit(paging
     channel.tx_commit()
     assert [sum(log.messages for log in each.logs) for each in batches if each.chunks] == [301]
     assert sorted(bodies(paging.peek("dead"))) == [*sent, b"last"]
+
+
+def test_publisher_waits_for_a_slow_store_though_only_others_are_paged_out(disk, monkeypatch):
+    gate, names = Gate(monkeypatch), [f"queue-{number}" for number in range(100)]
+    with Amqp(disk.port) as client:
+        client.do(*(declare(name, durable=False) for name in names))
+        gate.open.clear()
+        client.socket.settimeout(1)
+        with pytest.raises(TimeoutError):  # noqa: PT012
+            for name in names * 20:
+                client.socket.sendall(message(name, bytes(100_000)))
+        gate.open.set()
 
 
 def test_auto_delete_exchange_goes_with_its_last_queue_and_not_after_the_sweep(leveret, channel):

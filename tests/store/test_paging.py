@@ -77,14 +77,16 @@ def test_transaction_that_rejects_what_was_let_go_before_it_is_one_commit(paging
 
 
 def test_publisher_waits_for_a_slow_store_though_only_others_are_paged_out(disk, monkeypatch):
-    gate, names = Gate(monkeypatch), [f"queue-{number}" for number in range(100)]
+    gate, names = Gate(monkeypatch), [f"queue-{number}" for number in range(4000)]
     with Amqp(disk.port) as client:
         client.do(*(declare(name, durable=False) for name in names))
         gate.open.clear()
         client.socket.settimeout(1)
         with pytest.raises(TimeoutError):  # noqa: PT012
-            for name in names * 20:
-                client.socket.sendall(message(name, bytes(100_000)))
+            for name in names:
+                # Slowly enough that none of them has to be paged out itself.
+                client.socket.sendall(message(name, bytes(30_000)) + client.question)
+                client.socket.recv(100)
         gate.open.set()
 
 

@@ -136,8 +136,8 @@ class Lane(Prefetcher):
             entry = self._returned[0][1]
             if not entry.is_hollow:
                 return entry
-            soonest = sorted(self._returned[:ENTRIES_PER_FETCH])  # The top of the heap.
-            self.fill([each for _, each in soonest], self._on_page)
+            top = [] if self.shelf().is_reading() else self._returned[:ENTRIES_PER_FETCH]
+            self.fill([each for _, each in sorted(top)], self._on_page)
             return None
         if self._head_weight == 0:
             self._page_in()

@@ -2,7 +2,7 @@
 
 import secrets
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 
 from leveret.core.base.message import NEVER, OVERHEAD, Entry
@@ -176,9 +176,15 @@ class Log(Changed):
         size = count * (usual - OVERHEAD + chunk.USUAL_HEAD_BYTES)
         self.journal.request_page(PageRequest(self.id, start, size, count * usual, deliver, fail))
 
-    def read_range(self, start: int, end: int, receive: Callable[[list[Entry]], None]) -> None:
-        """The same, for all the live entries of a range."""
-        self.read(start, end, NEVER, partial(self._read_on, [], start, end, receive))
+    def read_range(
+        self,
+        start: int,
+        end: int,
+        receive: Callable[[list[Entry]], None],
+        only: Container[int] | None = None,
+    ) -> None:
+        """The same, for all the live entries of a range, or for some of them."""
+        self.read(start, end, NEVER, partial(self._read_on, [], start, end, receive, only))
 
     def _read_on(
         self,
@@ -186,13 +192,15 @@ class Log(Changed):
         asked: int,
         end: int,
         receive: Callable[[list[Entry]], None],
+        only: Container[int] | None,
         entries: list[Entry],
         reached: int,
     ) -> None:
         """It is no closure, since one that calls itself keeps `found` until a collection."""
-        found += entries
+        found += entries if only is None else [entry for entry in entries if entry.seq in only]
         if asked < reached < end:
-            self.read(reached, end, NEVER, partial(self._read_on, found, reached, end, receive))
+            read_on = partial(self._read_on, found, reached, end, receive, only)
+            self.read(reached, end, NEVER, read_on)
         else:
             receive(found)
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Final
 
-from leveret.core.base.message import Entry
+from leveret.core.base.message import OVERHEAD, Entry
+from leveret.core.log.chunk import CHUNK_BYTES
 from leveret.core.log.log import Log
-from leveret.core.log.ranges import runs
 from leveret.core.log.reader import Reader, Steps
 
 ENTRIES_PER_FETCH: Final = 2000
@@ -39,6 +39,9 @@ class Shelf:
             self.spare.settle_run(entry.spare_seq, entry.spare_seq + 1, 0, 0)
             entry.spare_seq = -1
 
+    def is_reading(self) -> bool:
+        return self._reads > 0
+
     def fetch(
         self,
         hollow: list[Entry],
@@ -58,11 +61,10 @@ class Shelf:
             if max_bytes <= 0:
                 break
         for log, entries in wanted.items():
-            order = {seq: index for index, seq in enumerate(entries)}
-            soonest = sorted([(_first_of(order, run), run) for run in runs(list(entries))])
-            for _, (start, end) in soonest[:READS_PER_FETCH]:
+            for start, end in _spans(entries)[:READS_PER_FETCH]:
                 self._reads += 1
-                log.read_range(start, end, partial(self._receive, log, entries, start, on_filled))
+                receive = partial(self._receive, log, entries, start, on_filled)
+                log.read_range(start, end, receive, entries)
 
     def _receive(
         self,
@@ -102,5 +104,13 @@ class Shelf:
         return self.log, entry.seq
 
 
-def _first_of(order: dict[int, int], run: tuple[int, int]) -> int:
-    return min([order[seq] for seq in range(run[0], run[1])])
+def _spans(wanted: dict[int, Entry]) -> list[tuple[int, int]]:
+    """Those that are likely to share a chunk share a read. The most urgent span is first."""
+    spans: list[tuple[int, int, int]] = []
+    for seq, urgency in sorted([(seq, index) for index, seq in enumerate(wanted)]):
+        start = seq
+        if spans and (seq - spans[-1][2]) * (wanted[seq].size + OVERHEAD) < CHUNK_BYTES:
+            earlier, start, _ = spans.pop()
+            urgency = min(urgency, earlier)
+        spans.append((urgency, start, seq + 1))
+    return [(start, end) for _, start, end in sorted(spans)]

@@ -16,18 +16,20 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["leveret"]):
-    from leveret.config import erlang
+    from leveret.config import advanced
     from leveret.config.conf import parse_conf
-    from leveret.config.keys import WORKING_KEYS, apply_settings
+    from leveret.config.keys import apply_settings
     from leveret.config.model import Config
+    from leveret.core.auth.users import Permission, User, hash_password
     from leveret.core.base.clock import Clock
     from leveret.core.base.errors import BrokerError
     from leveret.core.base.tuning import Tuning
     from leveret.core.node import Node
     from leveret.login.logins import Logins
     from leveret.net.outbox import Flusher
-    from leveret.operations.definitions import export_node, import_definitions
+    from leveret.operations.exports import export_node
     from leveret.operations.fields import Fields
+    from leveret.operations.imports import import_definitions
     from leveret.protocols.amqp.accept import accept as accept_amqp
     from leveret.protocols.resp.accept import accept as accept_resp
     from leveret.protocols.site import Site
@@ -66,7 +68,8 @@ class RaiseInternalErrors(logging.Handler):
 
 def _node(storage):
     node = Node(Clock(lambda: 0.0, 10**12), Tuning(), storage.journal)
-    node.seed("guest", "guest", [], "/", [".*"] * 3)
+    node.put_user(User("guest", hash_password("guest", "sha256")))
+    node.ensure_vhost("/").access.grant(Permission("guest", ".*", ".*", ".*"))
     return node
 
 
@@ -155,14 +158,16 @@ def config(data):
             with contextlib.suppress(json.JSONDecodeError, RecursionError):
                 _with_node(import_and_export)
         elif text.startswith("["):
-            apply_settings(Config(), erlang.parse_config(text, "file"))
+            apply_settings(Config(), advanced.overlay([], text, "file"))
         else:
-            apply_settings(Config(), parse_conf(text, "file", {"USER": "guest"}))
+            apply_settings(
+                Config(), parse_conf(text.replace("/", "_"), HERE / "none/file", {"USER": "guest"})
+            )
 
 
 def config_seeds():
     yield from (path.read_bytes() for path in sorted(HERE.glob("files/*")) if path.is_file())
-    yield from (f"{key} = {value}".encode() for key in WORKING_KEYS for value in (1, "true"))
+    yield from (HERE / "files/keys.txt").read_bytes().splitlines()
     yield b'[{rabbit, [{tcp_listeners, [{"::1", 5672}]}, {loopback_users, []}, {heartbeat, 5}]}].'
 
 

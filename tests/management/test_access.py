@@ -12,9 +12,12 @@ from tests.helpers import Api, connect, count, refused
 
 TAGS = ("", "management", "policymaker", "monitoring", "administrator")
 EVERY_TAG = set(TAGS[1:])
+OPEN_TO_ALL = r"GET /(auth$|version|health/checks/(is-in|ready-to|below-node|reached-target))"
 # The first pattern that fits a route says who may use it.
 ADMITTED = [
-    (r"GET /nodes", {"monitoring", "administrator"}),
+    (OPEN_TO_ALL, set(TAGS)),
+    (r"GET /nodes|\w+ /auth/attempts", {"monitoring", "administrator"}),
+    (r"\w+ /(auth/hash|reset|rebalance|queues/quorum/.*replicas)", {"administrator"}),
     (r"GET /(vhosts|vhost-limits.*|(operator-)?policies(/\{vhost\})?|cluster-name)$", EVERY_TAG),
     (r"GET /vhosts/\{vhost\}/(connections|channels)", EVERY_TAG),
     (r"(PUT|DELETE) /parameters", {"administrator"}),
@@ -41,7 +44,8 @@ def test_each_route_refuses_exactly_the_users_without_its_tag(leveret, api):
             != 401
         }
         assert admitted == expected, name
-        assert requests.request(route.method, api.url + path).status_code == 401
+        stranger = requests.request(route.method, api.url + path).status_code
+        assert stranger == (200 if re.match(OPEN_TO_ALL, name) else 401), name
         for made in ("vhosts/absent", "users/absent"):
             api.request("DELETE", made)
 

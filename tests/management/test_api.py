@@ -164,7 +164,7 @@ def test_bytes_that_are_not_text_still_give_valid_answers(leveret, api, channel)
     leveret.publish("", "q", b"\xfe", headers={"number": float("nan"), "raw": b"\xfd"})
     assert api.get("queues/%2F/q/peek")[0]["properties"]["headers"] == {
         "number": "nan",
-        "raw": "/Q==",
+        "raw": "Not UTF-8, base64 is: /Q==",
     }
     assert len(api.get("queues")) == len(api.get("bindings")) == 2
     assert requests.get(f"{leveret.http_url}/metrics/per-object").ok

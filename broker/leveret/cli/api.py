@@ -26,25 +26,32 @@ class ApiRefusal(click.ClickException):
 
 
 class _LocalConnection(http.client.HTTPConnection):
-    def __init__(self, folder: Path, timeout: float | None) -> None:
+    def __init__(self, folders: list[Path], timeout: float | None) -> None:
         super().__init__("localhost", timeout=timeout)
-        self._folder = folder
+        self._folders = folders
 
     def connect(self) -> None:
-        self.sock = socket.socket(socket.AF_UNIX)
-        self.sock.settimeout(self.timeout)
-        with control_address(self._folder) as address:
-            self.sock.connect(address)
+        for folder in self._folders:
+            self.sock = socket.socket(socket.AF_UNIX)
+            self.sock.settimeout(self.timeout)
+            try:
+                with control_address(folder) as address:
+                    return self.sock.connect(address)
+            except OSError:
+                self.sock.close()
+                if folder == self._folders[-1]:
+                    raise
+        return None
 
 
 class Api:
-    def __init__(self, target: Path | str, timeout: float | None = None) -> None:
-        """`target` is a data folder, or a URL that may hold a name and password."""
+    def __init__(self, target: list[Path] | str, timeout: float | None = None) -> None:
+        """`target` is where a control socket may be, or a URL that may hold a name and password."""
         self._headers = {"Content-Type": "application/json"}
         self._connection: http.client.HTTPConnection
-        if isinstance(target, Path):
+        if isinstance(target, list):
             self._connection = _LocalConnection(target, timeout)
-            self._prefix, self._where = "", f"through {target}"
+            self._prefix, self._where = "", f"through {target[-1]}"
             return
         try:
             url = urlsplit(target)
@@ -82,6 +89,8 @@ class Api:
         except (OSError, http.client.HTTPException, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise NoAnswer(f"cannot reach a broker {self._where}: {cause}") from None
+        for warning in response.headers.get_all("X-Leveret-Warning", []):
+            click.echo(f"warning: {printable(warning)}", err=True)
         if response.status >= 400:
             reason = str(answer.get("reason") if isinstance(answer, dict) else response.reason)
             vague = response.status == 404 and " " not in reason.replace("Not Found", "")

@@ -12,7 +12,7 @@ import click
 
 from leveret.cli.api import Api
 from leveret.cli.output import echo_json, echo_table, printable
-from leveret.config import places
+from leveret.config.places import CONTROL_SOCKET, Places
 
 DEFAULT_URL = "http://127.0.0.1:15672"
 BODY_SHOWN = 60
@@ -37,6 +37,12 @@ header_option = click.option(
 )
 
 
+def _usual_target() -> list[Path] | str:
+    places = Places(os.environ)
+    folders = places.control_dirs(places.data_dir())
+    return [each for each in folders if os.access(each / CONTROL_SOCKET, os.W_OK)] or DEFAULT_URL
+
+
 def remote(
     show: Show, group: click.Group | None = None
 ) -> Callable[[Callable[..., object]], click.Command]:
@@ -55,9 +61,7 @@ def remote(
         def command(
             url: str | None, data_dir: Path | None, as_json: bool, **options: object
         ) -> None:
-            usual = places.data_dir(os.environ)
-            local = usual if os.access(usual / places.CONTROL_SOCKET, os.W_OK) else None
-            answer = function(Api(data_dir or url or local or DEFAULT_URL), **options)
+            answer = function(Api([data_dir] if data_dir else url or _usual_target()), **options)
             (echo_json if as_json else show)(answer)
 
         (group.add_command if group else COMMANDS.append)(command)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import click
 
+from leveret.core.base.errors import StartupError
+
 
 def run(command: click.Command, name: str, arguments: list[str] | None = None) -> None:
     """An error is one line."""
@@ -15,6 +17,9 @@ def run(command: click.Command, name: str, arguments: list[str] | None = None) -
         text = error.format_message()
         click.echo(text if text.startswith("Usage:") else f"{name}: {text}", err=True)
         sys.exit(error.exit_code)
+    except StartupError as error:
+        click.echo(f"{name}: {error}", err=True)
+        sys.exit(1)
     except click.Abort:
         sys.exit(130)
 

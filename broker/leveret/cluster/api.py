@@ -15,9 +15,10 @@ from leveret.core.node import Node
 from leveret.management.app import Answer
 from leveret.management.call import Ask, Call
 from leveret.management.listing import list_rows, with_columns
-from leveret.management.replies import raw_reply, reply
+from leveret.management.replies import WARNING_HEADER, raw_reply, reply, with_warnings
 from leveret.management.views.node import add_up
 from leveret.operations.entities import Json
+from leveret.operations.imports import require_sections
 
 # Routes without a vhost whose answer, or whose object, may be on any node.
 LISTS = re.compile(
@@ -25,7 +26,9 @@ LISTS = re.compile(
     r"|vhosts|vhost-limits|nodes|(operator-)?policies|parameters(/\{component\})?"
     r"|(users/\{user\}/)?(topic-)?permissions|users/without-permissions)"
 )
-NAMED = re.compile(r"/(connections|channels|nodes)/.*")
+NAMED = re.compile(r"/(connections|channels|nodes|auth/attempts|reset|healthchecks/node)/.*|/reset")
+# What a query says about each object, and not about the list.
+PER_OBJECT = re.compile(r".*_(age|incr)|disable_stats")
 EXPORTS = ("/definitions", "/all-configuration")
 SHARED_SECTIONS = ("users", "global_parameters")
 TOTALS = ("message_stats", "queue_totals", "object_totals", "churn_rates")
@@ -43,6 +46,7 @@ async def answer_peer(node: Node, locally: Answer, note: Json) -> Json:
         "status": response.status,
         "text": response.text or "",
         "location": response.headers.get("Location"),
+        "warnings": response.headers.getall(WARNING_HEADER, []),
     }
 
 
@@ -55,6 +59,7 @@ async def _ask(cluster: Membership, node_id: str, ask: Ask) -> web.Response:
     )
     if note["location"]:
         response.headers["Location"] = note["location"]
+    response.headers.extend((WARNING_HEADER, each) for each in note.get("warnings", []))
     return response
 
 
@@ -70,7 +75,8 @@ async def _answer(cluster: Membership, call: Call, locally: Answer) -> web.Respo
     if "vhost" in ask.path:
         return await _at_owner(cluster, ask, locally)
     if ask.method == "GET" and (LISTS.fullmatch(ask.route) or ask.route in ("/overview", *EXPORTS)):
-        answers = await _everywhere(cluster, replace(ask, query={}), locally)
+        query = {name: value for name, value in ask.query.items() if PER_OBJECT.fullmatch(name)}
+        answers = await _everywhere(cluster, replace(ask, query=query), locally)
         refused = next((each for each in answers if each.status != 200), None)
         return (
             refused
@@ -78,8 +84,9 @@ async def _answer(cluster: Membership, call: Call, locally: Answer) -> web.Respo
             else await _join(call, [json.loads(each.text or "") for each in answers])
         )
     if ask.route in EXPORTS:
-        await import_everywhere(call.host, cluster, ask.body)
-        return web.Response(status=204)
+        require_sections(ask.body)
+        warnings = await import_everywhere(call.host, cluster, ask.body)
+        return with_warnings(web.Response(status=204), warnings)
     if NAMED.fullmatch(ask.route):
         answers = await _everywhere(cluster, ask, locally)
         return max(answers, key=lambda each: 0 if each.status == 404 else each.status)
@@ -114,7 +121,9 @@ async def _everywhere(cluster: Membership, ask: Ask, locally: Answer) -> list[we
 async def _join(call: Call, bodies: list[Any]) -> web.Response:
     route, first = call.ask.route, bodies[0]
     if route == "/overview":
-        totals = {name: add_up([body[name] for body in bodies if body[name]]) for name in TOTALS}
+        totals = {
+            name: add_up([body[name] for body in bodies if body.get(name)]) for name in TOTALS
+        }
         lists = {
             name: [row for body in bodies for row in body[name]]
             for name in ("listeners", "contexts")

@@ -1,19 +1,22 @@
 """Imports definitions into vhosts that may be on several nodes."""
 
+import logging
 from collections import defaultdict
 
 from leveret.cluster.membership import Membership
 from leveret.core.base.errors import BrokerError, PreconditionFailed
-from leveret.operations.definitions import import_definitions, rehearse_import
 from leveret.operations.entities import Json
 from leveret.operations.host import Host
+from leveret.operations.imports import import_definitions, rehearse_import
 from leveret.operations.waiting import stored
 
 _SHARED_SECTIONS = ("users", "global_parameters")
 
+log = logging.getLogger("leveret")
 
-async def import_everywhere(host: Host, cluster: Membership, definitions: Json) -> None:
-    """Every node checks its share before any node changes."""
+
+async def import_everywhere(host: Host, cluster: Membership, definitions: Json) -> list[str]:
+    """Every node checks its share before any node changes. Returns warnings, which are logged."""
     default_vhost = host.config.default_vhost
     shares: dict[str | None, Json] = defaultdict(lambda: defaultdict(list))
     for section, rows in definitions.items():
@@ -31,22 +34,31 @@ async def import_everywhere(host: Host, cluster: Membership, definitions: Json) 
             )
     own = shares.pop(None, {})
     await rehearse_import(host.node, own, None, default_vhost)
+    warnings: list[str] = []
+    # Permissions name users, which the owner may not have heard of yet.
+    common = {name: own.get(name) for name in ("users", "rabbit_version", "rabbitmq_version")}
     for for_real in (False, True):
         for owner, share in shares.items():
-            # Permissions name users, which the owner may not have heard of yet.
-            note = {"definitions": share | {"users": own.get("users")}, "for_real": for_real}
-            if refusal := (await cluster.ask(str(owner), "import", note)).get("refusal"):
+            note = {"definitions": share | common, "for_real": for_real}
+            answer = await cluster.ask(str(owner), "import", note)
+            if refusal := answer.get("refusal"):
                 raise PreconditionFailed(refusal)
-    await stored(await import_definitions(host.node, own, None, default_vhost))
+            warnings += answer.get("warnings", [])
+    tickets, own_warnings = await import_definitions(host.node, own, None, default_vhost)
+    await stored(tickets)
+    for warning in (warnings := own_warnings + warnings):
+        log.warning("%s", warning)
+    return warnings
 
 
 async def answer_import(host: Host, note: Json) -> Json:
     arguments = host.node, note["definitions"], None, host.config.default_vhost
     try:
-        if note["for_real"]:
-            await stored(await import_definitions(*arguments))
-        else:
+        if not note["for_real"]:
             await rehearse_import(*arguments)
+            return {}
+        tickets, warnings = await import_definitions(*arguments)
+        await stored(tickets)
     except BrokerError as error:
         return {"refusal": str(error)}
-    return {}
+    return {"warnings": warnings}

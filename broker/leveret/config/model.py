@@ -30,28 +30,112 @@ class Tls:
     certfile: str = ""
     keyfile: str = ""
     cacertfile: str = ""
+    dhfile: str = ""
     password: str = field(default="", repr=False)
     verify: bool = False
-    fail_if_no_peer_cert: bool = False
+    fail_if_no_peer_cert: bool = True
+    depth: int | None = None  # The most intermediate certificates that a client may have.
     versions: list[str] = field(default_factory=list)
+    ciphers: list[str] = field(default_factory=list)
+    honor_cipher_order: bool = True
+    client_renegotiation: bool = True
+
+
+class Download(NamedTuple):
+    url: str
+    tls: Tls
+
+
+@dataclass
+class HttpListener:
+    compress: bool = False
+    idle_timeout: int = 60_000
+
+
+@dataclass
+class Http:
+    """The management API and the metrics."""
+
+    listeners: dict[str, HttpListener] = field(default_factory=dict)
+    path_prefix: str = ""
+    max_body_size: int = 64 * 1024 * 1024
+    headers: dict[str, str] = field(default_factory=dict)
+    cors_origins: list[str] = field(default_factory=list)
+    cors_max_age: int = 1800
+    session_minutes: int | None = None
+    access_log_dir: Path | None = None
+    disable_stats: bool = False
+    enable_queue_totals: bool = False
+    rates_mode: str = "basic"
+    # For how many seconds samples are kept, and how many seconds apart.
+    retention: dict[str, dict[int, int]] = field(
+        default_factory=lambda: {
+            "global": {605: 5, 3660: 60, 29400: 600, 86400: 1800},
+            "basic": {605: 5, 3600: 60},
+            "detailed": {605: 5},
+        }
+    )
+    operator_policies_locked: bool = False
+    metrics_path: str = "/metrics"
+    metrics_need_login: bool = False
+    per_object_metrics: bool = False
+
+
+@dataclass
+class LogOutput:
+    enabled: bool = False
+    level: str | None = None  # None means that of the whole log.
+    formatter: str = "plaintext"
+    time_format: str | None = None
+    level_format: str | None = None
+
+
+@dataclass
+class Logs:
+    level: str = "info"
+    console: LogOutput = field(default_factory=lambda: LogOutput(enabled=True))
+    stdio: str = "stdout"
+    file: LogOutput = field(default_factory=LogOutput)
+    folder: Path | None = None
+    file_name: str | None = None
+    rotation_size: int = 0
+    rotation_date: str = ""
+    rotation_count: int = 5
+    rotation_compress: bool = False
+    exchange: LogOutput = field(default_factory=LogOutput)
+    syslog: LogOutput = field(default_factory=LogOutput)
+    syslog_host: str = "127.0.0.1"
+    syslog_port: int = 514
+    syslog_identity: str = "rabbitmq"
+    syslog_facility: str = "daemon"
+    motd_file: Path | None = None
 
 
 @dataclass
 class Config:
     host: str | None = None  # None means loopback, over IPv4 and IPv6.
-    # By RabbitMQ's names: amqp, amqp/ssl, http, https and http/prometheus. Ours: resp.
+    # By RabbitMQ's names: amqp, amqp/ssl, http, https, http/prometheus and https/prometheus.
+    # Ours: resp.
     listeners: dict[str, list[Endpoint]] = field(default_factory=dict)
-    tls: dict[str, Tls] = field(default_factory=lambda: {"amqp/ssl": Tls(), "https": Tls()})
+    tls: dict[str, Tls] = field(
+        default_factory=lambda: {name: Tls() for name in ("amqp/ssl", "https", "https/prometheus")}
+    )
+    tls_handshake_timeout: int = 10_000
     backlog: int = 1024
+    socket_options: dict[str, int] = field(default_factory=dict)  # For AMQP, by Erlang's names.
     farewell_seconds: float = 0.5  # For clients to answer connection.close at a stop.
     data_dir: Path | None = None
+    refuses_emptied_data: bool = False
     store_url: str | None = field(default=None, repr=False)
     peer_address: Endpoint = field(default=Endpoint(0))
     peer_tls: bool = False
-    control_dir: Path | None = None
+    target_cluster_size: int = 1
+    control_dirs: list[Path] = field(default_factory=list)
     pid_file: Path | None = None
     files: list[Path] = field(default_factory=list)
-    definitions: list[Path | dict[str, Any]] = field(default_factory=list)
+    definitions: list[Path | Download | dict[str, Any]] = field(default_factory=list)
+    skip_unchanged_definitions: bool = False
+    definitions_hashing: str = "sha256"
     embedded: bool = False  # If so, the default user is made whatever the definitions say.
     redis_vhost: str | None = None
     test_controls: bool = False
@@ -66,11 +150,17 @@ class Config:
     default_permissions: list[str] = field(default_factory=lambda: [".*", ".*", ".*"])
     node_name: str = "rabbit@localhost"
     names_node: bool = False  # Otherwise a node in a cluster adds its port to the name.
+    node_tags: dict[str, str] = field(default_factory=dict)
     cluster_name: str | None = None
-    path_prefix: str = ""
-    per_object_metrics: bool = False
-    log_level: str = "info"
+    cluster_tags: dict[str, str] = field(default_factory=dict)
+    product_name: str = "RabbitMQ"
+    product_version: str | None = None
+    http: Http = field(default_factory=Http)
+    logs: Logs = field(default_factory=Logs)
     warnings: list[str] = field(default_factory=list)
+
+    def log_file(self) -> Path:
+        return (self.logs.folder or Path()) / (self.logs.file_name or f"{self.node_name}.log")
 
     def vhost_for_redis(self) -> str:
         return self.redis_vhost or self.default_vhost

@@ -14,6 +14,7 @@ from leveret.core.routing.observer import Observer
 
 class Commons:
     def __init__(self, clock: Clock, tuning: Tuning, observer: Observer | None) -> None:
+        self.name = "rabbit@localhost"
         self.clock = clock
         self.tuning = tuning
         self.observer = observer
@@ -29,6 +30,12 @@ class Commons:
         self.open_channels: Counter[str | None] = Counter()
         # By vhost, what was done outside any channel that is still open.
         self.past_traffic: dict[str, Counters] = defaultdict(Counters)
+
+    def count_queues(self) -> int:
+        raise NotImplementedError
+
+    def count_exchanges(self) -> int:
+        raise NotImplementedError
 
     def require_no_alarm(self) -> None:
         if self.alarms:

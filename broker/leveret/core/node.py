@@ -7,9 +7,9 @@ from dataclasses import asdict
 from typing import Any
 
 from leveret.core.auth.identity import Identity
-from leveret.core.auth.users import Permission, User, hash_password
+from leveret.core.auth.users import User
 from leveret.core.base.clock import Clock
-from leveret.core.base.errors import ConnectionForced, NotAllowed
+from leveret.core.base.errors import ConnectionForced, NotAllowed, PreconditionFailed
 from leveret.core.base.tuning import Tuning
 from leveret.core.clients import Client
 from leveret.core.commons import Commons
@@ -46,7 +46,6 @@ class Node(Commons):
         self.parameters: dict[str, Any] = {}
         self.seeded = False
         self.clients: dict[Client, None] = {}
-        self.name = "rabbit@localhost"
         self.default_user = "guest"
         self.is_persistent = False
         self.churn: Counter[str] = Counter()
@@ -84,17 +83,6 @@ class Node(Commons):
                     client.disconnect(reason)
         return vhost
 
-    def seed(
-        self, user: str, password: str, tags: list[str], vhost: str, patterns: list[str]
-    ) -> None:
-        """Create the first user and vhost."""
-        algorithm = self.tuning.password_algorithm
-        self.put_user(User(user, hash_password(password, algorithm), algorithm, tags))
-        first = self.ensure_vhost(vhost)
-        first.description = "Default virtual host"
-        first.save()
-        first.access.grant(Permission(user, *patterns))
-
     def mark_seeded(self) -> Ticket:
         self.seeded = True
         return self.journal.topology.define(_SEEDED_KEY, {})
@@ -108,6 +96,11 @@ class Node(Commons):
 
     def ensure_vhost(self, name: str) -> Vhost:
         if name not in self.vhosts:
+            if len(self.vhosts) >= self.tuning.max_vhosts:
+                raise PreconditionFailed(
+                    f"cannot create vhost '{name}': "
+                    f"vhost limit of {self.tuning.max_vhosts} is reached"
+                )
             self._create_vhost(name).save()
         return self.vhosts[name]
 
@@ -216,6 +209,13 @@ class Node(Commons):
 
     def queues(self) -> list[Queue]:
         return [queue for vhost in self.vhosts.values() for queue in vhost.queues.values()]
+
+    def count_queues(self) -> int:
+        return sum([len(vhost.queues) for vhost in self.vhosts.values()])
+
+    def count_exchanges(self) -> int:
+        """Without the bridge to Redis, which RabbitMQ does not have."""
+        return sum([len(vhost.exchanges) - 1 for vhost in self.vhosts.values()])
 
     def close(self, reason: str) -> None:
         for vhost in self.vhosts.values():

@@ -12,6 +12,7 @@ from leveret.core.queues.unacked import Holder, close_together
 from leveret.core.review import review
 from leveret.core.routing.destination import Destination
 from leveret.core.routing.exchange import Exchange
+from leveret.core.stamps import stamp
 from leveret.core.topology import Topology
 from leveret.core.vhost import Vhost
 
@@ -31,6 +32,7 @@ class Session(Topology):
         self._publishable: dict[str, Exchange] = {}
         self._access_version = vhost.access.version
         self._checks_topics = True
+        self._is_stamping = bool(commons.tuning.stamps)
 
     # Publishing.
 
@@ -44,6 +46,8 @@ class Session(Topology):
         exchange = self._exchange_for_publish(message.address.exchange)
         if message.properties.needs_review:
             message = review(message, self.identity, publisher.reply_to)
+        if self._is_stamping:
+            message = stamp(message, commons.tuning.stamps, commons.clock.now(), commons.name)
         if self._checks_topics:
             self.require_topics(exchange, message.address)
         destinations = self.vhost.router.route(exchange, message)
@@ -163,6 +167,8 @@ class Session(Topology):
     def hold(self, counters: Counters, on_timeout: Callable[[int], None] | None = None) -> Holder:
         holder = Holder(self._commons.budget, counters, on_timeout)
         holder.short_of_memory = self._commons.short_of_memory
+        holder.prefetch = self._tuning.default_prefetch
+        holder.shared_prefetch = self._tuning.default_shared_prefetch
         self._holders[holder] = self.vhost.holders[holder] = None
         return holder
 

@@ -1,9 +1,15 @@
 """One user's declarations in one vhost, with RabbitMQ's checks in RabbitMQ's order."""
 
 from leveret.core.auth.rights import Rights
-from leveret.core.base.errors import AccessRefused, PreconditionFailed, ResourceLocked
+from leveret.core.base.errors import (
+    AccessRefused,
+    InternalError,
+    PreconditionFailed,
+    ResourceLocked,
+)
 from leveret.core.base.table import Table
 from leveret.core.base.text import unique_name
+from leveret.core.base.tuning import UNLIMITED
 from leveret.core.log.batch import definition_key
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues import arguments as rules
@@ -11,6 +17,11 @@ from leveret.core.queues.queue import Queue
 from leveret.core.routing.destination import Binding, Destination, describe
 from leveret.core.routing.exchange import Exchange, check_type
 from leveret.core.vhost import Vhost
+
+_COMPARED_WHEN_RELAXED = [
+    "x-dead-letter-exchange", "x-dead-letter-routing-key", "x-expires", "x-max-length",
+    "x-max-length-bytes", "x-single-active-consumer", "x-message-ttl",
+]  # fmt: skip
 
 
 def _clean(name: str) -> str:
@@ -24,7 +35,9 @@ class Topology(Rights):
         super().__init__(vhost.access, vhost.name, user)
         self.vhost = vhost
         self._track = vhost.journal.topology
+        self._tuning = vhost.commons.tuning
         self._exclusive_queues: list[Queue] = []
+        self.heeds_queue_limit = True  # The vhost's own.
 
     # Exchanges.
 
@@ -48,7 +61,7 @@ class Topology(Rights):
         exchange = self.vhost.exchanges.get(name)
         if exchange is None:
             _refuse_reserved("exchange", name)
-            self._require_room(len(self.vhost.exchanges), "exchanges in a vhost")
+            self._check_new_exchange(name, type)
             self._check_exchange_argument(arguments, "alternate-exchange", "exchange", name)
             exchange = Exchange(
                 self.vhost.name, name, type, durable, auto_delete, internal, arguments
@@ -61,6 +74,17 @@ class Topology(Rights):
         rules.require_same("internal", internal, exchange.internal, label)
         rules.require_same_arguments(arguments, exchange.arguments, ["alternate-exchange"], label)
         return self._track.ticket_for(exchange.key)
+
+    def _check_new_exchange(self, name: str, type: str) -> None:
+        vhost, limit = self.vhost, self._tuning.max_exchanges
+        self._require_room(len(vhost.exchanges), "exchanges in a vhost")
+        if limit != UNLIMITED and vhost.commons.count_exchanges() >= limit:
+            label = describe("exchange", name, vhost.name)
+            raise PreconditionFailed(
+                f"cannot declare {label}: exchange limit of {limit} is reached"
+            )
+        if type in self._tuning.disabled:
+            raise PreconditionFailed(f"{type} exchange is disabled by configuration")
 
     def delete_exchange(self, name: str, if_unused: bool) -> Ticket | None:
         name = _clean(name)
@@ -116,9 +140,13 @@ class Topology(Rights):
             return queue, self._track.ticket_for(queue.key)
         if queue.owner is not (self if exclusive else None):
             raise _locked(queue)
-        rules.require_same("durable", durable, queue.durable, queue.label)
-        rules.require_same("auto_delete", auto_delete, queue.auto_delete, queue.label)
-        compared = rules.compared_arguments(queue.type)
+        types = queue.type, arguments.text("x-queue-type")
+        if self._tuning.relaxed_redeclaration and types == ("quorum", "classic"):
+            compared = _COMPARED_WHEN_RELAXED
+        else:
+            rules.require_same("durable", durable, queue.durable, queue.label)
+            rules.require_same("auto_delete", auto_delete, queue.auto_delete, queue.label)
+            compared = rules.compared_arguments(queue.type)
         rules.require_same_arguments(arguments, queue.arguments, compared, queue.label)
         queue.touch()
         return queue, self._track.ticket_for(queue.key)
@@ -130,13 +158,9 @@ class Topology(Rights):
         label = describe("queue", name, vhost.name)
         self._check_exchange_argument(arguments, "x-dead-letter-exchange", "queue", name)
         queue_type = rules.check_queue_arguments(arguments, label)
-        limit = vhost.limits.get("max-queues", -1)
-        limit = vhost.commons.tuning.max_objects if limit < 0 else limit
-        if limit <= len(vhost.queues):
-            raise PreconditionFailed(
-                f"cannot declare queue '{name}': queue limit in vhost '{vhost.name}' "
-                f"({limit}) is reached"
-            )
+        if self._tuning.disabled:
+            self._check_features(name, queue_type, durable or exclusive, arguments)
+        self._require_room_for_queue(name)
         if queue_type != "classic" and (auto_delete or not durable):
             flaw = (
                 "auto-delete" if auto_delete else "exclusive-owner" if exclusive else "non-durable"
@@ -147,6 +171,38 @@ class Topology(Rights):
             queue.owner = self
             self._remember_exclusive(queue)
         return queue
+
+    def _check_features(self, name: str, queue_type: str, is_kept: bool, arguments: Table) -> None:
+        disabled = self._tuning.disabled
+        if queue_type in disabled:
+            label = describe("queue", name, self.vhost.name)
+            raise InternalError(
+                f"Cannot declare a queue '{label}' of type '{queue_type}': "
+                "the queue type is disabled by configuration"
+            )
+        for feature, is_used in (
+            ("queue_master_locator", "x-queue-master-locator" in arguments),
+            ("transient_nonexcl_queues", not is_kept),
+        ):
+            if is_used and feature in disabled:
+                raise InternalError(
+                    f"Feature `{feature}` is deprecated.\n"
+                    "Its use is not permitted per the configuration."
+                )
+
+    def _require_room_for_queue(self, name: str) -> None:
+        vhost, tuning = self.vhost, self._tuning
+        limit = vhost.limits.get("max-queues", -1) if self.heeds_queue_limit else -1
+        limit = tuning.max_objects if limit < 0 else limit
+        if limit <= len(vhost.queues):
+            reached = f"vhost '{vhost.name}' ({limit})"
+        elif tuning.max_queues != UNLIMITED and tuning.max_queues <= vhost.commons.count_queues():
+            reached = f"cluster ({tuning.max_queues})"
+        else:
+            return
+        raise PreconditionFailed(
+            f"cannot declare queue '{name}': queue limit in {reached} is reached"
+        )
 
     def _remember_exclusive(self, queue: Queue) -> None:
         self._exclusive_queues.append(queue)
@@ -212,7 +268,7 @@ class Topology(Rights):
             self.require_topic("read", self.vhost.exchanges[source], key)
 
     def _require_room(self, count: int, what: str) -> None:
-        if count >= (limit := self.vhost.commons.tuning.max_objects):
+        if count >= (limit := self._tuning.max_objects):
             raise PreconditionFailed(f"the limit of {limit} {what} is reached")
 
     def delete_exclusive_queues(self) -> None:

@@ -46,6 +46,7 @@ class Vhost:
         self.tags: list[str] = []
         self.default_queue_type = commons.tuning.default_queue_type
         self.limits: dict[str, int] = {}
+        self.is_protected = False  # From deletion.
         self.open_sessions = 0
         self.closing = False
         self.churn: Counter[str] = Counter()
@@ -73,18 +74,20 @@ class Vhost:
     # The vhost itself.
 
     def save(self) -> Ticket:
-        """Store the description, tags, default queue type and limits."""
+        """Store the description, tags, default queue type, limits and protection."""
         record: Record = {
             "description": self.description,
             "tags": list(self.tags),
             "default_queue_type": self.default_queue_type,
             "limits": dict(self.limits),
+            "protected": self.is_protected,
         }
         return self._track.define(VHOST_KEY, record)
 
     def recover(self, record: Record) -> None:
         self.description, self.tags = record["description"], record["tags"]
         self.default_queue_type, self.limits = record["default_queue_type"], record["limits"]
+        self.is_protected = record.get("protected", False)
 
     def apply_policies(self) -> Ticket:
         """The ticket is done when they hold for every queue, which for a few is at once."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 
 from leveret.core.auth.identity import Identity
 from leveret.core.node import Node
@@ -12,9 +13,16 @@ log = logging.getLogger("leveret")
 class Logins:
     def __init__(self, node: Node) -> None:
         self._node = node
+        self.outcomes: Counter[tuple[str, bool]] = Counter()  # By protocol, and by success.
 
     def attempt(
-        self, name: str, password: str | None, *, is_local: bool, quietly: bool = False
+        self,
+        name: str,
+        password: str | None,
+        *,
+        protocol: str,
+        is_local: bool,
+        quietly: bool = False,
     ) -> asyncio.Future[Identity | None]:
         """It yields None for a refusal. Without a password, a certificate has proved the name."""
         outcome: asyncio.Future[Identity | None] = asyncio.get_running_loop().create_future()
@@ -25,5 +33,6 @@ class Logins:
             refusal = "login refused: user %r can only connect from this machine"
         if refusal and not quietly:
             log.warning(refusal, name)
+        self.outcomes[protocol, not refusal] += 1
         outcome.set_result(user.identity() if user and not refusal else None)
         return outcome

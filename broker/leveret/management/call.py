@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from leveret.core.auth.users import User
@@ -10,13 +11,14 @@ from leveret.core.queues.queue import Queue
 from leveret.core.routing.exchange import Exchange
 from leveret.core.session import Session
 from leveret.core.vhost import Vhost
-from leveret.management.rates import Rates
+from leveret.management.rates import History, Rates
 from leveret.management.replies import bad_request, no_object, not_authorised, not_found
 from leveret.operations.fields import Fields
 from leveret.operations.host import Host
 
 T = TypeVar("T")
 
+OPEN = "anyone"  # The level of routes that need no login.
 # Each level, and the tags that reach it.
 LEVELS = {
     "management": {"management", "policymaker", "monitoring", "administrator"},
@@ -40,16 +42,31 @@ class Ask:
 
 
 class Call:
-    def __init__(self, ask: Ask, host: Host, rates: Rates) -> None:
+    def __init__(self, ask: Ask, host: Host, history: History) -> None:
         self.ask = ask
         self.host = host
         self.node = host.node
-        self.rates = rates
+        self.history = history
         self.user = None if ask.user is None else self.node.users.get(ask.user, User(ask.user, ""))
         self.path = ask.path
         self.query = Fields({key: value for key, value in ask.query.items() if value})
         self.body = Fields(ask.body)
         self.tickets: list[Ticket | None] = []
+        self.warnings: list[str] = []  # For the log, and for the reply's headers.
+
+    @cached_property
+    def rates(self) -> Rates:
+        return Rates(self.history, self.query, self.node.clock.now())
+
+    @cached_property
+    def hides_stats(self) -> bool:
+        return self.query.flag("disable_stats", self.host.config.http.disable_stats)
+
+    @cached_property
+    def hides_rates(self) -> bool:
+        """The page, which lives on them, asks with `disable_stats=false`."""
+        http = self.host.config.http
+        return self.query.flag("disable_stats", http.disable_stats or http.rates_mode == "none")
 
     def needs(self, *tickets: Ticket | None) -> None:
         """The reply waits until these changes are stored."""
@@ -102,6 +119,10 @@ class Call:
         if name not in named:
             raise not_found(f"{kind}_not_found") if self.ask.method == "POST" else no_object()
         return named[name]
+
+    def require_node(self) -> None:
+        if self.path.get("node", self.node.name) != self.node.name:
+            raise no_object()
 
     def require_keys(self, *keys: str) -> None:
         if missing := [f"{{key_missing,{key}}}" for key in keys if key not in self.body]:

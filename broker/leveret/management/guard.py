@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from aiohttp import hdrs, web
 
+from leveret.config.model import Http
 from leveret.core.auth.identity import Identity
 from leveret.core.auth.users import is_loopback
 from leveret.core.base.text import to_text
@@ -34,7 +35,7 @@ async def authenticate(request: web.Request, host: Host) -> Identity:
         name, _, password = to_text(base64.b64decode(encoded)).partition(":")
     except ValueError:
         name = password = ""
-    user = await host.logins.attempt(name, password, is_local=True, quietly=True)
+    user = await host.logins.attempt(name, password, is_local=True, quietly=True, protocol="http")
     if user is None:
         raise Refusal(401, "not_authorized", "Not_Authorized")
     if name in host.node.tuning.loopback_users and not is_local(request):
@@ -42,8 +43,33 @@ async def authenticate(request: web.Request, host: Host) -> Identity:
     return user
 
 
-def refuse_cross_site(request: web.Request) -> None:
+def _trusted_origin(request: web.Request, http: Http) -> str | None:
+    origin = request.headers.get(hdrs.ORIGIN, "null")
+    is_named = origin in http.cors_origins or "*" in http.cors_origins
+    return origin if is_named and origin != "null" else None
+
+
+def response_headers(
+    request: web.Request, response: web.StreamResponse, http: Http
+) -> dict[str, str]:
+    headers = SECURITY_HEADERS | http.headers
+    if http.cors_origins:
+        headers[hdrs.VARY] = "origin"
+    if origin := _trusted_origin(request, http):
+        headers[hdrs.ACCESS_CONTROL_ALLOW_ORIGIN] = origin
+        headers[hdrs.ACCESS_CONTROL_ALLOW_CREDENTIALS] = "true"
+        if request.method == hdrs.METH_OPTIONS:
+            headers[hdrs.ACCESS_CONTROL_MAX_AGE] = str(http.cors_max_age)
+            headers[hdrs.ACCESS_CONTROL_ALLOW_METHODS] = response.headers.get(hdrs.ALLOW, "")
+            if wanted := request.headers.get(hdrs.ACCESS_CONTROL_REQUEST_HEADERS):
+                headers[hdrs.ACCESS_CONTROL_ALLOW_HEADERS] = wanted
+    return headers
+
+
+def refuse_cross_site(request: web.Request, http: Http) -> None:
     """A browser that remembers a password sends it with any site's form, but says whose it is."""
+    if _trusted_origin(request, http):
+        return
     if site := request.headers.get("Sec-Fetch-Site"):
         foreign = site not in ("same-origin", "none")
     else:

@@ -8,8 +8,9 @@ from aiohttp import web
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.patterns import matches
 from leveret.management.call import Call
-from leveret.management.replies import Refusal, raw_reply, to_json
+from leveret.management.replies import Refusal, raw_reply
 from leveret.operations.entities import Json
+from leveret.operations.jsonify import to_json
 from leveret.operations.slices import sliced
 
 PAGE_SIZE = 100
@@ -51,6 +52,8 @@ async def list_objects(
 
 
 def with_columns(call: Call, row: Json) -> Json:
+    if call.hides_rates:
+        row.pop("message_stats", None)
     if "columns" not in call.query:
         return row
     kept: Json = {}

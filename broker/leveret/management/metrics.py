@@ -14,7 +14,7 @@ from leveret.core.base.text import to_bytes
 from leveret.core.node import Node
 from leveret.core.queues.queue import Queue
 from leveret.management.views import erlang, totals
-from leveret.management.views.node import add_up, file_handles, uptime_seconds
+from leveret.management.views.node import add_up, file_handles, show_memory, uptime_seconds
 from leveret.management.views.redis import summarise
 from leveret.operations.host import Host
 from leveret.operations.slices import sliced
@@ -68,11 +68,15 @@ async def scrape(host: Host, request: web.Request) -> web.Response:
         ]
         names = [name for name, (family, _) in QUEUE_GAUGES.items() if family in families]
         metrics += await _per_queue("detailed_queue", names, queues)
+    elif endpoint == "memory-breakdown":
+        memory = show_memory(host)
+        metrics.append(_gauge("memory_binary_heap_bytes", memory["binary"]))
+        metrics.append(_gauge("memory_other_system_bytes", memory["other_system"]))
     else:
         census = await totals.take_census(node)
         metrics += [*_resources(host), *_objects(node, census), *await _traffic(node, census)]
         metrics += _redis(node)
-        if endpoint == "per-object" or host.config.per_object_metrics:
+        if endpoint == "per-object" or host.config.http.per_object_metrics:
             metrics += await _per_queue("queue", list(QUEUE_GAUGES), node.queues())
         else:
             queues = node.queues()
@@ -126,6 +130,11 @@ def _resources(host: Host) -> Iterator[Metric]:
     yield _gauge("resident_memory_limit_bytes", resources.memory_limit)
     yield _gauge("disk_space_available_bytes", resources.disk_free())
     yield _gauge("disk_space_available_limit_bytes", resources.disk_limit)
+    for name, outcomes in (("", (True, False)), ("_succeeded", (True,)), ("_failed", (False,))):
+        family = _family(CounterMetricFamily, f"auth_attempts{name}", "protocol")
+        for protocol in sorted({protocol for protocol, _ in host.logins.outcomes}):
+            family.add_metric([protocol], sum(host.logins.outcomes[protocol, o] for o in outcomes))
+        yield family
     yield _gauge("erlang_uptime_seconds", uptime_seconds(host))
     yield _gauge("alarms_memory_used_watermark", "memory" in alarms)
     yield _gauge("alarms_free_disk_space_watermark", "disk" in alarms or "store" in alarms)

@@ -1,44 +1,152 @@
-"""Turns running totals into rates, by comparing them with a sample that is a few seconds old."""
+"""Remembers running totals, for their rates and for the samples that charts ask for."""
 
 import asyncio
-from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping
+from operator import itemgetter
+from typing import Any, NamedTuple
 
+from leveret.management.replies import bad_request
+from leveret.operations.fields import Fields
 from leveret.operations.slices import sliced
 
-SAMPLE_SECONDS = 5
+# Of all things together. When many are busy, each has a shorter past.
+MAX_POINTS = 50_000
+FEWEST_POINTS = 3
+ROUNDS_PER_THINNING = 12
+MAX_SAMPLES = 500
+MAX_SAMPLES_PER_REQUEST = 1_000_000
+# The prefix of a query's `_age` and `_incr`, and how the names that it covers begin.
+RANGES = {
+    "lengths": ("messages",),
+    "data_rates": ("recv_oct", "send_oct"),
+    "node_stats": ("mem_", "disk_", "fd_", "connection_", "channel_", "queue_"),
+    "msg_rates": ("",),
+}
+_LEVELS = ("messages", "mem_", "disk_", "fd_")  # These may fall. The others only grow.
 
 Totals = Mapping[str, int]
+Key = tuple[str | int, ...]  # The kind of thing, and then its names.
+
+
+class Past(NamedTuple):
+    names: tuple[str, ...]
+    points: "list[array[int]]"  # One for each change: its time, and then the totals.
+
+    def at(self, time: int) -> dict[str, int]:
+        index = bisect_right(self.points, time, key=itemgetter(0))
+        return dict(zip(self.names, self.points[index - 1][1:], strict=True)) if index else {}
+
+
+class History:
+    def __init__(self, started_at: float, retention: dict[str, dict[int, int]]) -> None:
+        self._now = asyncio.get_running_loop().time
+        self._retention = retention
+        self._names: dict[tuple[str, ...], tuple[str, ...]] = {}
+        self._rounds = 0
+        self.pasts: dict[Key, Past] = {}
+        # The last two rounds, by the loop's time and by the time of day.
+        self._older = self._newer = started_at, 0
+
+    async def sample(self, sources: Iterable[tuple[Key, Totals]], time_of_day: int) -> None:
+        began, time = self._now(), max(time_of_day, self._newer[1] + 1)
+        most = max(FEWEST_POINTS, MAX_POINTS // max(1, len(self.pasts)))
+        self._rounds += 1
+        pasts = {}
+        async for key, totals in sliced(sources):
+            past, point = self.pasts.get(key), array("q", [time, *totals.values()])
+            if past is None:
+                if not any(totals.values()):
+                    continue
+                past = Past(self._names.setdefault(tuple(totals), tuple(totals)), [])
+            is_global = key[0] in ("node", "vhost")
+            if not past.points or past.points[-1][1:] != point[1:]:
+                past.points.append(point)
+                if self._rounds % ROUNDS_PER_THINNING == 0:
+                    _thin(past, self._retention["global" if is_global else "basic"], time)
+            if key[0] != "node":
+                del past.points[:-most]
+            pasts[key] = past
+        self.pasts, self._older, self._newer = pasts, self._newer, (began, time)
+
+    def forget(self) -> None:
+        for past in self.pasts.values():
+            del past.points[:-FEWEST_POINTS]
+
+    def rates(self, key: Key, totals: Totals) -> dict[str, float]:
+        """Since a round that is a few seconds old."""
+        past, seconds = self.pasts.get(key), max(1.0, self._now() - self._older[0])
+        before, rates = past.at(self._older[1]) if past else {}, {}
+        for name, total in totals.items():
+            change = total - before.get(name, 0)
+            if change < 0 and not name.startswith(_LEVELS):
+                change = total  # The thing was deleted and made again.
+            rates[name] = round(change / seconds, 1)
+        return rates
+
+
+def _thin(past: Past, steps: dict[int, int], now: int) -> None:
+    """Of the points within one step the last is kept, as is the last of those that are too old."""
+    kept = {}
+    for point in past.points[:-FEWEST_POINTS]:
+        step = next((steps[age] for age in sorted(steps) if now - point[0] <= age * 1000), None)
+        kept[step and (step, point[0] // (step * 1000))] = point
+    past.points[:-FEWEST_POINTS] = kept.values()
 
 
 class Rates:
-    def __init__(self, started_at: float) -> None:
-        self._now = asyncio.get_running_loop().time
-        self._older: dict[Hashable, Totals] = {}
-        self._newer = self._older
-        self._changed: dict[Hashable, int] = {}
-        self._older_time = self._newer_time = started_at
+    """What one request sees of the history."""
 
-    async def sample(self, sources: Iterable[tuple[Hashable, Totals]], time_of_day: int) -> None:
-        time, sample, changed = self._now(), {}, {}
-        async for key, totals in sliced(sources):
-            if moved := {name: total for name, total in totals.items() if total}:
-                same = self._newer.get(key) == moved
-                sample[key] = self._newer[key] if same else moved
-                changed[key] = self._changed[key] if same else time_of_day
-        self._older, self._older_time = self._newer, self._newer_time
-        self._newer, self._newer_time, self._changed = sample, time, changed
+    def __init__(self, history: History, query: Fields, now: int) -> None:
+        self._history = history
+        self._times = {prefix: _times(query, prefix, now) for prefix in RANGES}
+        self._samples_given = 0
 
-    def last_change(self, key: Hashable) -> int:
-        return self._changed.get(key, 0)
+    def last_change(self, key: Key) -> int:
+        past = self._history.pasts.get(key)
+        return past.points[-1][0] if past else 0
 
-    def details(self, key: Hashable, totals: Totals) -> dict[str, Any]:
+    def details(self, key: Key, totals: Totals) -> dict[str, Any]:
         """Each total, and beside it its rate."""
-        before, seconds = self._older.get(key, {}), max(1.0, self._now() - self._older_time)
         shown: dict[str, Any] = dict(totals)
-        for name, total in totals.items():
-            change = total - before.get(name, 0)
-            if change < 0 and not name.startswith("messages"):
-                change = total  # The thing was deleted and made again.
-            shown[f"{name}_details"] = {"rate": round(change / seconds, 1)}
+        for name, rate in self._history.rates(key, totals).items():
+            shown[f"{name}_details"] = {"rate": rate}
+        if any(self._times.values()):
+            self._add_samples(shown, self._history.pasts.get(key), totals)
         return shown
+
+    def _add_samples(self, shown: dict[str, Any], past: Past | None, totals: Totals) -> None:
+        """The newest is the present total."""
+        earlier = {
+            prefix: [past.at(time) if past else {} for time in times[1:]]
+            for prefix, times in self._times.items()
+        }
+        for name, total in totals.items():
+            prefix = next(prefix for prefix, starts in RANGES.items() if name.startswith(starts))
+            if times := self._times[prefix]:
+                values = [total, *(each.get(name, 0) for each in earlier[prefix])]
+                seconds = (times[0] - times[-1]) / 1000
+                shown[f"{name}_details"] |= {
+                    "avg": sum(values) / len(values),
+                    "avg_rate": (values[0] - values[-1]) / seconds if seconds else 0.0,
+                    "samples": [
+                        {"sample": value, "timestamp": time}
+                        for value, time in zip(values, times, strict=True)
+                    ],
+                }
+                self._samples_given += len(times)
+        if self._samples_given > MAX_SAMPLES_PER_REQUEST:
+            raise bad_request(f"a reply may have at most {MAX_SAMPLES_PER_REQUEST} samples")
+
+
+def _times(query: Fields, prefix: str, now: int) -> list[int]:
+    """Newest first. As on RabbitMQ, a range that lacks one of its two numbers is no range."""
+    given = [query.text(f"{prefix}_{part}", "") for part in ("age", "incr")]
+    if not all(text.isdecimal() and len(text) < 12 for text in given):
+        return []
+    age, step = map(int, given)
+    if step == 0 or age // step > MAX_SAMPLES:
+        raise bad_request(f"Invalid range parameters: age {age}, incr {step}")
+    newest = now - now % (step * 1000)
+    return [newest - index * step * 1000 for index in range(age // step + 1)]

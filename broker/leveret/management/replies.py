@@ -1,10 +1,6 @@
 """JSON answers and refusals, spelt as RabbitMQ spells them."""
 
-import base64
 import json
-import math
-from datetime import datetime
-from decimal import Decimal
 
 from aiohttp import web
 
@@ -17,7 +13,11 @@ from leveret.core.base.errors import (
     PublishersBlocked,
     Unreachable,
 )
-from leveret.core.base.table import Table
+from leveret.operations.jsonify import to_json
+
+WARNING_HEADER = "X-Leveret-Warning"
+# Proxies refuse a reply whose headers are past 4 KiB.
+MAX_WARNINGS, MAX_WARNING_LENGTH = 10, 300
 
 
 class Refusal(Exception):
@@ -56,40 +56,22 @@ def refusal_for(error: BrokerError) -> Refusal:
     return not_found(str(error)) if isinstance(error, NotFound) else bad_request(str(error))
 
 
-def _plain(value: object) -> object:
-    if isinstance(value, Table):
-        return value.to_dict()
-    if isinstance(value, datetime):
-        return int(value.timestamp())
-    if isinstance(value, Decimal):
-        return float(value)
-    if isinstance(value, bytes):
-        return base64.b64encode(value).decode()
-    raise TypeError(f"{type(value).__name__} has no JSON form")
-
-
-def _finite(value: object) -> object:
-    if isinstance(value, dict | Table):
-        items = value.to_dict() if isinstance(value, Table) else value
-        return {key: _finite(item) for key, item in items.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def to_json(value: object) -> str:
-    try:
-        return json.dumps(value, separators=(",", ":"), default=_plain, allow_nan=False)
-    except ValueError:  # A header may hold NaN or infinity, and JSON may not.
-        return json.dumps(_finite(value), separators=(",", ":"), default=_plain)
-
-
 def raw_reply(text: str, status: int = 200) -> web.Response:
     return web.Response(body=text.encode(), status=status, content_type="application/json")
 
 
 def reply(value: object, status: int = 200) -> web.Response:
     return raw_reply(to_json(value), status)
+
+
+def with_warnings(response: web.Response, warnings: list[str]) -> web.Response:
+    """In headers, so that the status and the body stay RabbitMQ's."""
+    shown = warnings[:MAX_WARNINGS]
+    if unshown := len(warnings) - len(shown):
+        shown.append(f"and {unshown} more, which are in the broker's log")
+    for warning in shown:
+        response.headers.add(WARNING_HEADER, json.dumps(warning)[1:-1][:MAX_WARNING_LENGTH])
+    return response
 
 
 def written(existed: bool) -> web.Response:

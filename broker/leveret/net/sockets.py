@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import os
 import socket
 import sys
 from pathlib import Path
@@ -12,6 +13,12 @@ from leveret.core.base.errors import StartupError
 _LOOPBACK = ("127.0.0.1", "::1")
 _EVERYWHERE = ("0.0.0.0", "::")
 _FREE_PORT_TRIES = 10
+_OPTIONS = {
+    "keepalive": (socket.SOL_SOCKET, socket.SO_KEEPALIVE),
+    "recbuf": (socket.SOL_SOCKET, socket.SO_RCVBUF),
+    "sndbuf": (socket.SOL_SOCKET, socket.SO_SNDBUF),
+    "tos": (socket.IPPROTO_IP, socket.IP_TOS),
+}
 
 log = logging.getLogger("leveret")
 
@@ -52,23 +59,39 @@ def _bind_if_present(host: str, port: int, backlog: int) -> list[socket.socket]:
         return []
 
 
-def bind_control(folder: Path) -> socket.socket | None:
-    """A socket with full rights, for the user who runs the broker, and root. Windows has none."""
+def tune(listening: socket.socket, options: dict[str, int]) -> None:
+    """The sockets that it accepts inherit these."""
+    for name, value in options.items():
+        if name == "tos" and listening.family == socket.AF_INET6:
+            listening.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_TCLASS, value)
+        else:
+            listening.setsockopt(*_OPTIONS[name], value)
+
+
+def bind_control(folders: list[Path]) -> list[socket.socket]:
+    """Sockets with full rights, for the user who runs the broker, and root. Windows has none."""
     if sys.platform == "win32":
-        return None
-    control = socket.socket(socket.AF_UNIX)
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with control_address(folder) as address:
-            Path(address).unlink(missing_ok=True)
-            control.bind(address)
-            # Nobody can connect yet, since it is not listening.
-            Path(address).chmod(0o600)
-    except OSError as error:
-        control.close()
-        log.warning("commands cannot reach this broker through %s: %s", folder, error)
-        return None
-    return control
+        return []
+    bound, failures = [], []
+    for folder in folders:
+        control = socket.socket(socket.AF_UNIX)
+        # Some shared folders, such as Docker Desktop's, refuse a chmod of a socket.
+        usual_mask = os.umask(0o077)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            os.umask(0o177)
+            with control_address(folder) as address:
+                Path(address).unlink(missing_ok=True)
+                control.bind(address)
+            bound.append(control)
+        except OSError as error:
+            control.close()
+            failures.append(f"{folder}: {error}")
+        finally:
+            os.umask(usual_mask)
+    if failures and not bound:
+        log.warning("commands cannot reach this broker through %s", " or ".join(failures))
+    return bound
 
 
 def describe(listening: socket.socket) -> str:

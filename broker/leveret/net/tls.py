@@ -1,29 +1,147 @@
-"""Turns TLS settings into a context."""
+"""TLS for a listener, which follows its files when they are renewed, and for a client."""
 
+import asyncio
+import logging
+import os
 import ssl
+from collections.abc import Callable
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import Any, cast
 
 from leveret.config.model import Tls
 from leveret.core.base.errors import StartupError
 
+MAX_REMEMBERED_CLIENTS = 100_000
 
-def build_context(protocol: str, tls: Tls) -> ssl.SSLContext:
-    if not tls.certfile:
-        raise StartupError(f"the {protocol} listener needs a certfile")
-    if tls.verify and not tls.cacertfile:
-        raise StartupError(f"the {protocol} listener needs a cacertfile in order to verify peers")
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
+log = logging.getLogger("leveret")
+
+
+class ServerTls:
+    def __init__(self, protocol: str, tls: Tls) -> None:
+        """Raises StartupError."""
+        if not tls.certfile:
+            raise StartupError(f"the {protocol} listener needs a certfile")
+        if tls.verify and not tls.cacertfile:
+            raise StartupError(
+                f"the {protocol} listener needs a cacertfile in order to verify peers"
+            )
+        self.settings = tls
+        self._protocol = protocol
+        self._files = [file for file in (tls.certfile, tls.keyfile, tls.cacertfile) if file]
+        self._within_depth: set[bytes] = set()
+        self._stamps = self._stamp()
+        self._load()
+        # The listener keeps this one, and each handshake changes over to the newest.
+        self.context = self._newest
+        self.context.sni_callback = self._on_hello
+
+    def refresh(self) -> None:
+        """Files that do not load, such as a new certificate beside its old key, change nothing."""
+        if (stamps := self._stamp()) != self._stamps:
+            self._stamps = stamps
+            try:
+                self._load()
+                log.info("the %s listener has loaded its renewed certificates", self._protocol)
+            except StartupError as error:
+                log.warning("%s; it goes on with what it had", error)
+
+    def checking_depth(
+        self, accept: Callable[[], asyncio.BaseProtocol]
+    ) -> Callable[[], asyncio.BaseProtocol]:
+        """Python cannot have OpenSSL limit a client's chain, so it is counted afterwards."""
+        if self.settings.depth is None or not self.settings.verify:
+            return accept
+        return lambda: _Checkpoint(self._is_within_depth, accept)
+
+    def _is_within_depth(self, connection: ssl.SSLObject) -> bool:
+        certificate = connection.getpeercert(binary_form=True)
+        if certificate is None:
+            return True
+        digest = sha256(certificate).digest()
+        if connection.session_reused:  # It has no chain, and may be one that was turned away.
+            return digest in self._within_depth
+        # Public only from Python 3.13.
+        intermediates = len(cast("Any", connection)._sslobj.get_verified_chain()) - 2
+        if intermediates > (self.settings.depth or 0):
+            log.warning("%s: refused a chain of certificates that exceeds depth", self._protocol)
+            return False
+        if len(self._within_depth) >= MAX_REMEMBERED_CLIENTS:
+            self._within_depth.pop()
+        self._within_depth.add(digest)
+        return True
+
+    def _on_hello(self, connection: Any, name: str | None, context: object) -> None:
+        self.refresh()
+        if self._newest is not self.context:
+            connection.context = self._newest
+
+    def _stamp(self) -> list[object]:
+        try:
+            return [(s.st_ino, s.st_mtime_ns, s.st_size) for s in map(os.stat, self._files)]
+        except OSError:
+            return []
+
+    def _load(self) -> None:
+        tls = self.settings
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        try:
+            _configure(context, tls)
+            if tls.dhfile:
+                context.load_dh_params(tls.dhfile)
+            # The standard library decodes a file only through this, which its own tests use.
+            not_after = cast("Any", ssl)._ssl._test_decode_cert(tls.certfile)["notAfter"]
+        except (OSError, ValueError) as error:
+            raise StartupError(
+                f"the {self._protocol} listener cannot use {', '.join(self._files)}: {error}"
+            ) from None
+        if tls.verify:
+            required = tls.fail_if_no_peer_cert
+            context.verify_mode = ssl.CERT_REQUIRED if required else ssl.CERT_OPTIONAL
+        if not tls.honor_cipher_order:
+            context.options &= ~ssl.OP_CIPHER_SERVER_PREFERENCE
+        if not tls.client_renegotiation:
+            context.options |= ssl.OP_NO_RENEGOTIATION
+        self._newest = context
+        self.expires = datetime.fromtimestamp(ssl.cert_time_to_seconds(not_after), UTC)
+
+
+class _Checkpoint(asyncio.Protocol):
+    def __init__(
+        self, admits: Callable[[ssl.SSLObject], bool], accept: Callable[[], asyncio.BaseProtocol]
+    ) -> None:
+        self._admits = admits
+        self._accept = accept
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        if self._admits(transport.get_extra_info("ssl_object")):
+            protocol = self._accept()
+            transport.set_protocol(protocol)
+            protocol.connection_made(transport)
+        else:
+            transport.close()
+
+
+def client_context(tls: Tls) -> ssl.SSLContext:
+    """Raises OSError."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if not tls.verify:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    elif not tls.cacertfile:
+        context.load_default_certs()
+    _configure(context, tls)
+    return context
+
+
+def _configure(context: ssl.SSLContext, tls: Tls) -> None:
+    if tls.certfile:
         # Given no password at all, OpenSSL would ask for one on the terminal.
         context.load_cert_chain(tls.certfile, tls.keyfile or None, tls.password)
-        if tls.cacertfile:
-            context.load_verify_locations(tls.cacertfile)
-    except OSError as error:
-        files = ", ".join(filter(None, (tls.certfile, tls.keyfile, tls.cacertfile)))
-        raise StartupError(f"the {protocol} listener cannot load {files}: {error}") from None
-    if tls.verify:
-        context.verify_mode = ssl.CERT_REQUIRED if tls.fail_if_no_peer_cert else ssl.CERT_OPTIONAL
+    if tls.cacertfile:
+        context.load_verify_locations(tls.cacertfile)
     if tls.versions and "tlsv1.3" not in tls.versions:
         context.maximum_version = ssl.TLSVersion.TLSv1_2
-    if tls.versions == ["tlsv1.3"]:
+    if tls.ciphers:
+        context.set_ciphers(":".join(tls.ciphers))
+    if set(tls.versions) == {"tlsv1.3"}:
         context.minimum_version = ssl.TLSVersion.TLSv1_3
-    return context

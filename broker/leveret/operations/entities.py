@@ -1,8 +1,8 @@
-"""Users, vhosts, permissions, policies and parameters, to and from RabbitMQ's JSON."""
+"""Makes users, vhosts, permissions, policies and parameters from RabbitMQ's JSON."""
 
 import base64
 import binascii
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from leveret.core.auth.users import (
@@ -13,14 +13,14 @@ from leveret.core.auth.users import (
     hash_password,
 )
 from leveret.core.base.errors import PreconditionFailed
-from leveret.core.base.patterns import checked_pattern
+from leveret.core.base.patterns import TooSlow, checked_pattern, matches
+from leveret.core.base.table import Table
+from leveret.core.base.text import to_bytes
+from leveret.core.base.tuning import Tuning, VhostDefault
 from leveret.core.log.ticket import Ticket
 from leveret.core.node import Node
 from leveret.core.queues.arguments import QUEUE_TYPES
 from leveret.core.queues.policies import Policy
-from leveret.core.queues.queue import Queue
-from leveret.core.routing.destination import Binding
-from leveret.core.routing.exchange import Exchange
 from leveret.core.vhost import Vhost
 from leveret.operations.fields import Fields, checked_name
 
@@ -31,8 +31,9 @@ USER_LIMITS = ("max-connections", "max-channels")
 VHOST_LIMITS = ("max-connections", "max-queues")
 
 
-def put_user(node: Node, name: str, fields: Fields) -> Ticket:
-    """What `fields` leaves out stays as it was."""
+def put_user(node: Node, name: str, fields: Fields, keeps_password: bool = False) -> list[Ticket]:
+    """As on RabbitMQ, giving no password removes it. Whatever else is left out stays as it was."""
+    is_new = name not in node.users
     user = node.users.get(name) or User(_nonempty(name, "a user's name"), "")
     algorithm = fields.text("hashing_algorithm", node.tuning.password_algorithm)
     algorithm = algorithm.lower().removeprefix(HASHING_PREFIX)
@@ -40,16 +41,39 @@ def put_user(node: Node, name: str, fields: Fields) -> Ticket:
         raise PreconditionFailed(f"'hashing_algorithm' must be one of {', '.join(ALGORITHMS)}")
     if "password" in fields and "password_hash" in fields:
         raise PreconditionFailed("give 'password' or 'password_hash', not both")
-    if "password" in fields:
-        password = fields.text("password")
-        hashed = hash_password(password, algorithm) if password else ""
+    if password := fields.text("password", ""):
+        _check_password(password, node.tuning)
+        user = replace(user, password_hash=hash_password(password, algorithm), algorithm=algorithm)
+    elif "password" in fields or "password_hash" in fields or not keeps_password:
+        hashed = _base64(fields.text("password_hash", ""))
         user = replace(user, password_hash=hashed, algorithm=algorithm)
-    elif "password_hash" in fields:
-        user = replace(
-            user, password_hash=_base64(fields.text("password_hash")), algorithm=algorithm
-        )
+    tags = user.tags
+    if "administrator" in fields:  # Before there were tags.
+        tags = ["administrator"] if fields.flag("administrator") else []
     limits = with_limits(user.limits, fields.mapping("limits"), USER_LIMITS)
-    return node.put_user(replace(user, tags=fields.words("tags", user.tags), limits=limits))
+    user = replace(user, tags=fields.words("tags", tags), limits=limits)
+    grants = [
+        (_existing_vhost(node, vhost), _permission(name, Fields(patterns)))
+        for vhost, patterns in (fields.mapping("permissions") if is_new else {}).items()
+    ]
+    return [node.put_user(user), *(vhost.access.grant(permission) for vhost, permission in grants)]
+
+
+def _check_password(password: str, tuning: Tuning) -> None:
+    if len(to_bytes(password)) < tuning.password_min_bytes:
+        raise PreconditionFailed(f"minimum required password length is {tuning.password_min_bytes}")
+    try:
+        is_fine = not tuning.password_pattern or matches(tuning.password_pattern, password)
+    except TooSlow:  # Its text would quote the password.
+        is_fine = False
+    if not is_fine:
+        raise PreconditionFailed("the password does not match the validator regular expression")
+
+
+def _existing_vhost(node: Node, name: str) -> Vhost:
+    if name not in node.vhosts:
+        raise PreconditionFailed(f"vhost '{name}' does not exist")
+    return node.vhosts[name]
 
 
 def _base64(text: str) -> str:
@@ -72,19 +96,55 @@ def with_limits(limits: dict[str, int], changes: Json, known: tuple[str, ...]) -
     return limits | {name: Fields(changes).integer(name) for name in changes}
 
 
-def put_vhost(node: Node, name: str, fields: Fields) -> Ticket:
-    fields = Fields(fields.mapping("metadata") | fields.values)
+def put_vhost(node: Node, name: str, fields: Fields) -> list[Ticket]:
+    metadata = Fields(fields.mapping("metadata"))
+    fields = Fields(
+        metadata.values | {key: fields.get(key) for key in fields.values if key in fields}
+    )
     old = node.vhosts.get(name)
-    queue_type = old.default_queue_type if old else node.tuning.default_queue_type
-    if fields.text("default_queue_type", "undefined") not in ("undefined", ""):
-        queue_type = fields.choice("default_queue_type", QUEUE_TYPES)
+    queue_type = read_queue_type(fields, "default_queue_type") or (
+        old.default_queue_type if old else node.tuning.default_queue_type
+    )
     description = fields.text("description", old.description if old else "")
     tags = fields.words("tags", old.tags if old else [])
-    if fields.flag("tracing"):
-        raise PreconditionFailed("Leveret has no firehose tracing")
+    is_protected = metadata.flag("protected_from_deletion", bool(old and old.is_protected))
     vhost = node.ensure_vhost(_nonempty(name, "a vhost's name"))
     vhost.description, vhost.tags, vhost.default_queue_type = description, tags, queue_type
-    return vhost.save()
+    vhost.is_protected = is_protected
+    return [*(() if old else _give_defaults(node, vhost)), vhost.save()]
+
+
+def _give_defaults(node: Node, vhost: Vhost) -> list[Ticket]:
+    def fitting(defaults: list[VhostDefault]) -> list[tuple[str, Fields]]:
+        return [
+            (d.name, Fields(d.fields)) for d in defaults if matches(d.vhost_pattern, vhost.name)
+        ]
+
+    tickets = []
+    for _, limits in fitting(node.tuning.default_limits)[:1]:
+        set_vhost_limits(vhost, limits.values)
+    for name, policy in fitting(node.tuning.default_policies):
+        put_policy(vhost, name, policy, operator=True)
+    for name, user in fitting(node.tuning.default_users):
+        if name not in node.users:
+            tickets += put_user(node, name, user)
+        grant(vhost, name, user)
+    return tickets
+
+
+def read_queue_type(fields: Fields, key: str) -> str | None:
+    """Exports spell it in several ways, and have several ways to give none."""
+    given = fields.text(key, "").strip().lower().removeprefix("rabbit_").removesuffix("_queue")
+    return None if given in ("", "undefined") else Fields({key: given}).choice(key, QUEUE_TYPES)
+
+
+def queue_arguments(fields: Fields) -> Table:
+    arguments = fields.table("arguments")
+    if arguments.text("x-queue-type") == "undefined":
+        arguments.discard("x-queue-type")
+    if "x-queue-type" not in arguments and (queue_type := read_queue_type(fields, "type")):
+        arguments.set("x-queue-type", queue_type)
+    return arguments
 
 
 def set_vhost_limits(vhost: Vhost, changes: Json) -> Ticket:
@@ -96,9 +156,12 @@ def _pattern(fields: Fields, key: str) -> str:
     return checked_pattern(fields.text(key))
 
 
+def _permission(user: str, fields: Fields) -> Permission:
+    return Permission(user, *(_pattern(fields, key) for key in ("configure", "write", "read")))
+
+
 def grant(vhost: Vhost, user: str, fields: Fields) -> Ticket:
-    patterns = [_pattern(fields, key) for key in ("configure", "write", "read")]
-    return vhost.access.grant(Permission(user, *patterns))
+    return vhost.access.grant(_permission(user, fields))
 
 
 def grant_topic(vhost: Vhost, user: str, fields: Fields) -> Ticket:
@@ -133,101 +196,3 @@ def put_parameter(
             f"parameter '{name}' is for the component '{component}', which Leveret does not have"
         )
     return set_vhost_limits(vhost, Fields(value).values), []
-
-
-def show_user(user: User) -> Json:
-    return {
-        "name": user.name,
-        "password_hash": user.password_hash,
-        "hashing_algorithm": HASHING_PREFIX + user.algorithm,
-        "tags": user.tags,
-        "limits": user.limits,
-    }
-
-
-def show_vhost(vhost: Vhost) -> Json:
-    shared = {"description": vhost.description, "tags": vhost.tags}
-    metadata = shared | {"default_queue_type": vhost.default_queue_type}
-    return {"name": vhost.name, **shared, "metadata": metadata}
-
-
-def show_permissions(vhost: Vhost) -> list[Json]:
-    return [
-        {"vhost": vhost.name, **asdict(each)}
-        for _, each in sorted(vhost.access.permissions.items())
-    ]
-
-
-def show_topic_permissions(vhost: Vhost) -> list[Json]:
-    return [
-        {"vhost": vhost.name, **asdict(each)} for each in vhost.access.topic_permissions.values()
-    ]
-
-
-def _policy_value(policy: Policy) -> Json:
-    return {
-        "pattern": policy.pattern,
-        "apply-to": policy.apply_to,
-        "definition": policy.definition,
-        "priority": policy.priority,
-    }
-
-
-def show_policies(vhost: Vhost, *, operator: bool) -> list[Json]:
-    return [
-        {"vhost": vhost.name, "name": policy.name, **_policy_value(policy)}
-        for policy in vhost.policies.by_name.values()
-        if policy.operator == operator
-    ]
-
-
-def show_parameters(vhost: Vhost) -> list[Json]:
-    rows: list[tuple[str, str, Json]] = [
-        ("operator_policy", policy.name, _policy_value(policy))
-        for policy in vhost.policies.by_name.values()
-        if policy.operator
-    ]
-    if vhost.limits:
-        rows.append(("vhost-limits", "limits", vhost.limits))
-    return [
-        {"vhost": vhost.name, "component": component, "name": name, "value": value}
-        for component, name, value in rows
-    ]
-
-
-def show_global_parameters(node: Node) -> list[Json]:
-    values = {"cluster_name": node.cluster_name(), "cluster_tags": []} | node.parameters
-    return [{"name": name, "value": value} for name, value in values.items()]
-
-
-def show_queue(queue: Queue) -> Json:
-    return {
-        "name": queue.name,
-        "vhost": queue.context.vhost_name,
-        "durable": queue.durable,
-        "auto_delete": queue.auto_delete,
-        "arguments": queue.arguments.to_dict(),
-    }
-
-
-def show_exchange(vhost: Vhost, exchange: Exchange) -> Json:
-    return {
-        "name": exchange.name,
-        "vhost": vhost.name,
-        "type": exchange.type,
-        "durable": exchange.durable,
-        "auto_delete": exchange.auto_delete,
-        "internal": exchange.internal,
-        "arguments": exchange.arguments.to_dict(),
-    }
-
-
-def show_binding(vhost: Vhost, binding: Binding) -> Json:
-    return {
-        "source": binding.source,
-        "vhost": vhost.name,
-        "destination": binding.destination.name,
-        "destination_type": binding.destination.kind,
-        "routing_key": binding.key,
-        "arguments": binding.arguments.to_dict(),
-    }

@@ -6,7 +6,7 @@ from typing import Any
 from leveret.core.base.message import Message
 from leveret.core.routing.delayed import delay_of
 from leveret.core.routing.destination import Binding, Destination
-from leveret.core.routing.exchange import Exchange, build_matcher
+from leveret.core.routing.exchange import RANDOM_TYPES, Exchange, build_matcher
 from leveret.core.routing.matchers.headers import HeaderRule
 from leveret.core.vhost import Vhost
 
@@ -101,7 +101,8 @@ def _judge(
     elif kind == "fanout":
         reason = "a fanout exchange takes every key"
     else:
-        reason = f"the hash picks {'this' if matched else 'another'} destination"
+        picker = "chance, this time," if kind in RANDOM_TYPES else "the hash"
+        reason = f"{picker} picks {'this' if matched else 'another'} destination"
     destination, arguments = binding.destination, binding.arguments.to_dict()
     return Verdict(
         exchange.name, destination.name, destination.kind, binding.key, arguments, matched, reason

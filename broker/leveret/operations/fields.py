@@ -1,5 +1,6 @@
 """Reads a JSON object as people and tools write it: booleans and numbers may come as strings."""
 
+import json
 from collections.abc import Collection
 from typing import Any
 
@@ -22,6 +23,15 @@ def _encodable(value: object, what: str) -> object:
     except UnicodeError:
         raise PreconditionFailed(f"{what} is not valid Unicode") from None
     return value
+
+
+def describe_fault(error: Exception) -> str:
+    """Why `json.loads` failed."""
+    if isinstance(error, json.JSONDecodeError) and (
+        not error.doc[error.pos :].strip() or error.msg.startswith("Unterminated")
+    ):
+        return f"it is cut off at line {error.lineno}" if error.doc.strip() else "it is empty"
+    return str(error)
 
 
 class Fields:

@@ -1,11 +1,16 @@
 """What operations and the management API need from the server that runs them."""
 
 import socket
-from typing import Protocol
+from collections.abc import Callable
+from typing import Literal, Protocol
 
 from leveret.config.model import Config
 from leveret.login.logins import Logins
+from leveret.net.tls import ServerTls
 from leveret.operations.controls import Controls, Stage
+
+# What an operator may ask of the process, as `rabbitmqctl` names it.
+Wish = Literal["stop", "stop_app", "start_app"]
 
 
 class Gauges(Protocol):
@@ -23,9 +28,12 @@ class Host(Stage, Protocol):
     logins: Logins
     controls: Controls | None
     sockets: dict[str, list[socket.socket]]
+    tls: dict[str, ServerTls]
     started_at: float
+    on_wish: Callable[[Wish], None]
 
     @property
     def resources(self) -> Gauges: ...
 
+    def count_nodes(self) -> int: ...
     async def restart(self) -> None: ...

@@ -1,50 +1,71 @@
 """Gives a node its first user and vhost, and the definitions that it is to start with."""
 
+import logging
 from pathlib import Path
 
 from leveret.config.model import Config
-from leveret.core.auth.users import Permission
+from leveret.core.auth.users import Permission, User, hash_password
 from leveret.core.base.errors import BrokerError, NotStored, StartupError
 from leveret.core.node import Node
-from leveret.operations.definitions import import_definitions, read_files
-from leveret.operations.entities import Json
-from leveret.operations.fields import checked_name
+from leveret.operations.entities import Json, put_vhost
+from leveret.operations.fields import Fields, checked_name
+from leveret.operations.imports import import_definitions, require_sections
 from leveret.operations.waiting import stored
+from leveret.server.definitions import Definitions
+
+MARKER_FILE = "node_initialized.marker"
+
+log = logging.getLogger("leveret")
 
 
-def read_definitions(config: Config) -> list[tuple[str, Json]]:
-    return [
-        found
-        for source in config.definitions
-        for found in (read_files(source) if isinstance(source, Path) else [("definitions", source)])
-    ]
-
-
-async def populate(node: Node, config: Config, definitions: list[tuple[str, Json]]) -> None:
+async def populate(node: Node, config: Config, definitions: Definitions) -> None:
     node.name, node.default_user = config.node_name, config.default_user
+    if config.refuses_emptied_data and config.data_dir:
+        _refuse_if_emptied(node, config.data_dir / MARKER_FILE)
     if not node.seeded:
         _seed(
             node, config, {section for _, each in definitions for section in each if each[section]}
         )
     for source, each in definitions:
-        try:
-            await import_definitions(node, each, default_vhost=config.default_vhost)
-        except BrokerError as error:
-            raise StartupError(f"{source}: {error}") from None
+        await _import(node, config, source, each)
     if not node.seeded:
         for vhost in node.vhosts.values() if config.embedded else ():
             vhost.access.grant(Permission(config.default_user, *config.default_permissions))
         if config.store_url and "cluster_name" not in node.parameters:
             node.set_parameter("cluster_name", node.name)
         await _mark_seeded(node)
+    if config.refuses_emptied_data and config.data_dir:
+        (config.data_dir / MARKER_FILE).touch()
     if (
         "resp" in config.listeners
         and not config.embedded
         and (redis_vhost := node.vhosts.get(config.vhost_for_redis()))
     ):
         redis_vhost.serves_redis = True
-    if config.cluster_name:
-        node.set_parameter("cluster_name", config.cluster_name)
+    for name in ("cluster_name", "cluster_tags"):
+        if value := getattr(config, name):
+            node.set_parameter(name, value)
+
+
+def _refuse_if_emptied(node: Node, marker: Path) -> None:
+    if marker.exists() and not node.seeded:
+        raise StartupError(
+            f"this node has run before, but its data is gone. To start afresh, delete {marker}"
+        )
+
+
+async def _import(node: Node, config: Config, source: str, definitions: Json) -> None:
+    try:
+        require_sections(definitions)
+    except BrokerError as error:  # Charts often mount a file that holds only `{}`.
+        log.warning("%s: %s", source, error)
+    try:
+        tickets, warnings = await import_definitions(node, definitions, None, config.default_vhost)
+        await stored(tickets if config.skip_unchanged_definitions else ())
+    except BrokerError as error:
+        raise StartupError(f"{source}: {error}") from None
+    for warning in warnings:
+        log.warning("%s", warning)
 
 
 async def _mark_seeded(node: Node) -> None:
@@ -58,14 +79,16 @@ async def _mark_seeded(node: Node) -> None:
 
 def _seed(node: Node, config: Config, sections: set[str]) -> None:
     """As on RabbitMQ, definitions replace the default user; but only if they name any users."""
+    has_default_user = config.embedded or "users" not in sections
     try:
         user = checked_name(config.default_user, "default_user")
         vhost = checked_name(config.default_vhost, "default_vhost")
+        if has_default_user or "vhosts" not in sections:
+            put_vhost(node, vhost, Fields({"description": "Default virtual host"}))
     except BrokerError as error:
         raise StartupError(str(error)) from None
-    if config.embedded or "users" not in sections:
-        node.seed(
-            user, config.default_password, config.default_tags, vhost, config.default_permissions
-        )
-    elif "vhosts" not in sections:
-        node.ensure_vhost(vhost)
+    if has_default_user:
+        algorithm = node.tuning.password_algorithm
+        hashed = hash_password(config.default_password, algorithm)
+        node.put_user(User(user, hashed, algorithm, config.default_tags))
+        node.vhosts[vhost].access.grant(Permission(user, *config.default_permissions))

@@ -10,23 +10,22 @@ from pathlib import Path
 
 from leveret.config.model import Config
 from leveret.core.base.errors import StartupError
+from leveret.operations.host import Wish
 from leveret.protocols.amqp.frames import IS_COMPILED
 from leveret.server.allocator import return_freed_memory, reuse_large_blocks
+from leveret.server.logs import Outputs
 from leveret.server.loop import new_loop
 from leveret.server.polling import Poller
 from leveret.server.server import Server
+from leveret.store.memory import MemoryBackend
 from leveret.version import VERSION
 
 log = logging.getLogger("leveret")
 
 
-_LEVELS = {"notice": "info", "none": "critical"}
-
-
 def run(config: Config) -> bool:
     """Returns whether everything was stored by the end."""
-    logging.basicConfig(stream=sys.stdout, format="%(asctime)s [%(levelname)s] %(message)s")
-    log.setLevel(logging.INFO)
+    outputs = Outputs(config)
     for warning in config.warnings:
         log.warning("%s", warning)
     # The store's thread waits this long for the GIL after each statement.
@@ -34,22 +33,85 @@ def run(config: Config) -> bool:
     # Messages form no cycles, so the collector need not walk through them so often.
     gc.set_threshold(100_000, 20, 100)
     reuse_large_blocks()
-    with asyncio.Runner(loop_factory=new_loop) as runner:
-        return runner.run(_serve(config))
-
-
-async def _serve(config: Config) -> bool:
-    stopping, loop = asyncio.Event(), asyncio.get_running_loop()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
     if config.pid_file:
         _write_pid(config.pid_file)
     _allow_many_sockets()
-    server = Server(config)
-    await server.start()
-    if _usable_cores() > 1:  # With one, polling would only keep the client from running.
-        server.watchers.append(Poller(lambda: server.storage.store.is_working()).note_activity)
-    build = "compiled" if IS_COMPILED else "plain Python"
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        return runner.run(_Process(config, outputs).live())
+
+
+class _Process:
+    def __init__(self, config: Config, outputs: Outputs) -> None:
+        self._config = config
+        self._outputs = outputs
+        self._wishes: asyncio.Queue[Wish] = asyncio.Queue()
+        self._memory = MemoryBackend()
+        self._server: Server | None = None
+
+    async def live(self) -> bool:
+        self._handle_signals()
+        await self._start()
+        while self._server:
+            while (wish := await self._wishes.get()) == "start_app":
+                pass
+            is_whole = await self._stop(self._server)
+            if wish == "stop_app":
+                await self._stand_by()
+        return is_whole
+
+    def _handle_signals(self) -> None:
+        soon = asyncio.get_running_loop().call_soon_threadsafe
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: soon(self._wishes.put_nowait, "stop"))
+        if sys.platform != "win32":
+            signal.signal(signal.SIGHUP, lambda *_: soon(self._refresh_certificates))
+
+    def _refresh_certificates(self) -> None:
+        for tls in self._server.tls.values() if self._server else ():
+            tls.refresh()
+
+    async def _start(self) -> None:
+        server = Server(self._config, memory=self._memory)
+        server.on_wish = self._wishes.put_nowait
+        with self._outputs.starting(server):
+            await server.start()
+            _announce(server)
+        self._server = server
+        if _usable_cores() > 1:  # With one, polling would only keep the client from running.
+            server.watchers.append(Poller(lambda: server.storage.store.is_working()).note_activity)
+        await server.web.load()
+        gc.freeze()
+        return_freed_memory()  # What recovery took.
+
+    async def _stop(self, server: Server) -> bool:
+        self._server = None
+        self._outputs.leave_exchange()
+        is_whole = await server.stop()
+        log.info("stopped")
+        return is_whole
+
+    async def _stand_by(self) -> None:
+        """Until a start succeeds, or the process is to end."""
+        from leveret.server.standby import Standby
+
+        gc.unfreeze()
+        standby = Standby(self._config, self._wishes.put_nowait, self._memory)
+        while self._server is None:
+            async with standby.answering():
+                wish = await self._wishes.get()
+            if wish == "stop":
+                return
+            self._memory = standby.memory
+            try:
+                if wish == "start_app":
+                    await self._start()
+            except StartupError as error:
+                standby.failure = str(error)
+                log.error("%s", error)
+
+
+def _announce(server: Server) -> None:
+    config, build = server.config, "compiled" if IS_COMPILED else "plain Python"
     log.info("Leveret %s (%s) on Python %s", VERSION, build, sys.version.split()[0])
     if config.data_dir:
         log.info("data is kept in %s", config.data_dir.resolve())
@@ -61,15 +123,6 @@ async def _serve(config: Config) -> bool:
     if config.test_controls:
         log.warning("test controls are on: administrators can move the clock and cause faults")
     log.info("Server startup complete")
-    # Only now, since tools wait for the line above whatever the level.
-    log.setLevel(_LEVELS.get(config.log_level, config.log_level).upper())
-    await server.web.load()
-    gc.freeze()
-    return_freed_memory()  # What recovery took.
-    await stopping.wait()
-    is_whole = await server.stop()
-    log.info("stopped")
-    return is_whole
 
 
 def _usable_cores() -> int:

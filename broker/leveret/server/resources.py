@@ -7,7 +7,7 @@ import mmap
 import os
 import shutil
 import sys
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import psutil
 
@@ -19,20 +19,33 @@ CHECK_SECONDS = 0.1
 QUIET_CHECKS = 600
 # Of the watermark. Consumers that hoard are held back before they can block every publisher.
 SHORT_SHARE = 0.75
-CGROUP_LIMITS = (
-    Path("/sys/fs/cgroup/memory.max"),
-    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-)
+# By controller: where version 1 or 2 of cgroups is mounted, and the file that holds a limit.
+CGROUPS = {
+    "": ("sys/fs/cgroup", "memory.max"),
+    "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes"),
+}
 
 log = logging.getLogger("leveret")
 
 
-def total_memory() -> int:
-    """The machine's memory, or the container's limit if that is lower."""
-    stated = [path.read_text().strip() for path in CGROUP_LIMITS if path.is_file()]
-    return min(
-        [int(psutil.virtual_memory().total), *(int(text) for text in stated if text.isdigit())]
-    )
+def total_memory(root: Path = Path("/")) -> int:
+    """The machine's memory, or the lowest limit of this process's cgroup and those above it."""
+    limits = [int(psutil.virtual_memory().total)]
+    for line in _text_of(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        for mount, name in (CGROUPS[each] for each in controllers.split(",") if each in CGROUPS):
+            # A container may see its path on the host, and only its own cgroup at the mount.
+            own = PurePosixPath(path.lstrip("/"))
+            stated = [_text_of(root / mount / each / name).strip() for each in (own, *own.parents)]
+            limits += [int(text) for text in stated if text.isdigit()]
+    return min(limits)
+
+
+def _text_of(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
 
 
 class Resources:

@@ -1,23 +1,20 @@
 """One broker's life on the running event loop: start, serve, stop."""
 
 import asyncio
-import logging
-import socket
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from leveret.config.model import Config
 from leveret.core.node import Node
 from leveret.login.logins import Logins
-from leveret.net import sockets
 from leveret.net.connection import Connection
 from leveret.net.outbox import Flusher
-from leveret.net.tls import build_context
 from leveret.operations.controls import Controls
+from leveret.operations.host import Wish
 from leveret.protocols.site import Site
 from leveret.protocols.table import BY_LISTENER
-from leveret.server import boot
+from leveret.server import boot, definitions
+from leveret.server.listeners import Listeners
 from leveret.server.loop import ClockDriver
 from leveret.server.resources import Resources
 from leveret.server.web import Web
@@ -36,18 +33,20 @@ LAST_READS_SECONDS = 5
 BUDGET_SHARE = 6  # The budget is at most this fraction of the memory watermark.
 SHUTDOWN = "broker forced connection closure with reason 'shutdown'"
 
-log = logging.getLogger("leveret")
-
 
 class Server:
     node: Node
     logins: Logins
     _site: Site
 
-    def __init__(self, config: Config, *, observed: bool = False) -> None:
+    def __init__(
+        self, config: Config, *, observed: bool = False, memory: MemoryBackend | None = None
+    ) -> None:
         """An observed broker has test controls, even if the API does not offer them."""
         self.config = config
-        self.sockets: dict[str, list[socket.socket]] = {}
+        self._listeners = Listeners(config)
+        self.sockets, self.tls = self._listeners.sockets, self._listeners.tls
+        self.on_wish: Callable[[Wish], None] = lambda wish: None
         self.watchers: list[Callable[[], None]] = []
         self.controls = Controls(self) if observed or config.test_controls else None
         self.web = Web(self)
@@ -55,9 +54,8 @@ class Server:
         self._loop = asyncio.get_running_loop()
         self.started_at = self._loop.time()
         self._flusher = Flusher(self._loop, self.watchers)
-        self._listeners: list[asyncio.AbstractServer] = []
         self._joining: Joining | None = None
-        self._backend = self._choose_backend()
+        self._backend = self._choose_backend() or memory or MemoryBackend()
         self.storage = Storage(Store(self._backend), self.notify)
         self._acceptors = {
             name: each.load()
@@ -70,20 +68,17 @@ class Server:
     async def start(self) -> None:
         """Raises StartupError, having let go of all that it took."""
         try:
-            self._definitions = boot.read_definitions(self.config)
-            self._bind()
+            self._definitions = definitions.read_definitions(self.config)
+            self._listeners.bind()
             await self._boot()
-            await self._listen()
+            await self._listeners.open(self._accept)
         except BaseException:
             await self.stop(keep_changes=False)
             raise
 
     async def stop(self, *, keep_changes: bool = True) -> bool:
         """Returns whether every change was stored."""
-        for listener in self._listeners:
-            listener.close()
-        for listening in (each for group in self.sockets.values() for each in group):
-            listening.close()
+        self._listeners.close()
         for scope in () if keep_changes else self.storage.scopes():
             self.storage.abandon(scope)
         await self.web.stop()
@@ -105,6 +100,9 @@ class Server:
     def port(self, protocol: str) -> int:
         return int(self.sockets[protocol][0].getsockname()[1])
 
+    def count_nodes(self) -> int:
+        return 1 + (len(self._joining.member.others()) if self._joining else 0)
+
     def notify(self) -> None:
         self._flusher.notify()
 
@@ -121,21 +119,14 @@ class Server:
             if not any(client.has_input() for client in self.node.clients):
                 return
 
-    def _bind(self) -> None:
-        config = self.config
-        for protocol, endpoints in config.listeners.items():
-            for port, host in endpoints:
-                bound = sockets.bind(host or config.host, port, config.backlog)
-                self.sockets.setdefault(protocol, []).extend(bound)
-
-    def _choose_backend(self) -> Backend:
+    def _choose_backend(self) -> Backend | None:
         if self.config.store_url:
             from leveret.cluster.joining import Joining
 
             self._joining = Joining(self, self.config.store_url)
             self.web.dispatch = self._joining.dispatch
             return self._joining.tables
-        return SqliteTables(self.config.data_dir) if self.config.data_dir else MemoryBackend()
+        return SqliteTables(self.config.data_dir) if self.config.data_dir else None
 
     async def _boot(self) -> None:
         config, snapshots = self.config, await self.storage.store.open()
@@ -154,34 +145,13 @@ class Server:
         snapshots.clear()
         # Once a cluster exists, its vhosts may be anywhere, so definitions wait for the joining.
         postponed = self._joining is not None and node.seeded
-        await boot.populate(node, config, [] if postponed else self._definitions)
+        changed = definitions.changed_definitions(node, config, self._definitions)
+        await boot.populate(node, config, [] if postponed else changed)
         self.resources.start()
         self._serving = True
         if self._joining:
-            await self._joining.join(self._definitions if postponed else [])
-
-    async def _listen(self) -> None:
-        config = self.config
-        for protocol, group in self.sockets.items():
-            context = (
-                build_context(protocol, config.tls[protocol]) if protocol in config.tls else None
-            )
-            accept = partial(self._accept, protocol)
-            for listening in group:
-                listener = await self._loop.create_server(
-                    accept,
-                    sock=listening.dup(),
-                    backlog=config.backlog,
-                    ssl=context,
-                    ssl_handshake_timeout=config.tuning.handshake_timeout / 1000
-                    if context
-                    else None,
-                )
-                self._listeners.append(listener)
-                log.info("listening for %s on %s", protocol, sockets.describe(listening))
-        if config.control_dir and (control := sockets.bind_control(config.control_dir)):
-            accept = partial(self._accept, "control")
-            self._listeners.append(await self._loop.create_unix_server(accept, sock=control))
+            await self._joining.join(changed if postponed else [])
+        definitions.note_imported(node, config, changed)
 
     def _accept(self, protocol: str) -> asyncio.BaseProtocol:
         if protocol.startswith(("http", "control")):

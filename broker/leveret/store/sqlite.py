@@ -9,6 +9,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from leveret.config.places import DATA_FILE
 from leveret.core.base.errors import StartupError
 from leveret.core.log.batch import Batch, Snapshot
 from leveret.store.checksums import check_definition, checked_body, checked_chunk
@@ -18,7 +19,7 @@ from leveret.store.statements import Row, portions
 from leveret.store.tables import CHUNKS_PER_SWEEP, FORMAT_VERSION, Tables, check_version
 from leveret.store.upgrade import convert_keys
 
-FILE_NAME = "leveret.db"
+FILE_NAME = DATA_FILE
 APPLICATION_ID = int.from_bytes(b"LVRT", "big")
 # A file up to this size is checked whole at start-up. In a larger one, chunks are checked as read.
 VERIFY_BYTES = 32 * 1024 * 1024

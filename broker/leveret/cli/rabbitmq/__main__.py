@@ -9,14 +9,14 @@ import click
 
 from leveret.cli.api import Api, ApiRefusal
 from leveret.cli.output import run
-from leveret.cli.rabbitmq import control, diagnostics, plugins
+from leveret.cli.rabbitmq import control, diagnostics, lifecycle, plugins
 from leveret.cli.rabbitmq.tool import Failure, Tool
 from leveret.cli.serve import serve
-from leveret.config import places
+from leveret.config.places import Places
 
 TOOLS = {
-    "rabbitmqctl": diagnostics.commands | control.commands,
-    "rabbitmq-diagnostics": diagnostics.commands | control.commands,
+    "rabbitmqctl": diagnostics.commands | control.commands | lifecycle.commands,
+    "rabbitmq-diagnostics": diagnostics.commands | control.commands | lifecycle.commands,
     "rabbitmq-plugins": plugins.commands,
 }
 USAGE_ERROR = 64
@@ -48,7 +48,8 @@ def tool(words: tuple[str, ...], timeout: float, node: str | None, **options: An
         return
     if name not in commands:
         raise Failure(f"Leveret does not have the command '{name}'; try 'help'", USAGE_ERROR)
-    context = Tool(Api(places.data_dir(os.environ), timeout), timeout, **options)
+    places = Places(os.environ)
+    context = Tool(Api(places.control_dirs(places.data_dir()), timeout), timeout, **options)
     signature = inspect.signature(commands[name])
     try:
         signature.bind(context, *arguments)
@@ -56,7 +57,7 @@ def tool(words: tuple[str, ...], timeout: float, node: str | None, **options: An
         wanted = " ".join(list(signature.parameters)[1:]).upper()
         raise Failure(f"usage: {name} {wanted}", USAGE_ERROR) from None
     try:
-        if node and node.partition("@")[0] != places.node_name(os.environ).partition("@")[0]:
+        if node and node.partition("@")[0] != places.node_name().partition("@")[0]:
             raise Failure(f"only the local node can be reached, not {node}", 69)
         commands[name](context, *arguments)
     except ApiRefusal as error:
@@ -64,4 +65,7 @@ def tool(words: tuple[str, ...], timeout: float, node: str | None, **options: An
 
 
 if __name__ == "__main__":
-    run(serve if sys.argv[1] == "rabbitmq-server" else tool, sys.argv[1], sys.argv[2:])
+    if sys.argv[1] != "rabbitmq-server":
+        run(tool, sys.argv[1], sys.argv[2:])
+    else:
+        run(lifecycle.detach if "-detached" in sys.argv else serve, sys.argv[1], sys.argv[2:])

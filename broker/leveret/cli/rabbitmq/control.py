@@ -232,8 +232,3 @@ def set_disk_free_limit(tool: Tool, size_or_mem_relative: str, share: str = "") 
         else {"disk_limit": size_or_mem_relative}
     )
     tool.api.send("PUT", "local", "limits", body=body)
-
-
-@commands.add("shutdown")
-def stop(tool: Tool) -> None:
-    tool.api.send("POST", "local", "stop")

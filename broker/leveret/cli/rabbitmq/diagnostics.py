@@ -1,10 +1,8 @@
 """Health checks."""
 
 import socket
-import time
 from typing import Any
 
-from leveret.cli.api import NoAnswer
 from leveret.cli.commands import read_status
 from leveret.cli.output import echo_json, echo_table
 from leveret.cli.rabbitmq.tool import Commands, Failure, Tool
@@ -17,12 +15,14 @@ commands = Commands()
 
 def _ask(tool: Tool) -> dict[str, Any]:
     answer: dict[str, Any] = tool.api.get("local", "ping")
+    if not answer["running"]:
+        raise Failure(f"the application is stopped on node {answer['node']}", UNAVAILABLE)
     return answer
 
 
 @commands.add()
 def ping(tool: Tool) -> None:
-    _ask(tool)
+    tool.api.get("local", "ping")
     tool.say("Ping succeeded")
 
 
@@ -103,17 +103,3 @@ def status(tool: Tool) -> None:
 @commands.add("server_version")
 def version(tool: Tool) -> None:
     tool.say(RABBITMQ_VERSION)
-
-
-@commands.add("wait")
-def await_startup(tool: Tool, pid_file: str = "") -> None:
-    """There is one broker to a data folder, so its process id adds nothing."""
-    deadline = time.monotonic() + tool.timeout
-    while True:
-        try:
-            _ask(tool)
-            return
-        except NoAnswer:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)

@@ -8,6 +8,7 @@ from leveret.core.log.batch import Record, definition_key
 from leveret.core.routing.delayed import DelayedMessages
 from leveret.core.routing.destination import Binding, Destination
 from leveret.core.routing.matchers.base import Matcher
+from leveret.core.routing.matchers.chance import LocalRandomMatcher, RandomMatcher
 from leveret.core.routing.matchers.direct import DirectMatcher
 from leveret.core.routing.matchers.fanout import FanoutMatcher
 from leveret.core.routing.matchers.hashing import HashMatcher
@@ -17,7 +18,8 @@ from leveret.core.routing.matchers.topic import TopicMatcher
 DELAYED: Final = "x-delayed-message"
 BRIDGE: Final = "amq.redis"
 HASHING: Final = "x-consistent-hash"
-ROUTING_TYPES: Final = ("direct", "fanout", "topic", "headers", HASHING)
+RANDOM_TYPES: Final = ("x-local-random", "x-random")
+ROUTING_TYPES: Final = ("direct", "fanout", "topic", "headers", HASHING, *RANDOM_TYPES)
 BUILT_IN: Final = {
     "": "direct", "amq.direct": "direct", "amq.fanout": "fanout", "amq.headers": "headers",
     "amq.match": "headers", "amq.rabbitmq.log": "topic", "amq.rabbitmq.trace": "topic",
@@ -41,6 +43,8 @@ def build_matcher(routing_type: str, arguments: Table) -> Matcher:
         return HeadersMatcher()
     if routing_type == HASHING:
         return HashMatcher(arguments)
+    if routing_type in RANDOM_TYPES:
+        return RandomMatcher() if routing_type == "x-random" else LocalRandomMatcher()
     raise PreconditionFailed("Invalid argument, 'x-delayed-type' must be an existing exchange type")
 
 

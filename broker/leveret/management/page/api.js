@@ -1,6 +1,7 @@
 // Calls the API. The login travels in a header and never in a cookie, so no other site can use it.
 
 const KEY = "leveret-login";
+const SINCE_KEY = "leveret-login-time";
 
 export class ApiError extends Error {
   constructor(status, reason) {
@@ -12,7 +13,9 @@ export class ApiError extends Error {
 export const login = {
   exists: () => sessionStorage.getItem(KEY) !== null,
   forget: () => sessionStorage.removeItem(KEY),
+  age: () => Date.now() - Number(sessionStorage.getItem(SINCE_KEY)),
   set(name, password) {
+    sessionStorage.setItem(SINCE_KEY, Date.now());
     const bytes = new TextEncoder().encode(`${name}:${password}`);
     sessionStorage.setItem(KEY, `Basic ${btoa(String.fromCharCode(...bytes))}`);
   },
@@ -33,6 +36,8 @@ export async function send(method, path, body, query = {}) {
   return answer;
 }
 
-export const get = (path, query) => send("GET", path, undefined, query);
+// The page needs its figures even where they are turned off for other callers.
+export const get = (path, query) =>
+  send("GET", path, undefined, { ...query, disable_stats: false });
 
 export const exchangePart = (name) => name || "amq.default";

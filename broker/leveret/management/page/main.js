@@ -46,6 +46,20 @@ function showLogin() {
   );
 }
 
+let sessionEnd;
+
+function leave() {
+  login.forget();
+  show();
+}
+
+function leaveAfter(minutes) {
+  clearTimeout(sessionEnd);
+  // A longer delay would overflow, and fire at once.
+  const delay = Math.min(minutes * 60_000 - login.age(), 2 ** 31 - 1);
+  if (minutes) sessionEnd = setTimeout(leave, delay);
+}
+
 function navigation(user, section, vhosts, { vhost, administers }) {
   const entry = ([name, view]) =>
     (administers || !view.administrators) &&
@@ -53,10 +67,6 @@ function navigation(user, section, vhosts, { vhost, administers }) {
   function onchange(event) {
     sessionStorage.setItem(VHOST_KEY, event.target.value);
     history.pushState(null, "", address(section));
-    show();
-  }
-  function leave() {
-    login.forget();
     show();
   }
   const options = vhosts.map((name) =>
@@ -81,6 +91,7 @@ async function show() {
   forgetUpdates();
   if (!answers) return showLogin();
   const [user, vhosts] = [answers[0], answers[1].map(({ name }) => name)];
+  leaveAfter(user.login_session_timeout);
   const [wanted, ...parts] = asked.slice(2).split("/").map(decodeURIComponent);
   const section = Object.hasOwn(VIEWS, wanted) ? wanted : "overview";
   const context = {

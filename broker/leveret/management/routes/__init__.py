@@ -5,12 +5,15 @@ from leveret.management.routes import (
     clients,
     definitions,
     exchanges,
+    features,
     health,
     messages,
+    nodes,
     overview,
     policies,
     queues,
     redis,
+    replicas,
     users,
     vhosts,
 )
@@ -18,8 +21,8 @@ from leveret.management.routes import (
 ROUTES = [
     route
     for module in (
-        bindings, clients, definitions, exchanges, health, messages, overview, policies, queues,
-        redis, users, vhosts,
+        bindings, clients, definitions, exchanges, features, health, messages, nodes, overview,
+        policies, queues, redis, replicas, users, vhosts,
     )
     for route in module.routes
 ]  # fmt: skip

@@ -12,7 +12,7 @@ from leveret.core.vhost import Vhost
 from leveret.management.call import Call, Routes, present
 from leveret.management.listing import list_objects
 from leveret.management.replies import no_object
-from leveret.operations import entities
+from leveret.operations import descriptions
 from leveret.operations.entities import Json
 
 BETWEEN = "/bindings/{vhost}/e/{exchange}/{kind}/{destination}"
@@ -32,7 +32,7 @@ def _properties_key(key: str, arguments: Table) -> str:
 
 def _show(vhost: Vhost, binding: Binding) -> Json:
     key = _properties_key(binding.key, binding.arguments)
-    return entities.show_binding(vhost, binding) | {"properties_key": key}
+    return descriptions.show_binding(vhost, binding) | {"properties_key": key}
 
 
 def _from_default(vhost: Vhost, targets: Iterable[Destination]) -> list[Binding]:

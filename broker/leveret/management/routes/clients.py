@@ -4,7 +4,7 @@ from leveret.core.base.errors import ConnectionForced
 from leveret.core.clients import Client, ConnectionView
 from leveret.management.call import Call, Routes, present
 from leveret.management.listing import list_objects, list_rows, with_columns
-from leveret.management.replies import not_authorised
+from leveret.management.replies import bad_request, not_authorised
 from leveret.management.views.clients import (
     channel_name,
     show_channel,
@@ -51,6 +51,12 @@ async def list_connections(call: Call) -> object:
 @routes.on("GET", "/connections/{name}")
 def get_connection(call: Call) -> object:
     return with_columns(call, show_connection(call, _named(call, call.path["name"])[1]))
+
+
+@routes.on("GET", "/connections/{name}/sessions")
+def list_sessions(call: Call) -> object:
+    _named(call, call.path["name"])
+    raise bad_request("connection does not use AMQP 1.0")
 
 
 @routes.on("DELETE", "/connections/{name}")

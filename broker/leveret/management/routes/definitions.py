@@ -1,5 +1,6 @@
 from leveret.management.call import Call, Routes
-from leveret.operations.definitions import export_node, export_vhost, import_definitions
+from leveret.operations.exports import export_node, export_vhost
+from leveret.operations.imports import import_definitions, require_sections
 
 PATHS = "/definitions", "/definitions/{vhost}", "/all-configuration"
 
@@ -15,4 +16,7 @@ async def export(call: Call) -> object:
 async def load(call: Call) -> None:
     into = call.vhost().name if "vhost" in call.path else None
     default_vhost = call.host.config.default_vhost
-    call.needs(*await import_definitions(call.node, call.body.values, into, default_vhost))
+    require_sections(call.body.values)
+    tickets, warnings = await import_definitions(call.node, call.body.values, into, default_vhost)
+    call.needs(*tickets)
+    call.warnings += warnings

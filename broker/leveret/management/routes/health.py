@@ -1,15 +1,15 @@
 from datetime import UTC, datetime, timedelta
 
-from leveret.management.call import Call, Routes
+from leveret.management.call import OPEN, Call, Routes
 from leveret.management.replies import bad_request, reply
 from leveret.management.views.node import listeners
-from leveret.operations.certificates import expiry_of
 from leveret.operations.fields import Fields
 from leveret.protocols.table import ALIASES
 
 OK = {"status": "ok"}
+LEADERS = "/health/checks/quorum-queues-without-elected-leaders"
 DAYS = {"days": 1, "weeks": 7, "months": 30, "years": 365}
-PROTOCOL_ALIASES = ALIASES | {"prometheus": "http/prometheus"}
+PROTOCOL_ALIASES = ALIASES | {"prometheus": "http/prometheus", "management": "http"}
 
 routes = Routes()
 
@@ -24,14 +24,32 @@ def alarms(call: Call) -> object:
     return _failed("There are alarms in effect in the cluster", alarms=raised) if raised else OK
 
 
+@routes.on("GET", "/health/checks/is-in-service", level=OPEN)
 @routes.on(
     "GET", "/healthchecks/node", "/healthchecks/node/{node}", "/health/checks/virtual-hosts",
-    "/health/checks/is-in-service", "/health/checks/ready-to-serve-clients",
     "/health/checks/metadata-store/initialized",
+    "/health/checks/metadata-store/initialized/with-data",
+    f"{LEADERS}/all-vhosts", f"{LEADERS}/all-vhosts/pattern/{{pattern}}",
+    f"{LEADERS}/vhost/{{name}}", f"{LEADERS}/vhost/{{name}}/pattern/{{pattern}}",
 )  # fmt: skip
 def in_service(call: Call) -> object:
+    call.require_node()
     reason = call.node.alarms.get("database") or call.node.alarms.get("store")
     return _failed(reason) if reason else OK
+
+
+@routes.on("GET", "/health/checks/ready-to-serve-clients", level=OPEN)
+def ready(call: Call) -> object:
+    answer = in_service(call)
+    return below_connection_limit(call) if answer is OK else answer
+
+
+@routes.on("GET", "/health/checks/reached-target-cluster-size", level=OPEN)
+def reached_cluster_size(call: Call) -> object:
+    target, running = call.host.config.target_cluster_size, call.host.count_nodes()
+    if running >= target:
+        return OK
+    return _failed(f"{running} of the {target} nodes of target_cluster_size_hint are running")
 
 
 @routes.on("GET", "/aliveness-test/{vhost}")
@@ -45,7 +63,7 @@ def quorum_critical(call: Call) -> object:
     return OK | {"reason": "single node cluster"}
 
 
-@routes.on("GET", "/health/checks/below-node-connection-limit")
+@routes.on("GET", "/health/checks/below-node-connection-limit", level=OPEN)
 def below_connection_limit(call: Call) -> object:
     full = len(call.node.clients) >= call.node.tuning.connection_max
     return _failed("node connection limit is reached") if full else OK
@@ -80,9 +98,11 @@ def certificate_expiration(call: Call) -> object:
     if days > 365_000:
         raise bad_request("the period may be at most 1000 years")
     deadline = datetime.now(UTC) + timedelta(days)
+    for tls in call.host.tls.values():
+        tls.refresh()
     expired = [
-        {"protocol": protocol, "certfile": tls.certfile, "certfile_expires_on": [expiry]}
-        for protocol, tls in call.host.config.tls.items()
-        if protocol in call.host.sockets and (expiry := expiry_of(tls.certfile)) < deadline
+        {"protocol": name, "certfile": tls.settings.certfile, "certfile_expires_on": [tls.expires]}
+        for name, tls in call.host.tls.items()
+        if tls.expires < deadline
     ]
     return _failed("Certificates expiring", expired=expired) if expired else OK

@@ -1,10 +1,10 @@
 """What only the control socket may ask for."""
 
-import signal
+import os
 
 from leveret.config import values
 from leveret.management.call import Call, Routes
-from leveret.management.replies import bad_request, not_authorised
+from leveret.management.replies import Refusal, bad_request, not_authorised
 from leveret.management.views.node import listeners
 
 routes = Routes(level="administrator")
@@ -12,7 +12,8 @@ routes = Routes(level="administrator")
 
 @routes.on("GET", "/local/ping")
 def ping(call: Call) -> object:
-    return {"node": call.node.name, "alarms": call.node.alarms, "listeners": listeners(call.host)}
+    facts = {"node": call.node.name, "pid": os.getpid(), "alarms": call.node.alarms}
+    return facts | {"listeners": listeners(call.host), "running": True, "failure": None}
 
 
 @routes.on("PUT", "/local/limits")
@@ -37,10 +38,27 @@ def set_limits(call: Call) -> None:
 @routes.on("POST", "/local/authenticate")
 async def authenticate(call: Call) -> None:
     name, password = call.body.text("name"), call.body.text("password")
-    if not await call.host.logins.attempt(name, password, is_local=True, quietly=True):
+    if not await call.host.logins.attempt(
+        name, password, protocol="cli", is_local=True, quietly=True
+    ):
         raise not_authorised("invalid credentials")
 
 
 @routes.on("POST", "/local/stop")
 def stop(call: Call) -> None:
-    signal.raise_signal(signal.SIGTERM)
+    call.host.on_wish("stop")
+
+
+@routes.on("POST", "/local/stop_app")
+def stop_app(call: Call) -> None:
+    call.host.on_wish("stop_app")
+
+
+@routes.on("POST", "/local/start_app")
+def start_app(call: Call) -> None:
+    """It runs already. While it does not, `server/standby.py` answers."""
+
+
+@routes.on("POST", "/local/reset")
+def reset(call: Call) -> None:
+    raise Refusal(409, "running", "the application is running: run 'rabbitmqctl stop_app' first")

@@ -1,7 +1,9 @@
-from leveret.management.call import Call, Routes, present
-from leveret.management.listing import list_rows, with_columns
+from leveret.management.call import OPEN, Call, Routes, present
+from leveret.management.listing import with_columns
 from leveret.management.views import erlang, node, totals
 from leveret.version import RABBITMQ_VERSION
+
+CHART_AGES = (600, 3600, 28800, 86400)
 
 routes = Routes()
 
@@ -11,25 +13,29 @@ async def overview(call: Call) -> object:
     census, vhosts = await totals.take_census(call.node), call.vhosts("monitor")
     connections = [each for each in census.connections if call.may_watch(each.user)]
     queues = [queue for vhost in vhosts for queue in vhost.queues.values()]
+    config, http = call.host.config, call.host.config.http
     shown = {
         **erlang.VERSIONS,
         "management_version": RABBITMQ_VERSION,
-        "product_name": "RabbitMQ",
-        "product_version": RABBITMQ_VERSION,
+        "product_name": config.product_name,
+        "product_version": config.product_version or RABBITMQ_VERSION,
         "cluster_name": call.node.cluster_name(),
-        "cluster_tags": {},
-        "node_tags": {},
-        "rates_mode": "basic",
-        "sample_retention_policies": {"global": [], "basic": [], "detailed": []},
+        "cluster_tags": call.node.parameters.get("cluster_tags") or {},
+        "node_tags": config.node_tags,
+        "rates_mode": http.rates_mode,
+        "sample_retention_policies": {
+            name: [age for age in CHART_AGES if age <= max(steps)]
+            for name, steps in http.retention.items()
+        },
         "exchange_types": node.EXCHANGE_TYPES,
         "default_queue_type": call.node.tuning.default_queue_type,
-        "disable_stats": False,
-        "enable_queue_totals": False,
-        "is_op_policy_updating_enabled": True,
+        "disable_stats": call.hides_stats,
+        "enable_queue_totals": http.enable_queue_totals,
+        "is_op_policy_updating_enabled": not http.operator_policies_locked,
         "statistics_db_event_queue": 0,
         "message_stats": node.add_up([node.vhost_traffic(call, census, each) for each in vhosts]),
         "queue_totals": node.add_up([node.vhost_depth(call, each) for each in vhosts]),
-        "churn_rates": call.rates.details("churn", totals.churn(call.node)),
+        "churn_rates": call.rates.details(node.CHURN, totals.churn(call.node)),
         "object_totals": {
             "connections": len(connections),
             "channels": sum(len(each.channels) for each in connections),
@@ -45,21 +51,12 @@ async def overview(call: Call) -> object:
     return with_columns(call, shown)
 
 
-@routes.on("GET", "/nodes", level="monitor")
-async def nodes(call: Call) -> object:
-    return await list_rows(call, [node.show_node(call)])
-
-
-@routes.on("GET", "/nodes/{node}", level="monitor")
-def one_node(call: Call) -> object:
-    shown = present(node.show_node(call) if call.path["node"] == call.node.name else None)
-    return with_columns(call, shown)
-
-
 @routes.on("GET", "/whoami")
 def whoami(call: Call) -> object:
     user = present(call.user)
-    return {"name": user.name, "tags": user.tags, "is_internal_user": True}
+    shown = {"name": user.name, "tags": user.tags, "is_internal_user": True}
+    minutes = call.host.config.http.session_minutes
+    return shown | {"login_session_timeout": minutes} if minutes else shown
 
 
 @routes.on("GET", "/cluster-name")
@@ -72,19 +69,17 @@ def set_cluster_name(call: Call) -> None:
     call.needs(call.node.set_parameter("cluster_name", call.body.name("name")))
 
 
-@routes.on("GET", "/version")
+@routes.on("GET", "/version", level=OPEN)
 def version(call: Call) -> object:
     return RABBITMQ_VERSION
 
 
+@routes.on("GET", "/auth", level=OPEN)
+def ways_to_log_in(call: Call) -> object:
+    return {"oauth_enabled": False}
+
+
 @routes.on("GET", "/extensions")
-@routes.on(
-    "GET",
-    "/feature-flags",
-    "/deprecated-features",
-    "/deprecated-features/used",
-    level="administrator",
-)
-def nothing(call: Call) -> object:
-    """Leveret has none of these."""
+def extensions(call: Call) -> object:
+    """Scripts for RabbitMQ's own page."""
     return []

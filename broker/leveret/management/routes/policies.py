@@ -1,12 +1,10 @@
 """Policies, operator policies and parameters."""
 
-import logging
-
 from leveret.core.log.ticket import Ticket
 from leveret.management.call import Call, Routes, present
 from leveret.management.listing import list_rows
-from leveret.management.replies import no_object, written
-from leveret.operations import entities
+from leveret.management.replies import Refusal, no_object, written
+from leveret.operations import descriptions, entities
 from leveret.operations.entities import Json
 from leveret.operations.fields import checked_name
 
@@ -15,7 +13,6 @@ ONE_OPERATOR_POLICY = "/operator-policies/{vhost}/{name}"
 ONE_PARAMETER = "/parameters/{component}/{vhost}/{name}"
 
 routes = Routes(level="policymaker")
-log = logging.getLogger("leveret")
 
 
 def _is_operator(call: Call) -> bool:
@@ -26,7 +23,7 @@ def _policies(call: Call) -> list[Json]:
     return [
         row
         for vhost in call.vhosts()
-        for row in entities.show_policies(vhost, operator=_is_operator(call))
+        for row in descriptions.show_policies(vhost, operator=_is_operator(call))
     ]
 
 
@@ -34,10 +31,15 @@ def _named(call: Call, rows: list[Json]) -> Json | None:
     return next((row for row in rows if row["name"] == call.path["name"]), None)
 
 
+def _refuse_if_locked(call: Call, is_operator_policy: bool) -> None:
+    if is_operator_policy and call.user and call.host.config.http.operator_policies_locked:
+        reason = "Broker settings disallow editing of operator policies."
+        raise Refusal(405, "method_not_allowed", reason)
+
+
 def _apply(call: Call, ticket: Ticket, warnings: list[str]) -> None:
     call.needs(ticket)
-    for warning in warnings:
-        log.warning("%s", warning)
+    call.warnings += warnings
     call.needs(call.vhost().apply_policies())
 
 
@@ -59,6 +61,7 @@ def get_policy(call: Call) -> object:
 @routes.on("PUT", ONE_OPERATOR_POLICY, level="administrator")
 def put_policy(call: Call) -> object:
     vhost, existed = call.vhost(), _named(call, _policies(call)) is not None
+    _refuse_if_locked(call, _is_operator(call))
     call.require_keys("pattern", "definition")
     _apply(
         call, *entities.put_policy(vhost, call.path["name"], call.body, operator=_is_operator(call))
@@ -73,6 +76,7 @@ def delete_policy(call: Call) -> None:
 
 
 def _remove_policy(call: Call, *, operator: bool) -> None:
+    _refuse_if_locked(call, operator)
     vhost, name = call.vhost(), call.path["name"]
     call.needs(vhost.policies.remove(present(vhost.policies.by_name.get((operator, name)))))
     call.needs(vhost.apply_policies())
@@ -80,7 +84,7 @@ def _remove_policy(call: Call, *, operator: bool) -> None:
 
 @routes.on("GET", "/parameters", "/parameters/{component}", "/parameters/{component}/{vhost}")
 def list_parameters(call: Call) -> list[Json]:
-    rows = [row for vhost in call.vhosts() for row in entities.show_parameters(vhost)]
+    rows = [row for vhost in call.vhosts() for row in descriptions.show_parameters(vhost)]
     return [row for row in rows if call.path.get("component") in (None, row["component"])]
 
 
@@ -93,6 +97,7 @@ def get_parameter(call: Call) -> object:
 @routes.on("PUT", ONE_PARAMETER, level="administrator")
 def put_parameter(call: Call) -> object:
     vhost, existed = call.vhost(), _named(call, list_parameters(call)) is not None
+    _refuse_if_locked(call, call.path["component"] == "operator_policy")
     _apply(
         call,
         *entities.put_parameter(
@@ -115,7 +120,7 @@ def delete_parameter(call: Call) -> None:
 
 @routes.on("GET", "/global-parameters")
 def list_global_parameters(call: Call) -> list[Json]:
-    return entities.show_global_parameters(call.node)
+    return descriptions.show_global_parameters(call.node)
 
 
 @routes.on("GET", "/global-parameters/{name}")

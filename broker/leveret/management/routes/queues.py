@@ -8,6 +8,7 @@ from leveret.management.replies import written
 from leveret.management.views.clients import show_consumers
 from leveret.management.views.queues import show_queue
 from leveret.management.views.totals import take_census
+from leveret.operations.entities import queue_arguments
 from leveret.operations.fields import checked_name
 
 CHEAP_FIELDS: dict[str, Callable[[Queue], object]] = {
@@ -43,9 +44,7 @@ async def get_queue(call: Call) -> object:
 @routes.on("PUT", "/queues/{vhost}/{queue}")
 def put_queue(call: Call) -> object:
     session, body = call.session(), call.body
-    name, arguments = checked_name(call.path["queue"], "a queue's name"), body.table("arguments")
-    if "type" in body and "x-queue-type" not in arguments:
-        arguments.set("x-queue-type", body.text("type"))
+    name, arguments = checked_name(call.path["queue"], "a queue's name"), queue_arguments(body)
     existed = name in session.vhost.queues
     # RabbitMQ's default too: a queue that says nothing is transient, if its type allows that.
     queue_type = arguments.text("x-queue-type") or session.vhost.default_queue_type

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from leveret.core.auth.users import User
+from leveret.core.auth.users import User, hash_password
 from leveret.core.vhost import Vhost
 from leveret.management.call import Call, Routes, present
 from leveret.management.listing import list_rows
 from leveret.management.replies import bad_request, written
-from leveret.operations import entities
+from leveret.operations import descriptions, entities
 from leveret.operations.entities import Json
 
 routes = Routes(level="administrator")
@@ -27,26 +27,28 @@ def _users(call: Call) -> list[User]:
 
 @routes.on("GET", "/users")
 async def list_users(call: Call) -> object:
-    return await list_rows(call, map(entities.show_user, _users(call)))
+    return await list_rows(call, map(descriptions.show_user, _users(call)))
 
 
 @routes.on("GET", "/users/without-permissions")
 async def list_users_without_permissions(call: Call) -> object:
     admitted = {name for vhost in call.vhosts() for name in vhost.access.permissions}
     return await list_rows(
-        call, [entities.show_user(user) for user in _users(call) if user.name not in admitted]
+        call, [descriptions.show_user(user) for user in _users(call) if user.name not in admitted]
     )
 
 
 @routes.on("GET", "/users/{user}")
 def get_user(call: Call) -> object:
-    return entities.show_user(_user(call))
+    return descriptions.show_user(_user(call))
 
 
 @routes.on("PUT", "/users/{user}")
 def put_user(call: Call) -> object:
     existed = call.path["user"] in call.node.users
-    call.needs(entities.put_user(call.node, call.path["user"], call.body))
+    # `rabbitmqctl` changes one thing at a time, and the page says so with a null password.
+    keeps_password = call.user is None or "password" in call.body.values
+    call.needs(*entities.put_user(call.node, call.path["user"], call.body, keeps_password))
     call.node.enforce_access()
     return written(existed)
 
@@ -61,6 +63,11 @@ def delete_users(call: Call) -> None:
     call.require_keys("users")
     for name in call.node.users.keys() & call.body.words("users", []):
         call.needs(*call.node.delete_user(name))
+
+
+@routes.on("GET", "/auth/hash_password/{password}")
+def get_hash(call: Call) -> object:
+    return {"ok": hash_password(call.path["password"], call.node.tuning.password_algorithm)}
 
 
 @routes.on("GET", "/user-limits", "/user-limits/{user}")
@@ -93,7 +100,7 @@ def _matching(call: Call, rows: list[Json]) -> list[Json]:
 @routes.on("GET", "/permissions", "/users/{user}/permissions", "/vhosts/{vhost}/permissions")
 def list_permissions(call: Call) -> list[Json]:
     return _matching(
-        call, [row for vhost in call.vhosts() for row in entities.show_permissions(vhost)]
+        call, [row for vhost in call.vhosts() for row in descriptions.show_permissions(vhost)]
     )
 
 
@@ -105,7 +112,7 @@ def list_permissions(call: Call) -> list[Json]:
 )
 def list_topic_permissions(call: Call) -> list[Json]:
     return _matching(
-        call, [row for vhost in call.vhosts() for row in entities.show_topic_permissions(vhost)]
+        call, [row for vhost in call.vhosts() for row in descriptions.show_topic_permissions(vhost)]
     )
 
 

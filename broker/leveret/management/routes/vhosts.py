@@ -1,10 +1,12 @@
 from leveret.core.auth.users import Permission
 from leveret.management.call import Call, Routes
 from leveret.management.listing import list_objects, with_columns
-from leveret.management.replies import written
+from leveret.management.replies import Refusal, bad_request, written
 from leveret.management.views.node import show_vhost
 from leveret.management.views.totals import take_census
 from leveret.operations import entities
+
+PROTECTION = "/vhosts/{vhost}/deletion/protection"
 
 routes = Routes(level="administrator")
 
@@ -28,7 +30,9 @@ async def get_vhost(call: Call) -> object:
 @routes.on("PUT", "/vhosts/{vhost}")
 def put_vhost(call: Call) -> object:
     existed = call.path["vhost"] in call.node.vhosts
-    call.needs(entities.put_vhost(call.node, call.path["vhost"], call.body))
+    if call.body.flag("tracing"):
+        raise bad_request("Leveret has no firehose tracing")
+    call.needs(*entities.put_vhost(call.node, call.path["vhost"], call.body))
     if call.user and not existed:
         call.needs(call.vhost().access.grant(Permission(call.user.name, ".*", ".*", ".*")))
     return written(existed)
@@ -36,7 +40,27 @@ def put_vhost(call: Call) -> object:
 
 @routes.on("DELETE", "/vhosts/{vhost}")
 def delete_vhost(call: Call) -> None:
-    call.needs(call.node.delete_vhost(call.vhost()))
+    vhost = call.vhost()
+    if vhost.is_protected:
+        reason = (
+            f"Refusing to delete virtual host '{vhost.name}' because it is protected from deletion"
+        )
+        raise Refusal(412, "precondition_failed", reason)
+    call.needs(call.node.delete_vhost(vhost))
+
+
+@routes.on("POST", PROTECTION)
+@routes.on("DELETE", PROTECTION)
+def set_protection(call: Call) -> None:
+    vhost = call.vhost()
+    vhost.is_protected = call.ask.method == "POST"
+    call.needs(vhost.save())
+
+
+@routes.on("POST", "/vhosts/{vhost}/start/{node}")
+def start_vhost(call: Call) -> None:
+    """One that exists is running."""
+    call.vhost()
 
 
 @routes.on("GET", "/vhost-limits", "/vhost-limits/{vhost}", level="management")

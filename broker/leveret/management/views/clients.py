@@ -33,7 +33,7 @@ def show_connection(call: Call, connection: ConnectionView) -> Json:
     return {
         **_common(call, connection),
         **connection.details,
-        **call.rates.details(connection.name, totals.octets([connection])),
+        **call.rates.details(("connection", connection.name), totals.octets([connection])),
         "name": connection.name,
         "type": "network",
         "channels": len(connection.channels),
@@ -41,7 +41,7 @@ def show_connection(call: Call, connection: ConnectionView) -> Json:
 
 
 def show_channel(call: Call, connection: ConnectionView, channel: ChannelView) -> Json:
-    key = connection.name, channel.number
+    key = "channel", connection.name, channel.number
     return {
         **_common(call, connection),
         **channel.details,

@@ -32,6 +32,13 @@ VERSIONS = {
     "crypto_lib_version": ssl.OPENSSL_VERSION,
     "leveret_version": VERSION,
 }
+MEMORY_PARTS = """
+    connection_readers connection_writers connection_channels connection_other quorum_queue_procs
+    quorum_queue_dlx_procs stream_queue_procs stream_queue_replica_reader_procs
+    stream_queue_coordinator_procs queue_procs plugins metadata_store other_proc metrics mgmt_db
+    quorum_ets mnesia metadata_store_ets other_ets msg_index code atom allocated_unused
+    reserved_unallocated
+"""
 NODE = {
     "partitions": [],
     "cluster_links": [],

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+from typing import Any
 
 import psutil
 
@@ -10,12 +11,14 @@ from leveret.config.places import BUILT_IN_PLUGINS
 from leveret.core.routing.exchange import DELAYED, ROUTING_TYPES
 from leveret.core.vhost import Vhost
 from leveret.management.call import Call
+from leveret.management.rates import Totals
 from leveret.management.views import erlang, totals
-from leveret.operations import entities
+from leveret.operations import descriptions
 from leveret.operations.entities import Json
 from leveret.operations.host import Host
 from leveret.version import VERSION
 
+GAUGES, CHURN = ("node", "gauges"), ("node", "churn")
 EXCHANGE_TYPES = [
     {"name": name, "description": f"{name} exchange", "enabled": True}
     for name in (*ROUTING_TYPES, DELAYED)
@@ -41,8 +44,8 @@ def contexts(host: Host) -> list[Json]:
     return [
         {
             "node": each["node"],
-            "description": "Prometheus" if each["protocol"] == "http/prometheus" else "Management",
-            "path": host.config.path_prefix or "/",
+            "description": "Prometheus" if "prometheus" in each["protocol"] else "Management",
+            "path": host.config.http.path_prefix or "/",
             "ip": each["ip_address"],
             "port": str(each["port"]),
             "ssl_opts": [],
@@ -63,20 +66,33 @@ def file_handles() -> tuple[int, int]:
     return psutil.Process().num_fds(), os.sysconf("SC_OPEN_MAX")
 
 
+def gauges(host: Host) -> Totals:
+    return {
+        "mem_used": host.resources.memory_used(),
+        "disk_free": host.resources.disk_free(),
+        "fd_used": file_handles()[0],
+    }
+
+
+def show_memory(host: Host) -> Json:
+    """Messages are what Erlang calls binaries. Its other parts have no counterpart."""
+    total = host.resources.memory_used()
+    held = min(total, host.node.budget.used)
+    return dict.fromkeys(erlang.MEMORY_PARTS.split(), 0) | {
+        "binary": held,
+        "other_system": total - held,
+        "strategy": "rss",
+        "total": dict.fromkeys(("erlang", "rss", "allocated"), total),
+    }
+
+
 def show_node(call: Call) -> Json:
     host, node, resources = call.host, call.node, call.host.resources
-    open_files, max_files = file_handles()
-    gauges = {
-        "mem_used": resources.memory_used(),
-        "disk_free": resources.disk_free(),
-        "fd_used": open_files,
-    }
     return {
         **erlang.VERSIONS,
         **erlang.NODE,
-        **erlang.zeros(" ".join(gauges)),
-        **gauges,
-        **call.rates.details("churn", totals.churn(node)),
+        **call.rates.details(GAUGES, gauges(host)),
+        **call.rates.details(CHURN, totals.churn(node)),
         "name": node.name,
         "type": "disc" if node.is_persistent else "ram",
         "running": True,
@@ -84,7 +100,7 @@ def show_node(call: Call) -> Json:
         "os_pid": str(os.getpid()),
         "uptime": int(uptime_seconds(host) * 1000),
         "processors": os.cpu_count(),
-        "fd_total": max_files,
+        "fd_total": file_handles()[1],
         "mem_limit": resources.memory_limit,
         "mem_alarm": "memory" in node.alarms,
         "mem_calculation_strategy": "rss",
@@ -92,7 +108,7 @@ def show_node(call: Call) -> Json:
         "disk_free_alarm": "disk" in node.alarms or "store" in node.alarms,
         "alarms": node.alarms,
         "vhosts": sorted(node.vhosts),
-        "rates_mode": "basic",
+        "rates_mode": host.config.http.rates_mode,
         "exchange_types": EXCHANGE_TYPES,
         "auth_mechanisms": [
             {"name": name, "description": f"SASL {name}", "enabled": True}
@@ -101,7 +117,7 @@ def show_node(call: Call) -> Json:
         "applications": [{"name": "leveret", "description": "Leveret", "version": VERSION}],
         "enabled_plugins": BUILT_IN_PLUGINS,
         "contexts": contexts(host),
-        "log_files": ["<stdout>"],
+        "log_files": ["<stdout>", *([str(host.config.log_file())] * host.config.logs.file.enabled)],
         "db_dir": str(host.config.data_dir.resolve()) if host.config.data_dir else "",
         "config_files": [str(path) for path in host.config.files],
     }
@@ -118,22 +134,25 @@ def vhost_depth(call: Call, vhost: Vhost) -> Json:
 def show_vhost(call: Call, census: totals.Census, vhost: Vhost) -> Json:
     octets = totals.octets(census.connections_to([vhost]))
     return {
-        **entities.show_vhost(vhost),
+        **descriptions.show_vhost(vhost),
         **vhost_depth(call, vhost),
         **call.rates.details(("vhost", vhost.name), octets),
         "message_stats": vhost_traffic(call, census, vhost),
         "default_queue_type": vhost.default_queue_type,
-        "protected_from_deletion": False,
+        "protected_from_deletion": vhost.is_protected,
         "tracing": False,
         "cluster_state": {call.node.name: "running"},
     }
 
 
 def add_up(rows: list[Json]) -> Json:
-    """Sum totals, and their rates."""
-    return {
-        name: add_up([row[name] for row in rows])
-        if isinstance(value, dict)
-        else round(sum(row[name] for row in rows), 1)
-        for name, value in (rows[0].items() if rows else ())
-    }
+    """Sum totals, their rates and their samples."""
+    return {name: _sum(name, [row[name] for row in rows]) for name in (rows[0] if rows else ())}
+
+
+def _sum(name: str, values: list[Any]) -> object:
+    if isinstance(values[0], dict):
+        return add_up(values)
+    if isinstance(values[0], list):
+        return [add_up(list(samples)) for samples in zip(*values, strict=True)]
+    return values[0] if name == "timestamp" else round(sum(values), 1 if name == "rate" else 9)

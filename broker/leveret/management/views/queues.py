@@ -8,23 +8,22 @@ from leveret.core.vhost import Vhost
 from leveret.management.call import Call
 from leveret.management.views import erlang, totals
 from leveret.management.views.messages import show_time
-from leveret.operations import entities
+from leveret.operations import descriptions
 from leveret.operations.entities import Json
 
 
 def show_queue(call: Call, queue: Queue) -> Json:
-    policies, depth = queue.context.policies, totals.depth([queue])
+    depth = totals.depth([queue])
     key = ("queue", queue.context.vhost_name, queue.name)
-    shown: Json = entities.show_queue(queue) | {
+    shown: Json = descriptions.show_queue(queue) | {
         "type": queue.type,
         "exclusive": queue.owner is not None,
         "node": call.node.name,
         "state": "running",
         "online": None if queue.type == "classic" else [call.node.name],
-        "policy": _policy_name(policies, queue.name, queue.type, operator=False),
     }
-    if call.query.flag("disable_stats"):
-        return shown | dict(depth)
+    if call.hides_stats:
+        return shown | _policies(queue) | dict(depth)
     active = [consumer for consumer in queue.consumers if consumer.active]
     # An instant's reading: consumers keep up unless messages are waiting for them.
     capacity = float(bool(active) and (not queue.ready or queue.type == "stream"))
@@ -32,14 +31,13 @@ def show_queue(call: Call, queue: Queue) -> Json:
         **erlang.PROCESS,
         **call.rates.details(key, depth),
         **_memory(queue),
+        **_policies(queue),
         "message_stats": call.rates.details(key, totals.queue_traffic(queue)),
         "consumers": len(queue.consumers),
         "consumer_capacity": capacity,
         "consumer_utilisation": capacity,
         "exclusive_consumer_tag": next((each.tag for each in active if each.exclusive), None),
         "single_active_consumer_tag": active[0].tag if active and queue.single_active else None,
-        "operator_policy": _policy_name(policies, queue.name, queue.type, operator=True),
-        "effective_policy_definition": policies.effective(queue.name, queue.type),
         "head_message_timestamp": _head_timestamp(queue),
         "internal": False,
         "internal_owner": False,
@@ -57,6 +55,15 @@ def show_queue(call: Call, queue: Queue) -> Json:
         "delivery_limit": "unlimited" if limit == NEVER else limit,
         "messages_dlx": queue.dead,
         "message_bytes_dlx": queue.dead_bytes,
+    }
+
+
+def _policies(queue: Queue) -> Json:
+    policies = queue.context.policies
+    return {
+        "policy": _policy_name(policies, queue.name, queue.type, operator=False),
+        "operator_policy": _policy_name(policies, queue.name, queue.type, operator=True),
+        "effective_policy_definition": policies.effective(queue.name, queue.type),
     }
 
 
@@ -93,7 +100,7 @@ def _policy_name(
 
 def show_exchange(call: Call, vhost: Vhost, exchange: Exchange) -> Json:
     key = ("exchange", vhost.name, exchange.name)
-    shown = entities.show_exchange(vhost, exchange)
+    shown = descriptions.show_exchange(vhost, exchange)
     shown["message_stats"] = call.rates.details(key, totals.exchange_traffic(exchange))
     if exchange.name and (
         policy := _policy_name(vhost.policies, exchange.name, None, operator=False)

@@ -1,7 +1,7 @@
 """The running totals of each kind of thing, and a census of the whole node."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from leveret.core.base.counters import Counters
@@ -10,7 +10,7 @@ from leveret.core.node import Node
 from leveret.core.queues.queue import Queue
 from leveret.core.routing.exchange import Exchange
 from leveret.core.vhost import Vhost
-from leveret.management.rates import Totals
+from leveret.management.rates import Key, Totals
 from leveret.operations.slices import sliced
 
 CHURN = (
@@ -87,13 +87,12 @@ async def take_census(node: Node) -> Census:
     return census
 
 
-def everything(node: Node, census: Census) -> Iterator[tuple[Hashable, Totals]]:
-    """All that has a rate, under the key that its view asks for."""
-    yield "churn", churn(node)
+def everything(node: Node, census: Census) -> Iterator[tuple[Key, Totals]]:
+    """All in the vhosts that has a rate, under the key that its view asks for."""
     for connection in census.connections:
-        yield connection.name, octets([connection])
+        yield ("connection", connection.name), octets([connection])
         for channel in connection.channels:
-            yield (connection.name, channel.number), traffic(channel.counters)
+            yield ("channel", connection.name, channel.number), traffic(channel.counters)
     for vhost in list(node.vhosts.values()):
         queues = list(vhost.queues.values())
         yield (

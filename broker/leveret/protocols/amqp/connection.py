@@ -138,6 +138,12 @@ class AmqpConnection(Wire):
                 f"number of channels opened for user '{session.user}' has reached "
                 f"the maximum allowed user limit of ({limit})"
             )
+        limit, churn = self.node.tuning.max_channels, self.node.churn
+        if limit <= churn["channel_created"] - churn["channel_closed"]:
+            return (
+                f"number of channels opened on node '{self.node.name}' has reached "
+                f"the maximum allowed limit of ({limit})"
+            )
         return ""
 
     def forget_channel(self, number: int) -> None:

@@ -54,6 +54,7 @@ class Handshake:
                 "platform": f"Leveret {VERSION} on Python {platform.python_version()}",
                 "product": "RabbitMQ",
                 "version": RABBITMQ_VERSION,
+                **self._tuning.server_properties,
             }
         )
         mechanisms = " ".join(login.offered(self._tuning, connection.transport)).encode()
@@ -85,7 +86,9 @@ class Handshake:
         if connection.vouched_for:
             self._logged_in(connection.vouched_for)
         elif credentials := login.credentials(mechanism, response, tuning, connection.transport):
-            attempt = self._logins.attempt(*credentials, is_local=connection.is_local())
+            attempt = self._logins.attempt(
+                *credentials, protocol="amqp091", is_local=connection.is_local()
+            )
             connection.after(attempt, self._logged_in)
         else:
             self._logged_in(None)

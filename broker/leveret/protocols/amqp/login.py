@@ -13,6 +13,7 @@ _ABBREVIATIONS = {
     "localityName": "L", "organizationName": "O", "organizationalUnitName": "OU",
     "stateOrProvinceName": "ST", "streetAddress": "STREET", "userId": "UID",
 }  # fmt: skip
+_NAME_TYPES = {"dns": "DNS", "ip": "IP Address", "email": "email", "uri": "URI"}
 
 
 def offered(tuning: Tuning, transport: BaseTransport) -> list[str]:
@@ -30,7 +31,7 @@ def credentials(
     if mechanism == "ANONYMOUS":
         return tuning.anonymous_login
     if mechanism == "EXTERNAL":
-        name = _name_in(transport.get_extra_info("peercert"), tuning.certificate_login_from)
+        name = _name_in(transport.get_extra_info("peercert"), tuning)
         return (name, None) if name else None
     if mechanism == "PLAIN":
         parts = to_text(response).split("\0")
@@ -43,13 +44,15 @@ def credentials(
     return None if name is None or password is None else (name, password)
 
 
-def _name_in(certificate: dict[str, Any], source: str) -> str | None:
+def _name_in(certificate: dict[str, Any], tuning: Tuning) -> str | None:
+    source = tuning.certificate_login_from
     if source == "common_name":
         attributes = [pair for part in certificate["subject"] for pair in part]
         return ",".join(value for key, value in attributes if key == "commonName")
-    if source == "subject_alternative_name":
-        names = certificate.get("subjectAltName", ())
-        return next((value for kind, value in names if kind == "DNS"), None)
+    if source.startswith("subject_alt"):
+        wanted = _NAME_TYPES[tuning.certificate_name_type]
+        names = [value for kind, value in certificate.get("subjectAltName", ()) if kind == wanted]
+        return next(iter(names[tuning.certificate_name_index :]), None)
     return distinguished_name(certificate["subject"])
 
 

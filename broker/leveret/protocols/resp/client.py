@@ -276,7 +276,7 @@ class RespClient(Connection, Subscriber):
         self, name: str, password: str, then: Callable[[Identity | None], object]
     ) -> object:
         """`then` gives the reply."""
-        attempt = self.logins.attempt(name, password, is_local=self.is_local())
+        attempt = self.logins.attempt(name, password, protocol="resp", is_local=self.is_local())
         if attempt.done():
             return then(attempt.result())
         if self.executing:
@@ -292,7 +292,9 @@ class RespClient(Connection, Subscriber):
     def log_in_as_guest(self) -> None:
         login = self.node.tuning.anonymous_login
         if login is not None:
-            attempt = self.logins.attempt(*login, is_local=self.is_local(), quietly=True)
+            attempt = self.logins.attempt(
+                *login, protocol="resp", is_local=self.is_local(), quietly=True
+            )
             self.after(attempt, self._admit_guest)
 
     def _admit_guest(self, identity: Identity | None) -> None:

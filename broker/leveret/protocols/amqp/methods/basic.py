@@ -15,6 +15,7 @@ def qos(channel: Channel, prefetch_size: int, prefetch_count: int, shared: bool)
     if prefetch_size:
         raise Unsupported(f"prefetch_size!=0 ({prefetch_size})")
     holder = channel.holder
+    shared = shared and "global_qos" not in channel.connection.node.tuning.disabled
     holder.shared_prefetch = prefetch_count if shared else 0
     if not shared:
         holder.prefetch = prefetch_count

@@ -1,124 +1,62 @@
-"""Exports and imports definitions in RabbitMQ's format."""
+"""Imports definitions in RabbitMQ's format, of any of its versions."""
 
-import json
-import logging
+import difflib
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from itertools import islice
 
 from leveret.core.base.clock import Clock
-from leveret.core.base.errors import BrokerError, NotFound, PreconditionFailed, StartupError
+from leveret.core.base.errors import BrokerError, NotFound, PreconditionFailed
+from leveret.core.base.table import Table
 from leveret.core.log.journal import Journal
 from leveret.core.log.ticket import Ticket
 from leveret.core.node import Node
-from leveret.core.routing.exchange import BUILT_IN, Exchange
+from leveret.core.routing.exchange import Exchange
 from leveret.core.session import Session
 from leveret.core.vhost import Vhost
 from leveret.operations import entities
 from leveret.operations.entities import Json
+from leveret.operations.exact import exact_arguments
+from leveret.operations.exports import NODE_SECTIONS, VHOST_SECTIONS
 from leveret.operations.fields import Fields
 from leveret.operations.slices import sliced
-from leveret.version import RABBITMQ_VERSION
 
-# In the order of their import.
-NODE_SECTIONS = ("users", "vhosts", "permissions", "topic_permissions", "global_parameters")
-VHOST_SECTIONS = ("parameters", "policies", "exchanges", "queues", "bindings")
+SECTIONS = NODE_SECTIONS + VHOST_SECTIONS
+MAX_COMPARED = 100
+# Each broker has its own.
+HASH_PARAMETER = "imported_definition_hash_value"
+_NOT_IMPORTED = ("internal_cluster_id", HASH_PARAMETER)
 _DESCRIPTIVE = (
     "rabbit_version", "rabbitmq_version", "product_name", "product_version", "explanation",
     "rabbitmq_definition_format", "original_cluster_name", "original_vhost_name", "metadata",
     "description", "limits",
 )  # fmt: skip
-_HEADING = {
-    "rabbit_version": RABBITMQ_VERSION,
-    "rabbitmq_version": RABBITMQ_VERSION,
-    "product_name": "RabbitMQ",
-    "product_version": RABBITMQ_VERSION,
-}
-
-log = logging.getLogger("leveret")
 
 
-async def _vhost_sections(vhost: Vhost) -> dict[str, list[Json]]:
-    exchanges, queues = list(vhost.exchanges.values()), list(vhost.queues.values())
-    bindings = [binding for exchange in exchanges for binding in exchange.live_bindings()]
-    return {
-        "parameters": entities.show_parameters(vhost),
-        "policies": entities.show_policies(vhost, operator=False),
-        "queues": [entities.show_queue(q) async for q in sliced(queues) if q.owner is None],
-        "exchanges": [
-            entities.show_exchange(vhost, exchange)
-            async for exchange in sliced(exchanges)
-            if exchange.name not in BUILT_IN
-        ],
-        "bindings": [
-            entities.show_binding(vhost, binding)
-            async for binding in sliced(bindings)
-            if getattr(binding.destination, "owner", None) is None
-        ],
-    }
-
-
-async def export_node(node: Node) -> Json:
-    vhosts = [vhost for _, vhost in sorted(node.vhosts.items())]
-    sections = [await _vhost_sections(vhost) async for vhost in sliced(vhosts)]
-    return {
-        **_HEADING,
-        "rabbitmq_definition_format": "cluster",
-        "original_cluster_name": node.cluster_name(),
-        "explanation": f"Definitions of cluster '{node.cluster_name()}'",
-        "users": [entities.show_user(user) for _, user in sorted(node.users.items())],
-        "vhosts": [entities.show_vhost(vhost) for vhost in vhosts],
-        "permissions": [row for v in vhosts for row in entities.show_permissions(v)],
-        "topic_permissions": [row for v in vhosts for row in entities.show_topic_permissions(v)],
-        "global_parameters": entities.show_global_parameters(node),
-        **{name: [row for each in sections for row in each[name]] for name in VHOST_SECTIONS},
-    }
-
-
-async def export_vhost(vhost: Vhost) -> Json:
-    sections = await _vhost_sections(vhost)
-    for rows in sections.values():
-        for row in rows:
-            del row["vhost"]
-    return {
-        **_HEADING,
-        "rabbitmq_definition_format": "single_virtual_host",
-        "original_vhost_name": vhost.name,
-        "explanation": f"Definitions of virtual host '{vhost.name}'",
-        "metadata": entities.show_vhost(vhost)["metadata"],
-        "description": vhost.description,
-        "limits": vhost.limits or [],
-        **sections,
-    }
-
-
-def read_files(path: Path) -> list[tuple[str, Json]]:
-    """A file, or every JSON file in a folder, each with its name."""
-    found = []
-    for file in sorted(path.glob("*.json")) if path.is_dir() else [path]:
-        try:
-            found.append((str(file), Fields(json.loads(file.read_bytes())).values))
-        except OSError as error:
-            raise StartupError(f"cannot read definitions from {file}: {error.strerror}") from None
-        except (ValueError, RecursionError, BrokerError) as error:
-            raise StartupError(f"{file} is not valid JSON definitions: {error}") from None
-    return found
+def require_sections(definitions: Json) -> None:
+    """RabbitMQ would import nothing from such a file, and call that a success."""
+    for name in definitions.keys() - {*SECTIONS, *_DESCRIPTIVE}:
+        for near in difflib.get_close_matches(name[:100].lower(), SECTIONS, 1, 0.8):
+            raise PreconditionFailed(f"unknown section {name!r}; did you mean '{near}'?")
+    if definitions.keys().isdisjoint(SECTIONS):
+        found = "an error that the API gave" if "error" in definitions else "no section"
+        raise PreconditionFailed(f"these are not definitions: they hold {found}")
 
 
 async def import_definitions(
     node: Node, definitions: Json, into: str | None = None, default_vhost: str = "/"
-) -> list[Ticket | None]:
-    """A rehearsal on a copy raises any error before the real node changes.
+) -> tuple[list[Ticket | None], list[str]]:
+    """Also returns warnings. A rehearsal on a copy raises any error before the real node changes.
 
     With `into`, everything goes into that vhost, and users and permissions are not read.
     """
     await rehearse_import(node, definitions, into, default_vhost)
     importing = _Import(node, into, default_vhost)
-    for warning in await importing.run(definitions):
-        log.warning("definitions: %s", warning)
+    warnings = [f"definitions: {warning}" for warning in await importing.run(definitions)]
     node.enforce_access()
     journals = (node.journal, *importing.journals)
-    return [*(journal.topology.latest() for journal in journals), *importing.applied]
+    return [*(journal.topology.latest() for journal in journals), *importing.applied], warnings
 
 
 async def rehearse_import(
@@ -160,6 +98,8 @@ class _Import:
         self._into = into
         self._default_vhost = default_vhost
         self._warnings: list[str] = []
+        self._is_from_md5_days = False
+        self._limited: set[str] = set()  # The vhosts whose limits come with the definitions.
         self.journals: set[Journal] = set()
         self.applied: list[Ticket] = []
 
@@ -168,6 +108,10 @@ class _Import:
         sections = VHOST_SECTIONS if self._into else NODE_SECTIONS + VHOST_SECTIONS
         for name in definitions.keys() - {*sections, *_DESCRIPTIVE}:
             self._warnings.append(f"ignoring the section {name!r}")
+        version = definitions.get("rabbitmq_version") or definitions.get("rabbit_version")
+        self._is_from_md5_days = bool(re.match(r"[12]\.|3\.[0-5]\.", str(version)))
+        if self._into:
+            self._describe(self._vhost(Fields({})), Fields(Fields(definitions).mapping("metadata")))
         for section in sections:
             rows = definitions.get(section) or []
             if not isinstance(rows, list):
@@ -188,19 +132,36 @@ class _Import:
         self.journals.add(self._node.vhosts[name].journal)
         return self._node.vhosts[name]
 
+    def _describe(self, vhost: Vhost, metadata: Fields) -> None:
+        """A vhost's export may go into another vhost, which keeps its own words."""
+        own = {"description": vhost.description, "tags": vhost.tags}
+        fields = {"metadata": metadata.values} | {key: own[key] for key in own if own[key]}
+        entities.put_vhost(self._node, vhost.name, Fields(fields))
+
     def _user(self, row: Fields) -> str:
         if (name := row.name("user")) not in self._node.users:
             raise NotFound(f"user '{name}' does not exist")
         return name
 
     def users(self, row: Fields) -> None:
+        if self._is_from_md5_days and "password_hash" in row and "hashing_algorithm" not in row:
+            row = Fields(row.values | {"hashing_algorithm": "md5"})
         entities.put_user(self._node, row.name("name"), row)
+        self.journals.update(
+            vhost.journal
+            for name in row.mapping("permissions")
+            if (vhost := self._node.vhosts.get(name))
+        )
 
     def vhosts(self, row: Fields) -> None:
         entities.put_vhost(self._node, row.name("name"), row)
         vhost = self._node.vhosts[row.name("name")]
         self.journals.add(vhost.journal)
-        entities.set_vhost_limits(vhost, row.mapping("limits"))
+        if limits := row.mapping("limits"):
+            self._limited.add(vhost.name)
+            entities.set_vhost_limits(vhost, limits)
+        if row.flag("tracing"):
+            self._warnings.append(f"ignoring the tracing of vhost {vhost.name!r}")
 
     def permissions(self, row: Fields) -> None:
         entities.grant(self._vhost(row), self._user(row), row)
@@ -209,13 +170,15 @@ class _Import:
         entities.grant_topic(self._vhost(row), self._user(row), row)
 
     def global_parameters(self, row: Fields) -> None:
-        if row.name("name") != "internal_cluster_id":
+        if row.name("name") not in _NOT_IMPORTED:
             self._node.set_parameter(row.name("name"), row.get("value"))
 
     def parameters(self, row: Fields) -> None:
         vhost, component = self._vhost(row), row.text("component")
         _, warnings = entities.put_parameter(vhost, component, row.name("name"), row.get("value"))
         self._warnings += warnings
+        if component == "vhost-limits":
+            self._limited.add(vhost.name)
 
     def policies(self, row: Fields) -> None:
         _, warnings = entities.put_policy(self._vhost(row), row.name("name"), row, operator=False)
@@ -227,27 +190,34 @@ class _Import:
             with self._keeping(name in vhost.exchanges):
                 Session(vhost, None).declare_exchange(
                     name, row.text("type", "direct"), row.flag("durable", True),
-                    row.flag("auto_delete"), row.flag("internal"), row.table("arguments"),
+                    row.flag("auto_delete"), row.flag("internal"),
+                    exact_arguments(row) or row.table("arguments"),
                 )  # fmt: skip
 
     def queues(self, row: Fields) -> None:
-        vhost, name, arguments = self._vhost(row), row.name("name"), row.table("arguments")
+        vhost, name = self._vhost(row), row.name("name")
         if not name or name.startswith("amq."):
             self._warnings.append(f"ignoring the queue {name!r}, whose name is reserved")
             return
-        if "type" in row and "x-queue-type" not in arguments:
-            arguments.set("x-queue-type", row.text("type"))
+        arguments = exact_arguments(row) or entities.queue_arguments(row)
         durable, auto_delete = row.flag("durable", True), row.flag("auto_delete")
+        if arguments.text("x-queue-type") in ("quorum", "stream") and not durable:
+            self._warnings.append(f"the queue {name!r} is made durable, as its type demands")
+            durable = True
+        session = Session(vhost, None)
+        # A limit stops new queues and removes none, so an export may hold more than its limit.
+        session.heeds_queue_limit = vhost.name not in self._limited
         with self._keeping(name in vhost.queues):
-            Session(vhost, None).declare_queue(name, durable, False, auto_delete, arguments)
+            session.declare_queue(name, durable, False, auto_delete, arguments)
 
     def bindings(self, row: Fields) -> None:
         kind = row.choice("destination_type", ("queue", "exchange"), "queue")
-        if source := row.name("source"):
-            Session(self._vhost(row), None).bind(
-                source, kind, row.name("destination"), row.name("routing_key", ""),
-                row.table("arguments"),
-            )  # fmt: skip
+        vhost, source, name = self._vhost(row), row.name("source"), row.name("destination")
+        key, arguments = row.name("routing_key", ""), exact_arguments(row) or row.table("arguments")
+        if kind == "queue" and name.startswith("amq."):
+            self._warnings.append(f"ignoring a binding to the reserved queue {name!r}")
+        elif source and not _is_bound(vhost, source, kind, name, key, arguments):
+            Session(vhost, None).bind(source, kind, name, key, arguments)
 
     @contextmanager
     def _keeping(self, exists: bool) -> Iterator[None]:
@@ -258,3 +228,16 @@ class _Import:
             if not exists:
                 raise
             self._warnings.append(f"keeping what exists: {str(error)!r}")
+
+
+def _is_bound(vhost: Vhost, source: str, kind: str, name: str, key: str, arguments: Table) -> bool:
+    """JSON has one kind of integer, and would add a twin to a binding that has a narrower one."""
+    target = vhost.queues.get(name) if kind == "queue" else vhost.exchanges.get(name)
+    values = arguments.to_dict()
+    if target is None or not any(type(value) is int for value in values.values()):
+        return False
+    return any(
+        (each.source, each.key) == (source, key) and each.arguments.to_dict() == values
+        for each in islice(target.incoming, MAX_COMPARED)
+        if each.is_live()
+    )

@@ -1,0 +1,127 @@
+"""Turns advanced.config and rabbitmq.config into the settings that rabbitmq.conf would hold."""
+
+import re
+from collections.abc import Iterator
+
+from leveret.config.conf import Setting
+from leveret.config.erlang import Term, parse_list
+from leveret.config.given import is_within
+from leveret.core.base.errors import StartupError
+
+_PREFIXES = {
+    "rabbit": "",
+    "rabbitmq_auth_backend_cache": "auth_cache.",
+    "rabbitmq_auth_backend_http": "auth_http.",
+    "rabbitmq_auth_backend_ldap": "auth_ldap.",
+    "rabbitmq_auth_backend_oauth2": "auth_oauth2.",
+    "rabbitmq_web_dispatch": "http_dispatch.",
+}
+# Each pattern, at the start of a key, and what rabbitmq.conf has in its place.
+_RENAMED = {
+    r"(tcp|ssl)_listeners": r"listeners.\1",
+    r"num_(tcp|ssl)_acceptors": r"num_acceptors.\1",
+    r"(management|prometheus)\.(tcp|ssl)_config(\.cowboy_opts|\.ssl_opts)?": r"\1.\2",
+    r"management\.listener\.cowboy_opts": "management.listener.server",
+    r"management\.cors_": "management.cors.",
+    r"management\.content_security_policy": "management.csp.policy",
+    r"management\.strict_transport_security": "management.hsts.policy",
+    r"management\.max_http_body_size": "management.http.max_body_size",
+    r"management\.disable_management_stats": "management.disable_stats",
+    r"management_agent\.(rates_mode|sample_retention_policies)": r"management.\1",
+    r"definitions\.local_path": "definitions.local.path",
+    r"definitions\.url": "definitions.https.url",
+    r"definitions\.ssl_options": "definitions.tls",
+    r"definitions\.hashing_algorithm": "definitions.hashing.algorithm",
+    r"disk_free_limit\.mem_relative": "disk_free_limit.relative",
+    r"product_(name|version)": r"product.\1",
+    r"permit_deprecated_features": "deprecated_features.permit",
+    r"(classic|quorum|stream)_queues_enabled": r"queue_types.\1.enabled",
+    r"local_random_exchange_enabled": "exchange_types.local_random.enabled",
+    r"quorum_relaxed_": "quorum_queue.property_equivalence.relaxed_",
+    r"(?:message|incoming_message)_interceptors\.(?:rabbit_msg_interceptor|set_header)_": (
+        "message_interceptors.incoming.set_header_"
+    ),
+    r"cluster_nodes": "cluster_formation.classic_config.nodes",
+    r"log\.(console|exchange|syslog)\.enabled": r"log.\1",
+    r"log\.file\.file": "log.file",
+    r"log\.file\.(date|size|count|compress)": r"log.file.rotation.\1",
+    r"log\.categories": "log",
+}
+# What a bare value of these keys stands for.
+_BARE = {"vm_memory_high_watermark": "relative", "disk_free_limit": "absolute"}
+_ACTIONS = ("configure", "write", "read")
+
+
+def overlay(settings: list[Setting], text: str, name: str) -> list[Setting]:
+    """As on RabbitMQ, an entry here replaces its whole family among the earlier settings."""
+    for section in parse_list(text, name):
+        match section:
+            case tuple((str(application), list(entries))):
+                prefix = _PREFIXES.get(application, f"{application.removeprefix('rabbitmq_')}.")
+            case _:
+                raise StartupError(f"{name}: expected {{application, [settings]}}")
+        for entry in entries:
+            match entry:
+                case tuple((str(key), term)):
+                    family = _renamed(prefix + key)
+                case _:
+                    raise StartupError(f"{name}: expected {{key, value}} under {application}")
+            settings = [each for each in settings if not is_within(each.key, [family.lower()])]
+            settings += [
+                Setting(_renamed(path), value, name, is_checked=False)
+                for path, value in _flatten(prefix + key, term)
+            ]
+    return settings
+
+
+def _renamed(key: str) -> str:
+    for pattern, replacement in _RENAMED.items():
+        if match := re.match(pattern, key):
+            return match.expand(replacement) + key[match.end() :]
+    return key
+
+
+def _flatten(key: str, term: Term) -> Iterator[tuple[str, str]]:
+    match term:
+        case str(value):
+            yield (f"{key}.{_BARE[key]}" if key in _BARE else key), value
+        case tuple(("encrypted", _)):
+            yield key, "encrypted:"
+        case tuple(parts) if key.endswith(".ip"):
+            yield key, _address(parts)
+        case tuple((str(inner), value)):
+            yield from _flatten(f"{key}.{inner}", value)
+        case list(items) if items:
+            yield from _flatten_list(key, items)
+        case list():
+            if key.endswith(("_listeners", "loopback_users", "default_user_tags")):
+                yield key, "none"
+            elif key == "prometheus.tcp_config":
+                yield f"{key}.listener", "none"
+        case _:
+            yield key, str(term)
+
+
+def _flatten_list(key: str, items: list[Term]) -> Iterator[tuple[str, str]]:
+    for number, item in enumerate(items, 1):
+        if key in ("loopback_users", "default_user_tags"):
+            yield key + "." + str(item).replace(".", "\\."), "true"
+        elif key == "default_permissions" and number <= len(_ACTIONS):
+            yield f"{key}.{_ACTIONS[number - 1]}", str(item)
+        elif key.endswith("_listeners") and isinstance(item, tuple) and len(item) > 1:
+            yield f"{key}.{number}", f"{_address(item[0])}:{item[1]}"
+        elif key.endswith("auth_backends") and isinstance(item, tuple):
+            yield from ((f"{key}.{number}.{at}", str(part)) for at, part in enumerate(item))
+        elif isinstance(item, tuple) and len(item) == 2:
+            yield from _flatten(key, item)
+        else:
+            yield from _flatten(f"{key}.{number}", item)
+
+
+def _address(term: Term) -> str:
+    if isinstance(term, str):
+        return term
+    numbers = [str(part) for part in term]
+    if len(numbers) == 8 and all(re.fullmatch(r"[0-9]{1,5}|16#\w+", each) for each in numbers):
+        return ":".join(each[3:] if "#" in each else f"{int(each):x}" for each in numbers)
+    return ".".join(numbers)

@@ -1,0 +1,13 @@
+"""What each key of rabbitmq.conf does here: it works, it gets a warning, or it stops the start."""
+
+from leveret.config.conf import Setting
+from leveret.config.given import Given
+from leveret.config.keys import access, broker, http, listeners, logs, unused
+from leveret.config.model import Config
+
+
+def apply_settings(config: Config, settings: list[Setting]) -> None:
+    given = Given(settings)
+    for subject in (listeners, access, broker, http, logs):
+        subject.read(config, given)
+    config.warnings += unused.judge(given)

@@ -1,0 +1,69 @@
+"""Where the log goes, and in what form."""
+
+import re
+from logging.handlers import SysLogHandler
+
+from leveret.config import values
+from leveret.config.given import Attributes, Given
+from leveret.config.model import Config
+
+LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency", "none")
+
+
+def _level(text: str) -> str:
+    # Older files have conditions, such as `=debug` and `<warning`.
+    return values.one_of(*LEVELS)(text.lstrip("!<="))
+
+
+def _schedule(text: str) -> str:
+    if not re.fullmatch(r"|\$(H[0-9]*|(W[0-6]|M[0-9L]+)?(D[0-9]+)?)", text, re.IGNORECASE):
+        raise ValueError("a schedule such as $D0, $W0D23 or $M1D0")
+    return text.upper()
+
+
+_OUTPUT_KEYS: Attributes = {
+    "level": ("level", _level),
+    "formatter": ("formatter", values.one_of("plaintext", "json")),
+    "formatter.level_format": (
+        "level_format",
+        values.one_of("lc", "uc", "lc3", "uc3", "lc4", "uc4"),
+    ),
+    "formatter.time_format": (
+        "time_format",
+        values.one_of("rfc3339_space", "rfc3339_T", "epoch_usecs", "epoch_secs", "lager_default"),
+    ),
+}
+_KEYS: Attributes = {
+    "log.default.level": ("level", _level),
+    "log.console.stdio": ("stdio", values.one_of("stdout", "stderr")),
+    "log.dir": ("folder", values.path),
+    "log.file.rotation.size": ("rotation_size", values.integer(0)),
+    "log.file.rotation.date": ("rotation_date", _schedule),
+    "log.file.rotation.count": ("rotation_count", values.integer(0, 10_000)),
+    "log.file.rotation.compress": ("rotation_compress", values.boolean),
+    "log.syslog.ip": ("syslog_host", str),
+    "log.syslog.host": ("syslog_host", str),
+    "log.syslog.port": ("syslog_port", values.port),
+    "log.syslog.identity": ("syslog_identity", str),
+    "log.syslog.facility": (
+        "syslog_facility",
+        lambda text: values.one_of(*SysLogHandler.facility_names)(text.replace("kernel", "kern")),
+    ),
+    "motd_file": ("motd_file", values.path),
+}
+
+
+def read(config: Config, given: Given) -> None:
+    logs = config.logs
+    given.fill(logs, _KEYS)
+    for name in ("console", "file", "exchange", "syslog"):
+        given.fill(getattr(logs, name), _OUTPUT_KEYS, f"log.{name}.")
+        if name != "file":
+            given.fill(getattr(logs, name), {f"log.{name}": ("enabled", values.boolean)})
+    file = given.get("log.file", str)
+    if file and file.lower() not in ("true", "false"):
+        logs.file_name = file
+    logs.file.enabled = file.lower() != "false" if file else logs.folder is not None
+    if (given.get("log.syslog.transport", str) or "udp").lower() != "udp":
+        logs.syslog.enabled = False
+        config.warnings.append("ignoring log.syslog.transport, and syslog: Leveret has only udp")

@@ -1,0 +1,130 @@
+"""The keys that RabbitMQ knows and that do nothing here.
+
+A name stands for its whole family, `*` for anything, and `TLS` for each family of TLS options.
+"""
+
+import difflib
+import re
+from fnmatch import fnmatchcase
+
+from leveret.config.conf import Setting
+from leveret.config.given import Given
+from leveret.core.base.errors import StartupError
+
+_TLS = re.compile(
+    r"^(ssl_options|(management|prometheus)\.ssl|management\.listener\.ssl_opts|definitions\.tls)\b"
+)
+# The values that describe what Leveret always does, and the keys that may have them.
+ALREADY_SO = {
+    "internal rabbit_auth_backend_internal": "auth_backends http_dispatch.auth_backends",
+    "local* http* rabbit*_local_filesystem rabbit*_https": "definitions.import_backend",
+    "rss": "vm_memory_calculation_strategy",
+    "rfc3164": "log.syslog.protocol",
+    "none": "tcp_listen_options TLS",
+    "true": """
+        tcp_listen_options.nodelay TLS.secure_renegotiate TLS.reuse_sessions
+        deprecated_features.permit.management_metrics_collection
+    """,
+    "false": """
+        hipe_compile log.journald management.disable_basic_auth management.oauth_enabled
+        proxy_protocol reverse_dns_lookups ssl_allow_poodle_attack TLS.crl_check
+    """,
+}
+# Ignoring one of these would admit clients that RabbitMQ refuses, or refuse them all.
+REFUSED = """
+    auth_backends auth_cache auth_http auth_ldap auth_oauth2 definitions.import_backend
+    http_dispatch.auth_backends management.disable_basic_auth management.oauth_enabled
+    proxy_protocol trust_store TLS.cacerts TLS.cert TLS.certs_keys TLS.crl_check TLS.key
+    TLS.partial_chain TLS.psk_identity TLS.sni_fun TLS.sni_hosts TLS.verify_fun
+"""
+# The reason, and the keys that get a warning with it.
+IGNORED = {
+    "which concerns only Erlang": """
+        background_gc_enabled background_gc_target_interval channel_operation_timeout
+        channel_tick_interval credentials_obfuscation credit_flow_default_credit
+        default_worker_pool_size delegate_count disk_monitor_failure_retries
+        disk_monitor_failure_retry_interval distributed_cookie distribution erlang hipe_compile
+        initial_frame_max kernel lager log.error_logger_format_depth log.summarize_process_state
+        management.db_cache_multiplier management.delegate_count memory_monitor_interval
+        net_ticktime nodename num_acceptors socket_writer sysmon_handler tcp_listen_options
+        vhost_restart_strategy vm_memory_calculation_strategy
+        *.inactivity_timeout *.max_keepalive *.request_timeout *.shutdown_timeout
+        TLS.backlog TLS.bypass_pem_cache TLS.log_alert TLS.log_level
+    """,
+    "which Leveret leaves to OpenSSL": """
+        ssl_allow_poodle_attack TLS.depth TLS.dh TLS.fail_if_no_peer_cert TLS.honor_ecc_order
+        TLS.reuse_session TLS.reuse_sessions TLS.secure_renegotiate
+    """,
+    "since Leveret has its own storage": """
+        classic_queue dead_letter_worker_consumer_prefetch default_policies.*.classic_queues
+        default_policies.*.max_in_memory_* lazy_queue_explicit_gc_run_operation_threshold
+        message_store_shutdown_timeout metadata_store mnesia_table_loading_retry_limit
+        mnesia_table_loading_retry_timeout msg_store_credit_disc_bound
+        queue_explicit_gc_run_operation_threshold queue_index_embed_msgs_below
+        queue_index_max_journal_entries stream.data_dir stream.read_ahead
+        vm_memory_high_watermark_paging_ratio
+    """,
+    "since Leveret's nodes form a cluster only through --store": """
+        aten aws cluster_formation cluster_keepalive_interval cluster_limits
+        cluster_partition_handling management.restrictions.quorum_queue_replica_operations
+        mirroring_sync_batch_size mirroring_sync_max_throughput queue_leader_locator
+        queue_master_locator quorum_queue raft stream.replication
+    """,
+    "since Leveret's counters are right at once": "collect_statistics collect_statistics_interval",
+    "since Leveret's log is simpler": """
+        log_levels log.channel log.connection log.console.color_esc_seqs log.console.use_colors
+        log.default.rotation log.federation log.journald log.mirroring log.queue log.ra
+        log.syslog.multiline_mode log.syslog.protocol log.syslog.ssl_options log.upgrade
+        log.*.formatter.json log.*.formatter.plaintext log.*.formatter.single_line
+    """,
+    "since Leveret lacks that feature": """
+        amqp1_0 deprecated_features event_exchange federation link_max_per_session
+        management.oauth_* management.require_auth_for_api_reference message_interceptors.outgoing
+        mqtt reverse_dns_lookups runtime_parameters session_max_per_connection shovel stomp stream
+        tracing track_auth_attempt_source web_mqtt web_stomp
+        *.filter_aggregated_queue_metrics_pattern TLS.crl_sources
+    """,
+}
+# A release has taken any key under these, so one that is unknown must not stop the start.
+_OPEN_FAMILIES = """
+    cluster_tags credential_validator default_limits default_policies definitions log
+    management.cors management.csp management.headers management.hsts management.http
+    management.listener management.restrictions management.sample_retention_policies
+    management.tcp management_agent message_interceptors node_tags prometheus TLS
+"""
+
+
+def judge(given: Given) -> list[str]:
+    """Returns warnings about the keys that nothing has asked for, or raises StartupError."""
+    return [
+        f"{setting.where}: ignoring {setting.key}, {_why_ignored(setting, given.asked)}"
+        for setting in given.left_over()
+        if not any(
+            _is_among(setting.value, values) and _is_among(setting.key, keys)
+            for values, keys in ALREADY_SO.items()
+        )
+    ]
+
+
+def _why_ignored(setting: Setting, working: list[str]) -> str:
+    key = setting.key.lower()
+    if _is_among(key, REFUSED):
+        raise StartupError(
+            f"{setting.where}: Leveret does not support {setting.key}, "
+            "and to ignore it would change who is admitted"
+        )
+    for reason, families in IGNORED.items():
+        if _is_among(key, families):
+            return reason
+    # A slip in a key such as `ssl_options.verify` must not pass.
+    is_slip = bool(difflib.get_close_matches(key, working, 1, 0.92))
+    if not setting.is_checked or (_is_among(key, _OPEN_FAMILIES) and not is_slip):
+        return "which Leveret does not know"
+    known = [*working, *" ".join([REFUSED, *IGNORED.values()]).split()]
+    hint = "".join(f"; did you mean '{near}'?" for near in difflib.get_close_matches(key, known, 1))
+    raise StartupError(f"{setting.where}: unknown key '{setting.key}'{hint}")
+
+
+def _is_among(key: str, families: str) -> bool:
+    forms = {key.lower(), _TLS.sub("TLS", key.lower())}
+    return any(fnmatchcase(f"{form}.", f"{each}.*") for each in families.split() for form in forms)

@@ -94,7 +94,7 @@ def _flatten(key: str, term: Term) -> Iterator[tuple[str, str]]:
         case list(items) if items:
             yield from _flatten_list(key, items)
         case list():
-            if key.endswith(("_listeners", "loopback_users", "default_user_tags")):
+            if key.endswith(("_listeners", "loopback_users", "default_user_tags", "auth_backends")):
                 yield key, "none"
             elif key == "prometheus.tcp_config":
                 yield f"{key}.listener", "none"

@@ -9,7 +9,7 @@ from typing import Any
 from leveret.core.auth.identity import Identity
 from leveret.core.auth.users import User
 from leveret.core.base.clock import Clock
-from leveret.core.base.errors import ConnectionForced, NotAllowed, PreconditionFailed
+from leveret.core.base.errors import ConnectionForced, NotAllowed
 from leveret.core.base.tuning import Tuning
 from leveret.core.clients import Client
 from leveret.core.commons import Commons
@@ -96,11 +96,6 @@ class Node(Commons):
 
     def ensure_vhost(self, name: str) -> Vhost:
         if name not in self.vhosts:
-            if len(self.vhosts) >= self.tuning.max_vhosts:
-                raise PreconditionFailed(
-                    f"cannot create vhost '{name}': "
-                    f"vhost limit of {self.tuning.max_vhosts} is reached"
-                )
             self._create_vhost(name).save()
         return self.vhosts[name]
 

@@ -38,6 +38,12 @@ class Past(NamedTuple):
         index = bisect_right(self.points, time, key=itemgetter(0))
         return dict(zip(self.names, self.points[index - 1][1:], strict=True)) if index else {}
 
+    def shorten(self, most: int) -> None:
+        """The oldest that is kept then stands for all earlier times, which zero would not."""
+        if len(self.points) > most:
+            del self.points[:-most]
+            self.points[0][0] = 0
+
 
 class History:
     def __init__(self, started_at: float, retention: dict[str, dict[int, int]]) -> None:
@@ -60,19 +66,19 @@ class History:
                 if not any(totals.values()):
                     continue
                 past = Past(self._names.setdefault(tuple(totals), tuple(totals)), [])
-            is_global = key[0] in ("node", "vhost")
             if not past.points or past.points[-1][1:] != point[1:]:
                 past.points.append(point)
-                if self._rounds % ROUNDS_PER_THINNING == 0:
-                    _thin(past, self._retention["global" if is_global else "basic"], time)
+            if self._rounds % ROUNDS_PER_THINNING == 0 and len(past.points) > FEWEST_POINTS:
+                is_global = key[0] in ("node", "vhost")
+                _thin(past, self._retention["global" if is_global else "basic"], time)
             if key[0] != "node":
-                del past.points[:-most]
+                past.shorten(most)
             pasts[key] = past
         self.pasts, self._older, self._newer = pasts, self._newer, (began, time)
 
     def forget(self) -> None:
         for past in self.pasts.values():
-            del past.points[:-FEWEST_POINTS]
+            past.shorten(FEWEST_POINTS)
 
     def rates(self, key: Key, totals: Totals) -> dict[str, float]:
         """Since a round that is a few seconds old."""

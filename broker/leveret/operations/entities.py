@@ -108,6 +108,8 @@ def put_vhost(node: Node, name: str, fields: Fields) -> list[Ticket]:
     description = fields.text("description", old.description if old else "")
     tags = fields.words("tags", old.tags if old else [])
     is_protected = metadata.flag("protected_from_deletion", bool(old and old.is_protected))
+    if old is None and len(node.vhosts) >= (limit := node.tuning.max_vhosts):
+        raise PreconditionFailed(f"cannot create vhost '{name}': vhost limit of {limit} is reached")
     vhost = node.ensure_vhost(_nonempty(name, "a vhost's name"))
     vhost.description, vhost.tags, vhost.default_queue_type = description, tags, queue_type
     vhost.is_protected = is_protected
@@ -193,6 +195,7 @@ def put_parameter(
         return put_policy(vhost, name, Fields(value), operator=component == "operator_policy")
     if component != "vhost-limits":
         raise PreconditionFailed(
-            f"parameter '{name}' is for the component '{component}', which Leveret does not have"
+            f"Validation failed: parameter '{name}' is for the component '{component}', "
+            "which Leveret does not have"
         )
     return set_vhost_limits(vhost, Fields(value).values), []

@@ -95,6 +95,7 @@ class _Process:
         from leveret.server.standby import Standby
 
         gc.unfreeze()
+        gc.collect()
         standby = Standby(self._config, self._wishes.put_nowait, self._memory)
         while self._server is None:
             async with standby.answering():

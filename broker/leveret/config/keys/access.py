@@ -5,6 +5,7 @@ from leveret.config.given import Attributes, Given, Readers
 from leveret.config.model import Config
 from leveret.core.auth.users import ALGORITHMS
 from leveret.core.base.tuning import MECHANISMS, Tuning, VhostDefault
+from leveret.core.queues.policies import TARGETS
 
 _HASHING = values.one_of(*(f"rabbit_password_hashing_{name}" for name in ALGORITHMS))
 _VALIDATOR = "rabbit_credential_validator_"
@@ -39,7 +40,7 @@ _LIMIT_FIELDS: Readers = {
 }
 _POLICY_FIELDS: Readers = {
     **dict.fromkeys(("vhost_pattern", "queue_pattern"), values.pattern),
-    "apply_to": str,
+    "apply_to": values.one_of(*TARGETS),
     **dict.fromkeys(("expires", "message_ttl"), values.duration),
     **dict.fromkeys(("max_length", "delivery_limit"), values.integer(1)),
     "max_length_bytes": values.byte_count,
@@ -67,7 +68,7 @@ def read(config: Config, given: Given) -> None:
 
 def _chosen(given: Given, family: str) -> list[str] | None:
     """The names that are set to true. Any key of the family replaces its default."""
-    names = given.each(f"{family}.*", values.boolean)
+    names = given.each(f"{family}.*", lambda text: text.lower() in ("true", "on"))
     if given.get(family, values.one_of("none")):
         return []
     return [name for name, is_chosen in names.items() if is_chosen] if names else None

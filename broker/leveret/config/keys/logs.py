@@ -63,7 +63,9 @@ def read(config: Config, given: Given) -> None:
     file = given.get("log.file", str)
     if file and file.lower() not in ("true", "false"):
         logs.file_name = file
-    logs.file.enabled = file.lower() != "false" if file else logs.folder is not None
+    others = (logs.console, logs.exchange, logs.syslog)
+    is_wanted = logs.folder is not None or not any(output.enabled for output in others)
+    logs.file.enabled = file.lower() != "false" if file else is_wanted
     if (given.get("log.syslog.transport", str) or "udp").lower() != "udp":
         logs.syslog.enabled = False
         config.warnings.append("ignoring log.syslog.transport, and syslog: Leveret has only udp")

@@ -51,6 +51,8 @@ def put_queue(call: Call) -> object:
     durable = body.flag("durable", queue_type != "classic")
     _, ticket = session.declare_queue(name, durable, False, body.flag("auto_delete"), arguments)
     call.needs(ticket)
+    if body.get("node", "") not in ("", call.node.name):
+        call.warnings.append("ignoring 'node', since a queue is on the node of its vhost")
     return written(existed)
 
 

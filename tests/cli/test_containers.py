@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import threading
 
 import pika
 import pytest
@@ -20,6 +21,14 @@ def image(tmp_path):
     (tmp_path / "etc/rabbitmq").mkdir(parents=True)
     (tmp_path / "etc/rabbitmq/rabbitmq.conf").write_text("prometheus.tcp.port = 0")
     return {"LEVERET_IMAGE": "1", "SYS_PREFIX": str(tmp_path), "RABBITMQ_NODENAME": "rabbit@box"}
+
+
+class Unread:
+    def __init__(self):
+        self.release = threading.Event()
+
+    def append(self, line):
+        self.release.wait(60)
 
 
 def boot(env, *flags):
@@ -87,11 +96,31 @@ def test_application_stops_starts_and_resets_while_its_process_stays(image, flag
 
 
 def test_start_that_fails_says_why_and_can_be_tried_again(image, tmp_path):
-    with boot(image):
-        ctl(image, "stop_app")
-        with Broker(data_dir=tmp_path / "var/lib/rabbitmq/mnesia/leveret"):
-            assert "cannot be opened" in ctl(image, "start_app").stderr
+    conf, pid_file = tmp_path / "etc/rabbitmq/rabbitmq.conf", tmp_path / "pid"
+    image["RABBITMQ_PID_FILE"] = str(pid_file)
+    with boot(image) as broker:
+        for command in ("stop_app", "reset"):
+            ctl(image, command)
+            with pytest.raises(RuntimeError, match="cannot be opened"):
+                boot(image)
+        assert pid_file.read_text() == str(broker.process.pid)
+        conf.write_text("prometheus.tcp.port = 0\ndefault_usr = ann")
+        assert "did you mean 'default_user'?" in ctl(image, "start_app").stderr
+        conf.write_text(conf.read_text().replace("usr", "user"))
         assert ctl(image, "start_app").returncode == 0
+        assert connect(broker, "ann").is_open
+    assert not pid_file.exists()
+
+
+def test_console_that_nobody_reads_stalls_neither_clients_nor_the_stop():
+    broker = BrokerProcess("--in-memory")
+    broker.lines = Unread()
+    policy = {"pattern": "", "definition": {f"ha-{number:0>200}": 1 for number in range(1000)}}
+    for _ in range(3):  # Each key gets a warning.
+        Api(broker).put("policies/%2F/p", **policy)
+    broker.process.terminate()
+    assert broker.process.wait(30) == 0
+    broker.lines.release.set()
 
 
 def test_detached_server_runs_on_until_it_is_stopped(image, tmp_path):

@@ -260,3 +260,14 @@ def test_node_whose_data_is_gone_can_refuse_to_start(configured, tmp_path):
     (tmp_path / "leveret.db").unlink()
     with pytest.raises(RuntimeError, match="its data is gone"):
         start()
+
+
+def test_folder_of_definitions_is_read_whatever_its_files_are_called(configured, tmp_path):
+    folder = tmp_path / "secret"
+    folder.mkdir()
+    user = {"name": "ann", "password": "ann", "tags": "administrator"}
+    (folder / "definitions").write_text(json.dumps({"users": [user]}))
+    (folder / "README").write_text("A note.")
+    broker = configured(f"load_definitions = {folder}")
+    assert [each["name"] for each in Api(broker, "ann", "ann").get("users")] == ["ann"]
+    assert "README is not valid JSON" in broker.log

@@ -178,3 +178,15 @@ def test_only_the_variables_that_the_official_image_refuses_are_refused(read):
     assert read(RABBITMQ_SSL_PORT="5671", RABBITMQ_SSL_CERTFILE="").warnings == []
     with pytest.raises(StartupError, match=r"^RABBITMQ_SSL_DEPTH: use rabbitmq\.conf"):
         read(RABBITMQ_SSL_DEPTH="1")
+
+
+@pytest.mark.parametrize("key", ["ssl_options.verify_peer", "prometheus.authentication"])
+def test_slip_in_a_key_that_guards_a_port_stops_the_start(read, key):
+    with pytest.raises(StartupError, match=f"unknown key '{key}'; did you mean"):
+        read(f"{key} = true")
+
+
+def test_hash_begins_a_comment_unless_it_is_quoted(read):
+    cut, whole = read("default_pass = abc#def"), read("default_pass = 'abc#def'#note")
+    assert (cut.default_password, whole.default_password) == ("abc", "abc#def")
+    assert ("single quotes" in cut.warnings[0], whole.warnings) == (True, [])

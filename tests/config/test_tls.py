@@ -126,7 +126,10 @@ def test_renewed_files_are_served_and_the_check_speaks_of_what_is_served(
     new, status = state()
     assert (new == old, status) == (False, 200)
 
+    resuming = client_context(authority, client)
+    session = greet(broker, resuming)[2]
     successor = trustme.CA()
     successor.cert_pem.write_to_path(tmp_path / "ca.pem")
+    assert not greet(broker, resuming, session)[0]
     clients = (client, successor.issue_cert("client"))
     assert [greet(broker, client_context(authority, each))[0] for each in clients] == [False, True]

@@ -55,6 +55,7 @@ def serve(
     """Run the broker until SIGTERM or Ctrl-C."""
     # Imported here, so that the other commands start quickly.
     from leveret.config.load import load_config
+    from leveret.config.model import Config
     from leveret.config.places import Places
     from leveret.server.process import run
 
@@ -66,21 +67,25 @@ def serve(
         raise click.UsageError("--test-controls needs a single node, and cannot go with --store")
     if peer_address and not store:
         raise click.UsageError("--peer-address needs --store")
-    config, places = load_config(file, os.environ), Places(os.environ, file)
-    config.override_listeners(host, {"amqp": port, "http": http_port, "resp": redis_port})
-    folder = data_dir or places.data_dir()
-    config.data_dir = None if in_memory or store else folder
-    if config.data_dir and folder not in (data_dir, usual := places.usual_data_dir()):
-        config.warnings.append(
-            f"using the data found in {folder}. If that is outside your volume, "
-            f"stop the broker and move the folder to {usual}"
-        )
-    if store:
-        config.join_cluster(store, peer_address)
-    config.control_dirs = places.control_dirs(config.data_dir)
-    config.definitions = [definitions] if definitions else config.definitions
-    config.test_controls = test_controls
-    if not run(config):
+
+    def configure() -> Config:
+        config, places = load_config(file, os.environ), Places(os.environ, file)
+        config.override_listeners(host, {"amqp": port, "http": http_port, "resp": redis_port})
+        folder = data_dir or places.data_dir()
+        config.data_dir = None if in_memory or store else folder
+        if config.data_dir and folder not in (data_dir, usual := places.usual_data_dir()):
+            config.warnings.append(
+                f"using the data found in {folder}. If that is outside your volume, "
+                f"stop the broker and move the folder to {usual}"
+            )
+        if store:
+            config.join_cluster(store, peer_address)
+        config.control_dirs = places.control_dirs(config.data_dir)
+        config.definitions = [definitions] if definitions else config.definitions
+        config.test_controls = test_controls
+        return config
+
+    if not run(configure):
         raise click.ClickException(
             "the last changes could not be stored. Nothing that was confirmed is lost, "
             "but messages that were acked may be delivered again"

@@ -75,6 +75,9 @@ def overlay(settings: list[Setting], text: str, name: str) -> list[Setting]:
 
 
 def _renamed(key: str) -> str:
+    if key.startswith(("default_limits.", "default_policies.")):
+        family, _, last = key.rpartition(".")
+        return f"{family}.{last.replace('-', '_')}"
     for pattern, replacement in _RENAMED.items():
         if match := re.match(pattern, key):
             return match.expand(replacement) + key[match.end() :]
@@ -91,10 +94,20 @@ def _flatten(key: str, term: Term) -> Iterator[tuple[str, str]]:
             yield key, _address(parts)
         case tuple((str(inner), value)):
             yield from _flatten(f"{key}.{inner}", value)
+        case list(items) if key.startswith("default_users.") and key.endswith(".tags"):
+            yield key, ",".join(map(str, items))
         case list(items) if items:
             yield from _flatten_list(key, items)
         case list():
-            if key.endswith(("_listeners", "loopback_users", "default_user_tags", "auth_backends")):
+            if key.endswith(
+                (
+                    "_listeners",
+                    "loopback_users",
+                    "default_user_tags",
+                    "auth_backends",
+                    "auth_mechanisms",
+                )
+            ):
                 yield key, "none"
             elif key == "prometheus.tcp_config":
                 yield f"{key}.listener", "none"

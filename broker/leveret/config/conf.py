@@ -9,7 +9,7 @@ from typing import NamedTuple
 from leveret.core.base.errors import StartupError
 
 MAX_INCLUDES = 100
-_LINE = re.compile(r"""([^\s=]+)\s*=\s*(?:'([^']*)'|"([^"]*)"|(.*?))(?:\s+#.*)?""")
+_LINE = re.compile(r"""([^\s=]+)\s*=\s*(?:'([^']*)'|"([^"]*)"|(.*?))(\s*#.*)?""")
 _INCLUDE = re.compile(r"include\s+([^\s=].*?)(?:\s+#.*)?")
 _VARIABLE = re.compile(r"\$\(\s*(\w+)\s*\)")
 _FROM_FILE = re.compile(r"\$\(\s*<\s*(.+?)\s*\)")
@@ -20,6 +20,7 @@ class Setting(NamedTuple):
     value: str
     where: str
     is_checked: bool = True  # RabbitMQ takes any key in Erlang's format, so there none is unknown.
+    is_cut: bool = False  # By a `#` that may have been meant as a part of the value.
 
 
 def read_text(path: Path) -> str:
@@ -59,7 +60,8 @@ def parse_conf(
         else:
             missing += [f"{v} ({where})" for v in _VARIABLE.findall(value) if v not in environment]
             value = _VARIABLE.sub(lambda variable: environment.get(variable[1], ""), value)
-        settings.append(Setting(match[1], value, where))
+        is_cut = match[4] is not None and (match[5] or " ")[0] == "#" and bool(value)
+        settings.append(Setting(match[1], value, where, is_cut=is_cut))
     if missing:
         raise StartupError(f"environment variables are not set: {', '.join(missing)}")
     return settings

@@ -32,6 +32,8 @@ def load_config(file: Path | None, environment: Mapping[str, str]) -> Config:
             settings += parse_conf(read_text(path), path, environment)
     apply_settings(config, variables.overlay(settings, places.variables, config.warnings))
     config.logs.folder = places.named("LOG_BASE") or config.logs.folder or places.log_dir()
+    if places.is_detached:
+        config.logs.console.enabled, config.logs.file.enabled = False, True
     _check_plugins(config, places)
     return config
 

@@ -13,6 +13,7 @@ from leveret.config.conf import read_text
 
 CONTROL_SOCKET = "control.sock"
 DATA_FILE = "leveret.db"
+DETACHED = "_LEVERET_DETACHED"  # Set for the child of `rabbitmq-server -detached`.
 # What Leveret does without a plugin, under the names of the plugins that do it for RabbitMQ.
 BUILT_IN_PLUGINS = (
     "rabbitmq_auth_mechanism_ssl",
@@ -35,6 +36,7 @@ class Places:
         self._inherited = {name: value for name, value in environment.items() if value}
         # The Docker image sets this, and gets the official image's paths and addresses.
         self.in_image = "LEVERET_IMAGE" in self._inherited
+        self.is_detached = DETACHED in self._inherited
         self._root = Path(environment.get("SYS_PREFIX") or "/")
         main_file = main_file or self._named("CONFIG_FILE", self._inherited)
         self.config_dir = (
@@ -97,12 +99,14 @@ class Places:
             if not line or line.startswith("#"):
                 continue
             try:
-                if not (match := _ASSIGNMENT.fullmatch(line)) or "$(" in match[2]:
+                if not (match := _ASSIGNMENT.fullmatch(line)) or re.search(r"\$\(|\\\$", match[2]):
                     raise ValueError
                 [value] = shlex.split(match[2], comments=True) or [""]
             except ValueError:
                 self.warnings.append(f"{file}:{number}: ignoring this line, which needs a shell")
                 continue
+            if match[2].startswith("~"):
+                value = os.path.expanduser(value)
             if not match[2].startswith("'"):
                 value = _REFERENCE.sub(lambda r: known.get(r[1] or r[2]) or r[3] or "", value)
             if value:

@@ -9,10 +9,10 @@ from leveret.core.base.errors import BrokerError
 from leveret.core.base.patterns import checked_pattern
 from leveret.core.base.tuning import UNLIMITED
 
-_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40, "p": 2**50}
 _UNITS |= {f"{unit}ib": size for unit, size in _UNITS.items() if unit}
-_UNITS |= {f"{unit}i": _UNITS[unit] for unit in "kmgt"}
-_UNITS |= {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
+_UNITS |= {f"{unit}i": _UNITS[unit] for unit in "kmgtp"}
+_UNITS |= {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12, "pb": 10**15}
 _MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 _DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?)(ms|[smhdw])")
 

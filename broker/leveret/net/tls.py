@@ -32,9 +32,8 @@ class ServerTls:
         self._within_depth: set[bytes] = set()
         self._stamps = self._stamp()
         self._load()
-        # The listener keeps this one, and each handshake changes over to the newest.
-        self.context = self._newest
-        self.context.sni_callback = self._on_hello
+        self.context = _Following(ssl.PROTOCOL_TLS_SERVER)
+        self.context.current = self._current
 
     def refresh(self) -> None:
         """Files that do not load, such as a new certificate beside its old key, change nothing."""
@@ -71,10 +70,9 @@ class ServerTls:
         self._within_depth.add(digest)
         return True
 
-    def _on_hello(self, connection: Any, name: str | None, context: object) -> None:
+    def _current(self) -> ssl.SSLContext:
         self.refresh()
-        if self._newest is not self.context:
-            connection.context = self._newest
+        return self._newest
 
     def _stamp(self) -> list[object]:
         try:
@@ -103,7 +101,18 @@ class ServerTls:
         if not tls.client_renegotiation:
             context.options |= ssl.OP_NO_RENEGOTIATION
         self._newest = context
+        self._within_depth.clear()
         self.expires = datetime.fromtimestamp(ssl.cert_time_to_seconds(not_after), UTC)
+
+
+class _Following(ssl.SSLContext):
+    """A listener keeps one context for good. This one hands each connection to the current one,
+    which knows none of the sessions that were begun under older files."""
+
+    current: Callable[[], ssl.SSLContext]
+
+    def wrap_bio(self, *arguments: Any, **options: Any) -> ssl.SSLObject:
+        return self.current().wrap_bio(*arguments, **options)
 
 
 class _Checkpoint(asyncio.Protocol):

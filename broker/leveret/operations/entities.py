@@ -72,7 +72,7 @@ def _check_password(password: str, tuning: Tuning) -> None:
 
 def _existing_vhost(node: Node, name: str) -> Vhost:
     if name not in node.vhosts:
-        raise PreconditionFailed(f"vhost '{name}' does not exist")
+        raise PreconditionFailed(f"vhost '{name}' does not exist on this node")
     return node.vhosts[name]
 
 
@@ -198,4 +198,5 @@ def put_parameter(
             f"Validation failed: parameter '{name}' is for the component '{component}', "
             "which Leveret does not have"
         )
-    return set_vhost_limits(vhost, Fields(value).values), []
+    vhost.limits = with_limits({}, Fields(value).values, VHOST_LIMITS)
+    return vhost.save(), []

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,21 +20,38 @@ DOWNLOAD_SECONDS = 30
 
 Definitions = list[tuple[str, Json]]  # Each with the name of its source.
 
+log = logging.getLogger("leveret")
+
 
 def read_definitions(config: Config) -> Definitions:
     found: Definitions = []
     for source in config.definitions:
         if isinstance(source, Path):
-            files = sorted(source.glob("*.json")) if source.is_dir() else [source]
-            for file in files:
-                with _reading(str(file)):
-                    found.append((str(file), Fields(json.loads(file.read_bytes())).values))
+            found += _read_folder(source) if source.is_dir() else [_read_file(source)]
         elif isinstance(source, Download):
             with _reading("definitions.https.url"):
                 found.append(("definitions.https.url", Fields(_download(source)).values))
         else:
             found.append(("definitions", source))
     return found
+
+
+def _read_folder(folder: Path) -> Definitions:
+    """Any name will do, as on RabbitMQ, but a stray note does not cost the start."""
+    found = []
+    for file in sorted(each for each in folder.glob("[!.]*") if each.is_file()):
+        try:
+            found.append(_read_file(file))
+        except StartupError as error:
+            if file.suffix.lower() == ".json":
+                raise
+            log.warning("ignoring a file: %s", error)
+    return found
+
+
+def _read_file(file: Path) -> tuple[str, Json]:
+    with _reading(str(file)):
+        return str(file), Fields(json.loads(file.read_bytes())).values
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Callable
 from functools import partial
 
-from leveret.config.model import Config
+from leveret.config.model import Config, Endpoint
 from leveret.net import sockets
 from leveret.net.tls import ServerTls
 
@@ -20,18 +20,18 @@ class Listeners:
     def __init__(self, config: Config) -> None:
         self.sockets: dict[str, list[socket.socket]] = {}
         self.tls: dict[str, ServerTls] = {}
+        self.picked: dict[str, list[Endpoint]] = {}  # With a number for each port that was 0.
         self._config = config
         self._servers: list[asyncio.AbstractServer] = []
 
     def bind(self) -> None:
-        """A free port that was picked stays the broker's, should it be started again."""
         config = self._config
         for protocol, endpoints in config.listeners.items():
-            for index, endpoint in enumerate(endpoints):
+            for endpoint in endpoints:
                 bound = sockets.bind(endpoint.host or config.host, endpoint.port, config.backlog)
                 self.sockets.setdefault(protocol, []).extend(bound)
-                if not config.embedded:
-                    endpoints[index] = endpoint._replace(port=bound[0].getsockname()[1])
+                picked = endpoint._replace(port=bound[0].getsockname()[1])
+                self.picked.setdefault(protocol, []).append(picked)
                 for listening in bound if protocol.startswith("amqp") else ():
                     sockets.tune(listening, config.socket_options)
 
@@ -63,3 +63,4 @@ class Listeners:
             server.close()
         for listening in (each for group in self.sockets.values() for each in group):
             listening.close()
+        self.sockets.clear()

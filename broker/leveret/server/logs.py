@@ -6,7 +6,6 @@ import json
 import logging
 import os
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -18,6 +17,7 @@ from leveret.config.model import Config, LogOutput, Logs
 from leveret.core.base.errors import StartupError
 from leveret.operations.host import Host
 from leveret.operations.messages import compose
+from leveret.server.console import Console
 
 EXCHANGE = "amq.rabbitmq.log"
 SILENT = logging.CRITICAL + 1
@@ -33,7 +33,7 @@ log = logging.getLogger("leveret")
 class Outputs:
     def __init__(self, config: Config) -> None:
         logs = self._logs = config.logs
-        self._console = logging.StreamHandler(sys.stdout if logs.stdio == "stdout" else sys.stderr)
+        self._console = Console(1 if logs.stdio == "stdout" else 2)
         self._exchange = _ExchangeHandler()
         self._add(self._console, logs.console)
         self._add(self._exchange, logs.exchange)

@@ -6,9 +6,11 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from leveret.config.model import Config
+from leveret.config.model import Config, Endpoint
 from leveret.core.base.errors import StartupError
 from leveret.operations.host import Wish
 from leveret.protocols.amqp.frames import IS_COMPILED
@@ -23,30 +25,29 @@ from leveret.version import VERSION
 log = logging.getLogger("leveret")
 
 
-def run(config: Config) -> bool:
+def run(configure: Callable[[], Config]) -> bool:
     """Returns whether everything was stored by the end."""
+    config = configure()
     outputs = Outputs(config)
-    for warning in config.warnings:
-        log.warning("%s", warning)
     # The store's thread waits this long for the GIL after each statement.
     sys.setswitchinterval(0.0005)
     # Messages form no cycles, so the collector need not walk through them so often.
     gc.set_threshold(100_000, 20, 100)
     reuse_large_blocks()
-    if config.pid_file:
-        _write_pid(config.pid_file)
     _allow_many_sockets()
     with asyncio.Runner(loop_factory=new_loop) as runner:
-        return runner.run(_Process(config, outputs).live())
+        return runner.run(_Process(config, configure, outputs).live())
 
 
 class _Process:
-    def __init__(self, config: Config, outputs: Outputs) -> None:
+    def __init__(self, config: Config, configure: Callable[[], Config], outputs: Outputs) -> None:
+        self._configure = configure
         self._config = config
         self._outputs = outputs
         self._wishes: asyncio.Queue[Wish] = asyncio.Queue()
         self._memory = MemoryBackend()
         self._server: Server | None = None
+        self._picked: dict[str, list[Endpoint]] = {}
 
     async def live(self) -> bool:
         self._handle_signals()
@@ -57,6 +58,9 @@ class _Process:
             is_whole = await self._stop(self._server)
             if wish == "stop_app":
                 await self._stand_by()
+        if self._config.pid_file:
+            with suppress(OSError):
+                self._config.pid_file.unlink()
         return is_whole
 
     def _handle_signals(self) -> None:
@@ -71,12 +75,16 @@ class _Process:
             tls.refresh()
 
     async def _start(self) -> None:
+        for warning in self._config.warnings:
+            log.warning("%s", warning)
         server = Server(self._config, memory=self._memory)
         server.on_wish = self._wishes.put_nowait
         with self._outputs.starting(server):
             await server.start()
+            if self._config.pid_file:  # Only now, or a second start would overwrite the first's.
+                _write_pid(self._config.pid_file)
             _announce(server)
-        self._server = server
+        self._server, self._picked = server, server.listeners.picked
         if _usable_cores() > 1:  # With one, polling would only keep the client from running.
             server.watchers.append(Poller(lambda: server.storage.store.is_working()).note_activity)
         await server.web.load()
@@ -105,10 +113,20 @@ class _Process:
             self._memory = standby.memory
             try:
                 if wish == "start_app":
+                    self._reconfigure()
                     await self._start()
             except StartupError as error:
                 standby.failure = str(error)
                 log.error("%s", error)
+
+    def _reconfigure(self) -> None:
+        """The files are read again. The data, the log and the free ports stay where they are."""
+        old, new = self._config, self._configure()
+        new.data_dir, new.control_dirs, new.logs = old.data_dir, old.control_dirs, old.logs
+        for protocol, endpoints in new.listeners.items():
+            if all(each.port == 0 for each in endpoints):
+                endpoints[:] = self._picked.get(protocol, endpoints) if endpoints else []
+        self._config = new
 
 
 def _announce(server: Server) -> None:
@@ -135,7 +153,7 @@ def _write_pid(path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(str(os.getpid()))
     except OSError as error:
-        raise StartupError(f"cannot write {path}: {error.strerror}") from None
+        log.warning("cannot write %s: %s", path, error.strerror)
 
 
 def _allow_many_sockets() -> None:

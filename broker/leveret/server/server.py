@@ -44,8 +44,8 @@ class Server:
     ) -> None:
         """An observed broker has test controls, even if the API does not offer them."""
         self.config = config
-        self._listeners = Listeners(config)
-        self.sockets, self.tls = self._listeners.sockets, self._listeners.tls
+        self.listeners = Listeners(config)
+        self.sockets, self.tls = self.listeners.sockets, self.listeners.tls
         self.on_wish: Callable[[Wish], None] = lambda wish: None
         self.watchers: list[Callable[[], None]] = []
         self.controls = Controls(self) if observed or config.test_controls else None
@@ -69,16 +69,16 @@ class Server:
         """Raises StartupError, having let go of all that it took."""
         try:
             self._definitions = definitions.read_definitions(self.config)
-            self._listeners.bind()
+            self.listeners.bind()
             await self._boot()
-            await self._listeners.open(self._accept)
+            await self.listeners.open(self._accept)
         except BaseException:
             await self.stop(keep_changes=False)
             raise
 
     async def stop(self, *, keep_changes: bool = True) -> bool:
         """Returns whether every change was stored."""
-        self._listeners.close()
+        self.listeners.close()
         for scope in () if keep_changes else self.storage.scopes():
             self.storage.abandon(scope)
         await self.web.stop()

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sqlite3
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -24,6 +25,7 @@ class Standby:
         self.failure: str | None = None  # Why the last start did not succeed.
         self._config = config
         self._on_wish = on_wish
+        self._lock: sqlite3.Connection | None = None
 
     @asynccontextmanager
     async def answering(self) -> AsyncIterator[None]:
@@ -32,9 +34,11 @@ class Standby:
             await loop.create_unix_server(handler, sock=control)
             for control in sockets.bind_control(self._config.control_dirs)
         ]
+        self._hold_data()
         try:
             yield
         finally:
+            self._let_go_of_data()
             for server in servers:
                 server.close()
             handler.pre_shutdown()
@@ -65,6 +69,8 @@ class Standby:
             reason = "a node of a cluster has no data of its own: PostgreSQL holds it for all"
             return bad_request(reason).response
         self.memory = MemoryBackend()
+        if not self._hold_data():
+            return Refusal(409, "in_use", "another broker has taken the data folder").response
         try:
             # The database goes before its log, which SQLite discards if it is found alone.
             for name in (MARKER_FILE, DATA_FILE, f"{DATA_FILE}-wal"):
@@ -72,4 +78,23 @@ class Standby:
                     (self._config.data_dir / name).unlink(missing_ok=True)
         except OSError as error:
             return Refusal(500, "internal_error", f"cannot delete the data: {error}").response
+        self._let_go_of_data()
+        self._hold_data()
         return web.Response(status=204)
+
+    def _hold_data(self) -> bool:
+        """With the lock that a running broker has, so that no other starts on the same folder."""
+        if self._config.data_dir and self._lock is None:
+            try:
+                self._lock = sqlite3.connect(self._config.data_dir / DATA_FILE, timeout=0)
+                self._lock.execute("PRAGMA locking_mode = EXCLUSIVE")
+                self._lock.execute("BEGIN EXCLUSIVE")
+            except sqlite3.Error as error:
+                self._let_go_of_data()
+                return error.sqlite_errorcode != sqlite3.SQLITE_BUSY
+        return True
+
+    def _let_go_of_data(self) -> None:
+        if self._lock:
+            self._lock.close()
+        self._lock = None

@@ -11,3 +11,8 @@ def apply_settings(config: Config, settings: list[Setting]) -> None:
     for subject in (listeners, access, broker, http, logs):
         subject.read(config, given)
     config.warnings += unused.judge(given)
+    config.warnings += [
+        f"{each.where}: # begins a comment, unless the value of {each.key} is in single quotes"
+        for each in settings
+        if each.is_cut
+    ]

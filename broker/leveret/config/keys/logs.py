@@ -66,6 +66,8 @@ def read(config: Config, given: Given) -> None:
     others = (logs.console, logs.exchange, logs.syslog)
     is_wanted = logs.folder is not None or not any(output.enabled for output in others)
     logs.file.enabled = file.lower() != "false" if file else is_wanted
+    if logs.rotation_date and logs.rotation_size:
+        config.warnings.append("ignoring log.file.rotation.size, since rotation.date is given too")
     if (given.get("log.syslog.transport", str) or "udp").lower() != "udp":
         logs.syslog.enabled = False
         config.warnings.append("ignoring log.syslog.transport, and syslog: Leveret has only udp")

@@ -32,8 +32,9 @@ ALREADY_SO = {
 }
 # Ignoring one of these would admit clients that RabbitMQ refuses, or refuse them all.
 REFUSED = """
-    auth_backends auth_cache auth_http auth_ldap auth_oauth2 definitions.import_backend
-    http_dispatch.auth_backends management.disable_basic_auth management.oauth_enabled
+    auth_backends auth_cache auth_http auth_ldap auth_mechanisms auth_oauth2
+    definitions.import_backend http_dispatch.auth_backends management.disable_basic_auth
+    management.oauth_enabled
     proxy_protocol trust_store TLS.cacerts TLS.cert TLS.certs_keys TLS.crl_check TLS.key
     TLS.partial_chain TLS.psk_identity TLS.sni_fun TLS.sni_hosts TLS.verify_fun
 """
@@ -85,13 +86,6 @@ IGNORED = {
         *.filter_aggregated_queue_metrics_pattern TLS.crl_sources
     """,
 }
-# A release has taken any key under these, so one that is unknown must not stop the start.
-_OPEN_FAMILIES = """
-    cluster_tags credential_validator default_limits default_policies definitions log
-    management.cors management.csp management.headers management.hsts management.http
-    management.listener management.restrictions management.sample_retention_policies
-    management.tcp management_agent message_interceptors node_tags prometheus TLS
-"""
 
 
 def judge(given: Given) -> list[str]:
@@ -116,9 +110,8 @@ def _why_ignored(setting: Setting, working: list[str]) -> str:
     for reason, families in IGNORED.items():
         if _is_among(key, families):
             return reason
-    # A slip in a key such as `ssl_options.verify` must not pass.
-    is_slip = bool(difflib.get_close_matches(key, working, 1, 0.92))
-    if not setting.is_checked or (_is_among(key, _OPEN_FAMILIES) and not is_slip):
+    # The log's keys have changed from version to version, and a slip in one admits nobody.
+    if not setting.is_checked or key.startswith("log."):
         return "which Leveret does not know"
     known = [*working, *" ".join([REFUSED, *IGNORED.values()]).split()]
     hint = "".join(f"; did you mean '{near}'?" for near in difflib.get_close_matches(key, known, 1))

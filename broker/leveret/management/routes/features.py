@@ -28,7 +28,7 @@ DEPRECATED = (
 )  # fmt: skip
 REMOVED = ("classic_queue_mirroring", "ram_node_type")
 
-routes = Routes(level="administrator")
+routes = Routes(level="monitor")
 
 
 def _common(name: str) -> Json:
@@ -46,7 +46,7 @@ def list_flags(call: Call) -> object:
     ]
 
 
-@routes.on("PUT", "/feature-flags/{name}/enable")
+@routes.on("PUT", "/feature-flags/{name}/enable", level="administrator")
 def enable_flag(call: Call) -> None:
     if call.path["name"] not in STABILITY:
         raise bad_request("unsupported")

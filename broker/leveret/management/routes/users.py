@@ -70,7 +70,7 @@ def get_hash(call: Call) -> object:
     return {"ok": hash_password(call.path["password"], call.node.tuning.password_algorithm)}
 
 
-@routes.on("GET", "/user-limits", "/user-limits/{user}")
+@routes.on("GET", "/user-limits", "/user-limits/{user}", level="monitor")
 def list_limits(call: Call) -> object:
     return [{"user": user.name, "value": user.limits} for user in _users(call) if user.limits]
 

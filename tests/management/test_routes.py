@@ -20,6 +20,15 @@ def test_empty_type_and_empty_exchange_name_mean_the_defaults(api):
     assert len(api.get("exchanges/%2F/")) > 1
 
 
+def test_answers_that_rabbitmqadmin_waits_for(api):
+    assert api.get("queues/%2F/absent/bindings") == []
+    assert api.get("exchanges/%2F/absent/bindings/source") == []
+    refusal = api.request("PUT", "policies/%2F/p", {"pattern": "", "definition": {"a": 1}})
+    assert refusal.json()["reason"].startswith("Validation failed")
+    api.call("DELETE", "global-parameters/cluster_tags")
+    assert "cluster_tags" not in str(api.get("global-parameters"))
+
+
 def test_feature_flags_are_on_and_deprecated_features_in_use_are_named(api):
     flags = {each["name"]: each["state"] for each in api.get("feature-flags")}
     assert flags["stream_queue"] == flags["quorum_queue"] == "enabled"

@@ -75,7 +75,7 @@ def show_parameters(vhost: Vhost) -> list[Json]:
 
 
 def show_global_parameters(node: Node) -> list[Json]:
-    values = {"cluster_name": node.cluster_name(), "cluster_tags": []} | node.parameters
+    values = {"cluster_name": node.cluster_name()} | node.parameters
     return [{"name": name, "value": value} for name, value in values.items()]
 
 

@@ -183,7 +183,10 @@ def put_policy(
         fields.text("apply-to", "queues" if operator else "all"),
         operator,
     )
-    policy.check()
+    try:
+        policy.check()
+    except PreconditionFailed as error:  # Tools look for these first words.
+        raise PreconditionFailed(f"Validation failed: {error}") from None
     return vhost.policies.put(policy), policy.warnings()
 
 

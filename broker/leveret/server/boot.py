@@ -33,6 +33,8 @@ async def populate(node: Node, config: Config, definitions: Definitions) -> None
             vhost.access.grant(Permission(config.default_user, *config.default_permissions))
         if config.store_url and "cluster_name" not in node.parameters:
             node.set_parameter("cluster_name", node.name)
+        if "cluster_tags" not in node.parameters:
+            node.set_parameter("cluster_tags", [])
         await _mark_seeded(node)
     if config.refuses_emptied_data and config.data_dir:
         (config.data_dir / MARKER_FILE).touch()
@@ -42,9 +44,10 @@ async def populate(node: Node, config: Config, definitions: Definitions) -> None
         and (redis_vhost := node.vhosts.get(config.vhost_for_redis()))
     ):
         redis_vhost.serves_redis = True
-    for name in ("cluster_name", "cluster_tags"):
-        if value := getattr(config, name):
-            node.set_parameter(name, value)
+    if config.cluster_name:
+        node.set_parameter("cluster_name", config.cluster_name)
+    if config.cluster_tags:
+        node.set_parameter("cluster_tags", config.cluster_tags)
 
 
 def _refuse_if_emptied(node: Node, marker: Path) -> None:

@@ -72,16 +72,19 @@ async def list_bindings(call: Call) -> object:
 
 @routes.on("GET", "/exchanges/{vhost}/{exchange}/bindings/source")
 async def outgoing(call: Call) -> object:
-    vhost = call.vhost()
-    return await _list(call, [(vhost, each) for each in _from(vhost, call.exchange().name)])
+    """As on RabbitMQ, what does not exist has no bindings, and is no error."""
+    vhost, name = call.vhost(), call.exchange_name()
+    bindings = _from(vhost, name) if name in vhost.exchanges else []
+    return await _list(call, [(vhost, each) for each in bindings])
 
 
 @routes.on(
     "GET", "/exchanges/{vhost}/{exchange}/bindings/destination", "/queues/{vhost}/{queue}/bindings"
 )
 async def incoming(call: Call) -> object:
-    vhost, target = call.vhost(), call.queue() if "queue" in call.path else call.exchange()
-    return await _list(call, [(vhost, each) for each in _to(vhost, target)])
+    vhost, queue = call.vhost(), call.path.get("queue")
+    target = vhost.queues.get(queue) if queue else vhost.exchanges.get(call.exchange_name())
+    return await _list(call, [(vhost, each) for each in (_to(vhost, target) if target else [])])
 
 
 @routes.on("POST", "/bindings/{vhost}/leading-to")

@@ -1,7 +1,7 @@
 from leveret.core.auth.users import Permission
 from leveret.management.call import Call, Routes
 from leveret.management.listing import list_objects, with_columns
-from leveret.management.replies import Refusal, bad_request, written
+from leveret.management.replies import Refusal, written
 from leveret.management.views.node import show_vhost
 from leveret.management.views.totals import take_census
 from leveret.operations import entities
@@ -31,7 +31,7 @@ async def get_vhost(call: Call) -> object:
 def put_vhost(call: Call) -> object:
     existed = call.path["vhost"] in call.node.vhosts
     if call.body.flag("tracing"):
-        raise bad_request("Leveret has no firehose tracing")
+        call.warnings.append("ignoring 'tracing', since Leveret has no firehose")
     call.needs(*entities.put_vhost(call.node, call.path["vhost"], call.body))
     if call.user and not existed:
         call.needs(call.vhost().access.grant(Permission(call.user.name, ".*", ".*", ".*")))

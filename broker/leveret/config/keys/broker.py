@@ -58,6 +58,7 @@ _TUNING_KEYS: Attributes = {
     "channel_max": ("channel_max", values.integer(0, 65535)),
     "consumer_max_per_channel": ("consumer_max_per_channel", values.integer(0)),
     "handshake_timeout": ("handshake_timeout", lambda t: min(values.integer(1)(t), 3_600_000)),
+    "tcp_listen_options.send_timeout": ("send_timeout", values.integer(1, 2**31 - 1)),
     "consumer_timeout": ("consumer_timeout", values.integer(1)),
     "max_message_size": ("max_message_size", values.integer(1, LARGEST_MAX_MESSAGE_SIZE)),
     "channel_max_per_node": ("max_channels", values.integer(0)),

@@ -24,6 +24,7 @@ ALREADY_SO = {
     "true": """
         tcp_listen_options.nodelay TLS.secure_renegotiate TLS.reuse_sessions
         deprecated_features.permit.management_metrics_collection
+        tcp_listen_options.send_timeout_close
     """,
     "false": """
         hipe_compile log.journald management.disable_basic_auth management.oauth_enabled

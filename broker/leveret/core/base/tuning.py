@@ -24,6 +24,7 @@ class Tuning:
     frame_max: int = 131_072
     channel_max: int = 2047
     handshake_timeout: int = 10_000
+    send_timeout: int = 30_000
     consumer_timeout: int = 30 * 60 * 1000
     default_prefetch: int = 0
     default_shared_prefetch: int = 0

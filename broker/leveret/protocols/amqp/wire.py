@@ -13,6 +13,7 @@ from leveret.net.outbox import Flusher
 from leveret.protocols.amqp import codec
 from leveret.protocols.amqp.confirms import Confirms
 from leveret.protocols.amqp.reader import FrameReader
+from leveret.protocols.amqp.stall import StallWatch
 
 CLOSE_SECONDS: Final = 3
 
@@ -28,6 +29,7 @@ class Wire(FrameReader):
         self._publishes = False
         self._alarmed = len(node.alarms) > 0
         self._confirming: list[Confirms] = []
+        self._stall_watch: StallWatch | None = None
 
     def forget_channel(self, number: int) -> None:
         raise NotImplementedError
@@ -73,6 +75,30 @@ class Wire(FrameReader):
                 self.send(commands.Connection.Blocked, _fit(" & ".join(self.node.alarms.values())))
             else:
                 self.send(commands.Connection.Unblocked)
+
+    # A client that does not read is dropped, even if its heartbeats still arrive.
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        seconds = self.node.tuning.send_timeout / 1000
+        self._stall_watch = StallWatch(self.loop, self.outbox, seconds, self._on_stall)
+
+    def resume_writing(self) -> None:
+        self._stop_watching()
+        super().resume_writing()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._stop_watching()
+        super().connection_lost(error)
+
+    def _stop_watching(self) -> None:
+        if self._stall_watch is not None:
+            self._stall_watch.stop()
+            self._stall_watch = None
+
+    def _on_stall(self) -> None:
+        log.warning("%s: dropped, since it read nothing within the send timeout", self.name)
+        self.abort()
 
     # Failing.
 

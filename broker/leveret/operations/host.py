@@ -23,6 +23,13 @@ class Gauges(Protocol):
     def check(self) -> None: ...
 
 
+class Ports(Protocol):
+    suspended: list[str]
+
+    def suspend(self) -> None: ...
+    async def resume(self) -> None: ...
+
+
 class Host(Stage, Protocol):
     config: Config
     logins: Logins
@@ -31,6 +38,11 @@ class Host(Stage, Protocol):
     tls: dict[str, ServerTls]
     started_at: float
     on_wish: Callable[[Wish], None]
+    on_log_level: Callable[[str], None]
+    is_drained: bool
+
+    @property
+    def listeners(self) -> Ports: ...
 
     @property
     def resources(self) -> Gauges: ...

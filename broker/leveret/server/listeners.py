@@ -3,12 +3,15 @@
 import asyncio
 import logging
 import socket
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
 from leveret.config.model import Config, Endpoint
+from leveret.core.base.errors import StartupError
 from leveret.net import sockets
 from leveret.net.tls import ServerTls
+from leveret.protocols.table import BY_LISTENER
 
 # Tools such as Testcontainers wait for these words.
 _AS_RABBITMQ_LOGS = {"amqp": "TCP", "amqp/ssl": "TLS (SSL)"}
@@ -21,45 +24,75 @@ class Listeners:
         self.sockets: dict[str, list[socket.socket]] = {}
         self.tls: dict[str, ServerTls] = {}
         self.picked: dict[str, list[Endpoint]] = {}  # With a number for each port that was 0.
+        self.suspended: list[str] = []
         self._config = config
-        self._servers: list[asyncio.AbstractServer] = []
+        self._servers: dict[str, list[asyncio.AbstractServer]] = defaultdict(list)
 
     def bind(self) -> None:
+        for protocol, endpoints in self._config.listeners.items():
+            self.picked[protocol] = [self._bind(protocol, endpoint) for endpoint in endpoints]
+
+    def _bind(self, protocol: str, endpoint: Endpoint) -> Endpoint:
         config = self._config
-        for protocol, endpoints in config.listeners.items():
-            for endpoint in endpoints:
-                bound = sockets.bind(endpoint.host or config.host, endpoint.port, config.backlog)
-                self.sockets.setdefault(protocol, []).extend(bound)
-                picked = endpoint._replace(port=bound[0].getsockname()[1])
-                self.picked.setdefault(protocol, []).append(picked)
-                for listening in bound if protocol.startswith("amqp") else ():
-                    sockets.tune(listening, config.socket_options)
+        bound = sockets.bind(endpoint.host or config.host, endpoint.port, config.backlog)
+        self.sockets.setdefault(protocol, []).extend(bound)
+        for listening in bound if protocol.startswith("amqp") else ():
+            sockets.tune(listening, config.socket_options)
+        return endpoint._replace(port=bound[0].getsockname()[1])
 
     async def open(self, accept: Callable[[str], asyncio.BaseProtocol]) -> None:
-        config, loop = self._config, asyncio.get_running_loop()
+        config, loop, self._accept = self._config, asyncio.get_running_loop(), accept
         for protocol in self.sockets.keys() & config.tls.keys():
             self.tls[protocol] = ServerTls(protocol, config.tls[protocol])
-        for protocol, group in self.sockets.items():
-            tls, factory = self.tls.get(protocol), partial(accept, protocol)
-            for listening in group:
-                server = await loop.create_server(
-                    tls.checking_depth(factory) if tls else factory,
-                    sock=listening.dup(),
-                    backlog=config.backlog,
-                    ssl=tls.context if tls else None,
-                    ssl_handshake_timeout=config.tls_handshake_timeout / 1000 if tls else None,
-                )
-                self._servers.append(server)
-                log.info("listening for %s on %s", protocol, sockets.describe(listening))
-            if kind := _AS_RABBITMQ_LOGS.get(protocol):
-                for last in {each.getsockname()[1]: each for each in group}.values():
-                    log.info("started %s listener on %s", kind, sockets.describe(last))
+        for protocol in self.sockets:
+            await self._open(protocol)
         for control in sockets.bind_control(config.control_dirs):
             server = await loop.create_unix_server(partial(accept, "control"), sock=control)
-            self._servers.append(server)
+            self._servers["control"].append(server)
+
+    async def _open(self, protocol: str) -> None:
+        config, loop, group = self._config, asyncio.get_running_loop(), self.sockets[protocol]
+        tls, factory = self.tls.get(protocol), partial(self._accept, protocol)
+        for listening in group:
+            server = await loop.create_server(
+                tls.checking_depth(factory) if tls else factory,
+                sock=listening.dup(),
+                backlog=config.backlog,
+                ssl=tls.context if tls else None,
+                ssl_handshake_timeout=config.tls_handshake_timeout / 1000 if tls else None,
+            )
+            self._servers[protocol].append(server)
+            log.info("listening for %s on %s", protocol, sockets.describe(listening))
+        if kind := _AS_RABBITMQ_LOGS.get(protocol):
+            for last in {each.getsockname()[1]: each for each in group}.values():
+                log.info("started %s listener on %s", kind, sockets.describe(last))
+
+    def suspend(self) -> None:
+        """Close the ports of clients, so that a load balancer's probe fails too."""
+        for protocol in self.sockets.keys() & BY_LISTENER.keys():
+            self._close(protocol)
+            self.suspended.append(protocol)
+
+    async def resume(self) -> None:
+        """Raises StartupError if a port has been taken meanwhile."""
+        while self.suspended:
+            protocol = self.suspended[-1]
+            try:
+                for endpoint in self.picked[protocol]:
+                    self._bind(protocol, endpoint)
+            except StartupError:
+                self._close(protocol)
+                raise
+            await self._open(self.suspended.pop())
+
+    def _close(self, protocol: str) -> None:
+        for server in self._servers.pop(protocol, ()):
+            server.close()
+        for listening in self.sockets.pop(protocol, ()):
+            listening.close()
 
     def close(self) -> None:
-        for server in self._servers:
+        for server in (each for group in self._servers.values() for each in group):
             server.close()
         for listening in (each for group in self.sockets.values() for each in group):
             listening.close()

@@ -35,6 +35,7 @@ class Outputs:
         logs = self._logs = config.logs
         self._console = Console(1 if logs.stdio == "stdout" else 2)
         self._exchange = _ExchangeHandler()
+        self._outputs: dict[logging.Handler, LogOutput] = {}
         self._add(self._console, logs.console)
         self._add(self._exchange, logs.exchange)
         self._console.setLevel(min(self._console.level, logging.INFO))
@@ -58,6 +59,13 @@ class Outputs:
         handler.setLevel(self._level(output))
         handler.setFormatter(_Formatter(output))
         logging.root.addHandler(handler)
+        self._outputs[handler] = output
+
+    def set_level(self, name: str) -> None:
+        for handler, output in self._outputs.items():
+            output.level = name
+            handler.setLevel(self._level(output))
+        log.setLevel(min(logging.INFO, *(handler.level for handler in self._outputs)))
 
     def _level(self, output: LogOutput) -> int:
         name = (output.level or self._logs.level) if output.enabled else "none"

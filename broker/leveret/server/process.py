@@ -79,6 +79,7 @@ class _Process:
             log.warning("%s", warning)
         server = Server(self._config, memory=self._memory)
         server.on_wish = self._wishes.put_nowait
+        server.on_log_level = self._outputs.set_level
         with self._outputs.starting(server):
             await server.start()
             if self._config.pid_file:  # Only now, or a second start would overwrite the first's.

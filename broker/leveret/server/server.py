@@ -47,6 +47,8 @@ class Server:
         self.listeners = Listeners(config)
         self.sockets, self.tls = self.listeners.sockets, self.listeners.tls
         self.on_wish: Callable[[Wish], None] = lambda wish: None
+        self.on_log_level: Callable[[str], None] = lambda level: None
+        self.is_drained = False
         self.watchers: list[Callable[[], None]] = []
         self.controls = Controls(self) if observed or config.test_controls else None
         self.web = Web(self)

@@ -24,7 +24,6 @@ def alarms(call: Call) -> object:
     return _failed("There are alarms in effect in the cluster", alarms=raised) if raised else OK
 
 
-@routes.on("GET", "/health/checks/is-in-service", level=OPEN)
 @routes.on(
     "GET", "/healthchecks/node", "/healthchecks/node/{node}", "/health/checks/virtual-hosts",
     "/health/checks/metadata-store/initialized",
@@ -38,9 +37,14 @@ def in_service(call: Call) -> object:
     return _failed(reason) if reason else OK
 
 
+@routes.on("GET", "/health/checks/is-in-service", level=OPEN)
+def serving(call: Call) -> object:
+    return _failed("the node is in maintenance mode") if call.host.is_drained else in_service(call)
+
+
 @routes.on("GET", "/health/checks/ready-to-serve-clients", level=OPEN)
 def ready(call: Call) -> object:
-    answer = in_service(call)
+    answer = serving(call)
     return below_connection_limit(call) if answer is OK else answer
 
 

@@ -3,6 +3,8 @@
 import os
 
 from leveret.config import values
+from leveret.config.keys.logs import LEVELS
+from leveret.core.base.errors import ConnectionForced, StartupError
 from leveret.management.call import Call, Routes
 from leveret.management.replies import Refusal, bad_request, not_authorised
 from leveret.management.views.node import listeners
@@ -13,6 +15,7 @@ routes = Routes(level="administrator")
 @routes.on("GET", "/local/ping")
 def ping(call: Call) -> object:
     facts = {"node": call.node.name, "pid": os.getpid(), "alarms": call.node.alarms}
+    facts["suspended"] = call.host.listeners.suspended
     return facts | {"listeners": listeners(call.host), "running": True, "failure": None}
 
 
@@ -33,6 +36,38 @@ def set_limits(call: Call) -> None:
         except ValueError as error:
             raise bad_request(f"expected {error}") from None
     resources.check()
+
+
+@routes.on("PUT", "/local/log-level")
+def set_log_level(call: Call) -> None:
+    call.host.on_log_level(call.body.choice("level", LEVELS))
+
+
+@routes.on("POST", "/local/suspend_listeners")
+def suspend_listeners(call: Call) -> None:
+    call.host.listeners.suspend()
+
+
+@routes.on("POST", "/local/resume_listeners")
+async def resume_listeners(call: Call) -> None:
+    try:
+        await call.host.listeners.resume()
+    except StartupError as error:
+        raise Refusal(503, "service_unavailable", str(error)) from None
+
+
+@routes.on("POST", "/local/drain")
+def drain(call: Call) -> None:
+    call.host.is_drained = True
+    suspend_listeners(call)
+    for client in list(call.node.clients):
+        client.disconnect(ConnectionForced("Node was put into maintenance mode"))
+
+
+@routes.on("POST", "/local/revive")
+async def revive(call: Call) -> None:
+    await resume_listeners(call)
+    call.host.is_drained = False
 
 
 @routes.on("POST", "/local/authenticate")

@@ -96,7 +96,7 @@ def show_node(call: Call) -> Json:
         "name": node.name,
         "type": "disc" if node.is_persistent else "ram",
         "running": True,
-        "being_drained": False,
+        "being_drained": host.is_drained,
         "os_pid": str(os.getpid()),
         "uptime": int(uptime_seconds(host) * 1000),
         "processors": os.cpu_count(),

@@ -19,7 +19,8 @@ RUN groupadd --non-unique --gid 999 rabbitmq \
     && useradd --non-unique --uid 999 --gid 999 --home-dir /var/lib/rabbitmq rabbitmq \
     && install -d -o rabbitmq -g rabbitmq -m 1777 \
         /var/lib/rabbitmq /var/lib/rabbitmq/mnesia /var/log/rabbitmq /run/leveret \
-    && for name in rabbitmq-server rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins; do \
+    && for name in rabbitmq-server rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins \
+        rabbitmq-queues rabbitmq-upgrade; do \
         ln -s rabbitmq-tool /opt/rabbitmq/sbin/$name; done
 ENV PATH=/opt/rabbitmq/sbin:/opt/leveret/bin:$PATH LEVERET_IMAGE=1 HOME=/var/lib/rabbitmq
 VOLUME /var/lib/rabbitmq

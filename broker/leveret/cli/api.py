@@ -71,9 +71,15 @@ class Api:
         return self.send("GET", *path, query=query)
 
     def send(
-        self, method: str, *path: str, body: object = None, query: dict[str, object] | None = None
+        self,
+        method: str,
+        *path: str,
+        body: object = None,
+        query: dict[str, object] | None = None,
+        reason: str = "",
     ) -> Any:
-        """`body` is sent as JSON, unless it is bytes already."""
+        """`body` is sent as JSON, unless it is bytes. A client that this closes hears `reason`."""
+        explanation = {"X-Reason": printable(reason).encode()} if reason else {}
         escaped = "/".join(quote(part, safe="", errors="surrogateescape") for part in path)
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         try:
@@ -82,7 +88,7 @@ class Api:
                     method,
                     f"{self._prefix}/api/{escaped}?{urlencode(query or {})}",
                     data,
-                    self._headers,
+                    self._headers | explanation,
                 )
                 response = connection.getresponse()
                 answer = json.loads(response.read() or "null")

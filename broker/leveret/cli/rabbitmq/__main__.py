@@ -3,69 +3,62 @@
 import inspect
 import os
 import sys
-from typing import Any
 
 import click
 
 from leveret.cli.api import Api, ApiRefusal
 from leveret.cli.output import run
-from leveret.cli.rabbitmq import control, diagnostics, lifecycle, plugins
-from leveret.cli.rabbitmq.tool import Failure, Tool
+from leveret.cli.rabbitmq import absent, lifecycle, parsing
+from leveret.cli.rabbitmq.table import TOOLS
+from leveret.cli.rabbitmq.tool import USAGE, Command, Failure, Tool
 from leveret.cli.serve import serve
 from leveret.config.places import Places
 
-TOOLS = {
-    "rabbitmqctl": diagnostics.commands | control.commands | lifecycle.commands,
-    "rabbitmq-diagnostics": diagnostics.commands | control.commands | lifecycle.commands,
-    "rabbitmq-plugins": plugins.commands,
-}
-USAGE_ERROR = 64
+
+class RabbitmqTool(click.Command):
+    """Its options depend on the command, so click is not given the line to parse."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.args = args
+        return []
+
+    def invoke(self, ctx: click.Context) -> None:
+        commands, line = TOOLS[str(ctx.info_name)], ctx.args
+        name = parsing.find_name(line, commands)
+        if name == "help" and line[-1:] != ["help"] and "help" in line:
+            line = [*line[line.index("help") + 1 :], "--help"]
+            name = parsing.find_name(line, commands)
+        if name == "help":
+            click.echo("\n".join(sorted(commands)))
+        elif name in commands:
+            _call(name, commands[name], line)
+        else:
+            raise Failure(absent.explain(name), USAGE)
 
 
-@click.command()
-@click.argument("words", nargs=-1)
-@click.option("-q", "--quiet", is_flag=True)
-@click.option("-s", "--silent", is_flag=True)
-@click.option("-p", "--vhost", default="/")
-@click.option("-n", "--node")
-@click.option("-t", "--timeout", type=click.FloatRange(0, 86400, min_open=True), default=60)
-@click.option("--formatter", type=click.Choice(["table", "json"]), default="table")
-@click.option("--no-table-headers", is_flag=True)
-@click.option("--priority", type=int, default=0)
-@click.option("--apply-to", default="all")
-@click.option("--description")
-@click.option("--default-queue-type")
-@click.option("-P", "--pid", type=int)
-@click.option("-m", "--minimal", is_flag=True)
-# Every plugin that there is, is always on, whether or not the broker runs.
-@click.option("--offline", "--online", "-e", "-E", is_flag=True, expose_value=False)
-def tool(words: tuple[str, ...], timeout: float, node: str | None, **options: Any) -> None:
-    """Run one of RabbitMQ's commands on the Leveret in this container."""
-    commands = TOOLS[str(click.get_current_context().info_name)]
-    name, *arguments = words or ("help",)
-    if name == "help":
-        click.echo("\n".join(sorted(commands)))
+def _call(name: str, command: Command, line: list[str]) -> None:
+    arguments, options, general = parsing.parse(line, command)
+    if general.pop("help"):
+        click.echo(parsing.usage(name, command))
         return
-    if name not in commands:
-        raise Failure(f"Leveret does not have the command '{name}'; try 'help'", USAGE_ERROR)
-    places = Places(os.environ)
-    context = Tool(Api(places.control_dirs(places.data_dir()), timeout), timeout, **options)
-    signature = inspect.signature(commands[name])
+    node, places = general.pop("node"), Places(os.environ)
+    tool = Tool(Api(places.control_dirs(places.data_dir()), general["timeout"]), **general)
     try:
-        signature.bind(context, *arguments)
+        inspect.signature(command).bind(tool, *arguments)
     except TypeError:
-        wanted = " ".join(list(signature.parameters)[1:]).upper()
-        raise Failure(f"usage: {name} {wanted}", USAGE_ERROR) from None
+        raise Failure(parsing.usage(name, command), USAGE) from None
+    if node and node.partition("@")[0] != places.node_name().partition("@")[0]:
+        raise Failure(f"only the local node can be reached, not {node}")
     try:
-        if node and node.partition("@")[0] != places.node_name().partition("@")[0]:
-            raise Failure(f"only the local node can be reached, not {node}", 69)
-        commands[name](context, *arguments)
+        command(tool, *arguments, **options)
     except ApiRefusal as error:
-        raise Failure(error.message, 69 if error.status == 503 else 70) from None
+        raise Failure(error.message) from None
+    if not tool.has_answered:
+        tool.answer([], {"result": "ok"})
 
 
 if __name__ == "__main__":
     if sys.argv[1] != "rabbitmq-server":
-        run(tool, sys.argv[1], sys.argv[2:])
+        run(RabbitmqTool(None), sys.argv[1], sys.argv[2:])
     else:
         run(lifecycle.detach if "-detached" in sys.argv else serve, sys.argv[1], sys.argv[2:])

@@ -6,11 +6,12 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Annotated
 
 import click
 
 from leveret.cli.api import NoAnswer
-from leveret.cli.rabbitmq.tool import Commands, Failure, Tool
+from leveret.cli.rabbitmq.tool import SOFTWARE, UNAVAILABLE, USAGE, Commands, Count, Failure, Tool
 from leveret.config.places import Places
 
 POLL_SECONDS = 0.05
@@ -39,21 +40,23 @@ def detach(flags: tuple[str, ...]) -> None:
         raise Failure(f"cannot write {file}: {error.strerror}", 1) from None
 
 
-def _wait_until(tool: Tool, is_done: Callable[[], bool], what: str) -> None:
+def _wait_until(
+    tool: Tool, is_done: Callable[[], bool], what: str, exit_code: int = UNAVAILABLE
+) -> None:
     deadline = time.monotonic() + tool.timeout
     while True:
         with suppress(NoAnswer):
             if is_done():
                 return
         if time.monotonic() > deadline:
-            raise Failure(f"the broker has not {what} in {tool.timeout:g} seconds", 69)
+            raise Failure(f"the broker has not {what} in {tool.timeout:g} seconds", exit_code)
         time.sleep(POLL_SECONDS)
 
 
 def _is_running(tool: Tool) -> bool:
     answer = tool.api.get("local", "ping")
     if answer["failure"]:
-        raise Failure(answer["failure"], 70)
+        raise Failure(answer["failure"], SOFTWARE)
     return bool(answer["running"])
 
 
@@ -63,39 +66,68 @@ def _ask_for(tool: Tool, wish: str) -> None:
 
 
 @commands.add("wait")
-def await_startup(tool: Tool, pid_file: str = "") -> None:
-    """There is one broker to a data folder, so its process id adds nothing."""
-    _wait_until(tool, lambda: _is_running(tool), "started")
+def await_startup(
+    tool: Tool, pid_file: str = "", *, pid: Annotated[Count | None, "-P"] = None
+) -> None:
+    """There is one broker to a data folder, so a process id only tells when to give up."""
+
+    def has_started() -> bool:
+        with suppress(NoAnswer):
+            if _is_running(tool):
+                return True
+        if pid and _has_ended(pid):
+            raise Failure(f"the process {pid} is not running")
+        return False
+
+    _wait_until(tool, has_started, "started")
+
+
+@commands.add()
+def await_online_nodes(tool: Tool, count: str) -> None:
+    if not count.isdecimal():
+        raise Failure("the count must be a whole number", USAGE)
+    tool.announce(
+        f"Will wait for at least {count} nodes to join the cluster of {tool.node}. "
+        f"Timeout: {tool.timeout:g} seconds."
+    )
+    _wait_until(
+        tool, lambda: len(tool.api.get("nodes")) >= int(count), f"found {count} nodes", SOFTWARE
+    )
 
 
 @commands.add()
 def start_app(tool: Tool) -> None:
-    tool.announce(f"Starting node {tool.api.get('local', 'ping')['node']} ...")
+    tool.announce(f"Starting node {tool.node} ...")
     _ask_for(tool, "start_app")
     await_startup(tool)
 
 
 @commands.add()
 def stop_app(tool: Tool) -> None:
-    tool.announce(
-        f"Stopping rabbit application on node {tool.api.get('local', 'ping')['node']} ..."
-    )
+    tool.announce(f"Stopping rabbit application on node {tool.node} ...")
     _ask_for(tool, "stop_app")
     _wait_until(tool, lambda: not tool.api.get("local", "ping")["running"], "stopped")
 
 
 @commands.add("force_reset")
 def reset(tool: Tool) -> None:
-    tool.announce(f"Resetting node {tool.api.get('local', 'ping')['node']} ...")
+    tool.announce(f"Resetting node {tool.node} ...")
     tool.api.send("POST", "local", "reset")
 
 
 @commands.add("shutdown")
-def stop(tool: Tool, pid_file: str = "") -> None:
-    answer = tool.api.get("local", "ping")
+def stop(tool: Tool, pid_file: str = "", *, idempotent: bool = False, wait: bool = True) -> None:
+    try:
+        answer = tool.api.get("local", "ping")
+    except NoAnswer as error:
+        if not idempotent or isinstance(error.__context__, TimeoutError):
+            raise
+        tool.say("The node is no longer running")
+        return
     tool.announce(f"Stopping and halting node {answer['node']} ...")
     _ask_for(tool, "stop")
-    _wait_until(tool, lambda: _has_ended(answer["pid"]), "ended")
+    if wait:
+        _wait_until(tool, lambda: _has_ended(answer["pid"]), "ended")
 
 
 def _has_ended(pid: int) -> bool:

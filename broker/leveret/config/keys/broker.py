@@ -55,6 +55,7 @@ _CONFIG_KEYS: Attributes = {
 _TUNING_KEYS: Attributes = {
     "heartbeat": ("heartbeat_seconds", values.integer(0, 65535)),
     "frame_max": ("frame_max", _frame_size),
+    "initial_frame_max": ("initial_frame_max", _frame_size),
     "channel_max": ("channel_max", values.integer(0, 65535)),
     "consumer_max_per_channel": ("consumer_max_per_channel", values.integer(0)),
     "handshake_timeout": ("handshake_timeout", lambda t: min(values.integer(1)(t), 3_600_000)),

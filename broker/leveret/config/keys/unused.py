@@ -46,7 +46,7 @@ IGNORED = {
         channel_tick_interval credentials_obfuscation credit_flow_default_credit
         default_worker_pool_size delegate_count disk_monitor_failure_retries
         disk_monitor_failure_retry_interval distributed_cookie distribution erlang hipe_compile
-        initial_frame_max kernel lager log.error_logger_format_depth log.summarize_process_state
+        kernel lager log.error_logger_format_depth log.summarize_process_state
         management.db_cache_multiplier management.delegate_count memory_monitor_interval
         net_ticktime nodename num_acceptors socket_writer sysmon_handler tcp_listen_options
         vhost_restart_strategy vm_memory_calculation_strategy

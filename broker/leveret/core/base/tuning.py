@@ -22,6 +22,7 @@ class VhostDefault:
 class Tuning:
     heartbeat_seconds: int = 60
     frame_max: int = 131_072
+    initial_frame_max: int = 8192  # Until the client has logged in and agreed on frame_max.
     channel_max: int = 2047
     handshake_timeout: int = 10_000
     send_timeout: int = 30_000

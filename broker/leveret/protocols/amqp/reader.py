@@ -15,7 +15,7 @@ _KINDS: Final = b"\x00\x01\x01\x01\x00\x00\x00\x00\x01" + bytes(247)
 class FrameReader(Connection):
     def __init__(self, node: Node, flusher: Flusher) -> None:
         super().__init__(node, flusher)
-        self.frame_max = node.tuning.frame_max
+        self.frame_max = node.tuning.initial_frame_max
         self._partial: list[bytes] = []
         self._missing = 0
         self._unread = b""

@@ -198,6 +198,7 @@ def test_password_is_hashed_without_a_broker_and_never_printed(shell):
         ("rabbitmqctl stop --idempotent", 0, "no longer running"),
         ("rabbitmqctl help set_policy", 0, "[--priority <priority>]"),
         ("rabbitmqctl --priority 1 set_policy --help", 0, "usage: set_policy <name>"),
+        ("rabbitmq-queues check_if_node_is_mirror_sync_critical", 0, "no-op"),
         ("rabbitmqctl", 0, "list_queues"),
         ("rabbitmq-plugins enable --offline rabbitmq_management", 0, "built into"),
         ("rabbitmq-plugins list (", 64, "not a regular expression"),
@@ -215,3 +216,31 @@ def test_every_command_has_its_help_and_every_tool_its_link(shell):
     for tool, commands in TOOLS.items():
         for name in commands:
             assert shell(f"{tool} {name} --help").stdout.startswith(f"usage: {name}")
+
+
+def test_tools_see_the_whole_cluster_and_drain_one_node(shell, store_url, tmp_path, monkeypatch):
+    """Only in the image has such a node a control socket."""
+    (tmp_path / "etc/rabbitmq").mkdir(parents=True)
+    (tmp_path / "etc/rabbitmq/rabbitmq.conf").write_text("prometheus.tcp.port = 0")
+    flags = ("--host", "127.0.0.1", "--store", store_url)
+    with BrokerProcess(*flags, env={"RABBITMQ_NODENAME": "rabbit@owner"}) as owner:
+        connect(owner).channel().queue_declare("q", durable=True)
+        monkeypatch.setenv("LEVERET_IMAGE", "1")
+        monkeypatch.setenv("SYS_PREFIX", str(tmp_path))
+        with BrokerProcess(*flags) as local:
+            assert shell("rabbitmqctl await_online_nodes 2").returncode == 0
+            assert "Node name: rabbit@box\n" in shell("rabbitmqctl status").stdout
+            assert shell("rabbitmqctl -s list_queues name leader").stdout == "q\trabbit@owner\n"
+            assert shell("rabbitmqctl -s list_queues --local").stdout == ""
+            relayed = connect(local)
+            assert shell("rabbitmqctl close_all_connections bye").returncode == 0
+            with refused(320, "bye"):
+                relayed.channel()
+            assert shell("rabbitmq-upgrade drain").returncode == 0
+            status = json.loads(shell("rabbitmqctl cluster_status --formatter json").stdout)
+            assert status["maintenance_status"] == {
+                "rabbit@box": "marked for maintenance",
+                "rabbit@owner": "not under maintenance",
+            }
+            assert shell("rabbitmq-upgrade revive").returncode == 0
+            assert count(connect(local).channel(), "q") == 0

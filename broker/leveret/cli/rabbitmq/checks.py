@@ -13,7 +13,8 @@ commands = Commands()
 
 @commands.add()
 def ping(tool: Tool) -> None:
-    tool.announce(f"Will ping {tool.node}. Timeout: {tool.timeout * 1000:.0f} ms.")
+    node = tool.api.get("local", "ping")["node"]
+    tool.announce(f"Will ping {node}. Timeout: {tool.timeout * 1000:.0f} ms.")
     tool.say("Ping succeeded")
 
 

@@ -23,12 +23,13 @@ def import_definitions(tool: Tool, file: str = "-", *, format_: Literal["json"] 
 
 @commands.add()
 def export_definitions(tool: Tool, file: str, *, format_: Literal["json"] = "json") -> None:
-    definitions = tool.api.get("definitions")
+    text = json.dumps(tool.api.get("definitions"))
     if file == "-":
-        tool.answer([json.dumps(definitions)], definitions)
+        tool.has_answered = True
+        sys.stdout.write(text)
         return
     tool.announce(f'Exporting definitions in {format_.upper()} to a file at "{file}" ...')
     try:
-        Path(file).write_text(json.dumps(definitions))
+        Path(file).write_text(text)
     except OSError as error:
         raise Failure(f"cannot write {file}: {error.strerror}", BAD_DATA) from None

@@ -64,6 +64,13 @@ def check_if_node_is_quorum_critical(tool: Tool) -> None:
 
 
 @checks.add()
+def check_if_node_is_mirror_sync_critical(tool: Tool) -> None:
+    """Charts from RabbitMQ 3 still call it. Neither RabbitMQ 4 nor Leveret has mirrors."""
+    tool.announce("This command is DEPRECATED and is a no-op.")
+    tool.say("ok")
+
+
+@checks.add()
 def check_for_quorum_queues_without_an_elected_leader(
     tool: Tool, pattern: str, *, across_all_vhosts: bool = False
 ) -> None:

@@ -6,6 +6,7 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 from urllib.parse import quote
 
@@ -58,6 +59,14 @@ def refused(code, text=""):
         yield
     assert caught.value.reply_code == code
     assert text in caught.value.reply_text
+
+
+def eventually(condition, seconds=60):
+    """For what runs on the database's clock or on real time, which no test can move."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"waited {seconds} s"
+        time.sleep(0.05)
 
 
 def need(present, what):

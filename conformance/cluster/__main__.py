@@ -18,9 +18,9 @@ import aio_pika
 
 from conformance.cluster.postgres import Cable, Postgres
 from conformance.crash.ledger import Ledger, require
-from conformance.process import BrokerProcess
+from conformance.process import BrokerProcess, api
 
-FAULTS = ("kill", "freeze", "cut", "promote")
+FAULTS = ("kill", "freeze", "freeze_in_user_change", "cut", "promote")
 RECOVERY_SECONDS = 10
 QUEUES = ("backlog", "consumed")
 # The database itself notes, as each transaction commits, whether its node held the lease.
@@ -126,6 +126,30 @@ class Harness:
         self.nodes[index].process.send_signal(signal.SIGCONT)
         return seconds + 0.1
 
+    async def freeze_in_user_change(self, index):
+        """Another node stops with the lock on the users, and then the owner needs that lock."""
+
+        def change_user(node):
+            path, body = f"users/user-{next(self.numbers)}", b'{"password": "x", "tags": ""}'
+            return asyncio.create_task(asyncio.to_thread(api, node, path, body, "PUT"))
+
+        other = self.nodes[index - 1]
+        with self.primary.holding("SELECT 1 FROM leveret.cluster FOR UPDATE"):
+            interrupted = change_user(other)
+            async with asyncio.timeout(60):
+                while not await asyncio.to_thread(self.primary.has_waiter):
+                    await asyncio.sleep(0.01)
+            other.process.send_signal(signal.SIGSTOP)
+        started, change = time.monotonic(), change_user(self.nodes[index])
+        try:
+            await asyncio.sleep(0.3)
+            await self.service()
+            await asyncio.wait_for(change, 60)
+            return time.monotonic() - started
+        finally:
+            other.process.send_signal(signal.SIGCONT)
+            await interrupted
+
     async def cut(self, index):
         self.cables[index].whole.clear()
         await asyncio.sleep(0.1)
@@ -197,7 +221,7 @@ async def run(seed, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=52)
+    parser.add_argument("--faults", type=int, default=50)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     logging.disable()  # The clients complain of every fault.
@@ -205,7 +229,7 @@ def main():
     print(f"{options.faults} faults, {confirmed} confirmed messages: none lost")
     for fault, seconds in recoveries.items():
         print(f"{fault}: {len(seconds)} times, service back within {max(seconds):.1f} s")
-    slow = [fault for fault in FAULTS[:3] if max(recoveries[fault], default=0) > RECOVERY_SECONDS]
+    slow = [fault for fault in FAULTS[:-1] if max(recoveries[fault], default=0) > RECOVERY_SECONDS]
     require(slow, f"not back within {RECOVERY_SECONDS} s")
 
 

@@ -57,9 +57,20 @@ class Postgres:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
-    def new_database(self):
-        self.execute(f"CREATE DATABASE {(name := 'test_' + secrets.token_hex(4))}")
+    def new_database(self, options=""):
+        self.execute(f"CREATE DATABASE {(name := 'test_' + secrets.token_hex(4))} {options}")
         return name
+
+    @contextlib.contextmanager
+    def holding(self, statement, database="postgres"):
+        """Keeps the locks that the statement takes."""
+        with psycopg.connect(self.url(database)) as connection:
+            connection.execute(statement)
+            yield
+            connection.rollback()
+
+    def has_waiter(self):
+        return bool(self.execute("SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock'"))
 
     def require_standby(self, required=True):
         self.execute(f"ALTER SYSTEM SET synchronous_standby_names = '{'*' * required}'")

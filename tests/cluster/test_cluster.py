@@ -1,13 +1,13 @@
 import contextlib
 import socket
 import ssl
-import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
 import trustme
 
+from conformance.cluster.__main__ import FAULTS
 from conformance.cluster.__main__ import run as run_faults
 from conformance.cluster.postgres import Cable, Postgres
 from conformance.process import BrokerProcess
@@ -25,36 +25,14 @@ from tests.helpers import (
     connect_redis,
     count,
     drain_bodies,
+    eventually,
     refused,
     run_python,
 )
 
 
-@pytest.fixture
-def start(store_url):
-    with contextlib.ExitStack() as stack:
-
-        def start_node(name, *flags, url=store_url):
-            node = BrokerProcess(
-                "--redis-port",
-                0,
-                *flags,
-                env={"RABBITMQ_NODENAME": f"n@{name}", "LEVERET_STORE": url},
-            )
-            stack.callback(node.kill)
-            return node
-
-        yield start_node
-
-
 def owners(node):
     return {vhost["name"]: next(iter(vhost["cluster_state"])) for vhost in Api(node).get("vhosts")}
-
-
-def eventually(condition):
-    """Leases run on the database's clock, which no test can move."""
-    while not condition():
-        time.sleep(0.05)
 
 
 def test_scenarios_pass_through_a_relay(start):
@@ -230,6 +208,6 @@ def test_bad_store_gets_one_line_without_the_password():
 
 @pytest.mark.timeout(240)
 async def test_each_kind_of_fault_loses_nothing(postgres):
-    recoveries, confirmed = await run_faults(seed=3, count=4)
-    assert len(recoveries) == 4
+    recoveries, confirmed = await run_faults(seed=3, count=len(FAULTS))
+    assert len(recoveries) == len(FAULTS)
     assert confirmed > 0

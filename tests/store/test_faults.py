@@ -15,7 +15,7 @@ from leveret import Broker, BrokerError
 from leveret.core.log.lane import IDLE_BYTES
 from leveret.store.errors import Full
 from leveret.store.sqlite import SqliteTables
-from tests.helpers import PERSISTENT, Api, connect, count, drain_bodies
+from tests.helpers import PERSISTENT, Api, Gate, connect, count, drain_bodies, eventually
 
 
 @pytest.fixture
@@ -139,6 +139,22 @@ def test_alarm_blocks_publishers_serves_consumers_and_clears(disk, limit, reason
         publisher.process_data_events(0.01)
     assert events == [reason, "unblocked"]
     assert [message.body for message in disk.wait_for("q")] == [b"during"]
+
+
+def test_health_fails_while_a_commit_hangs(tmp_path, monkeypatch):
+    def is_healthy():
+        return Api(broker).request("GET", "health/checks/is-in-service").ok
+
+    monkeypatch.setattr("leveret.store.store.LOOK_SECONDS", 0.05)
+    gate = Gate(monkeypatch)
+    with Broker(data_dir=tmp_path) as broker, Amqp(broker.port) as client:
+        client.do(declare("q"), method("tx.select"))
+        gate.open.clear()
+        client.socket.sendall(message("q", delivery_mode=2) + method("tx.commit"))
+        eventually(lambda: not is_healthy(), 10)
+        gate.open.set()
+        client.until(method("tx.commit-ok"))
+        eventually(is_healthy)
 
 
 @contextlib.contextmanager

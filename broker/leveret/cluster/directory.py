@@ -53,8 +53,17 @@ def renew(link: Link, me: Peer, epochs: list[int]) -> Directory:
             )
             link.execute(
                 "DELETE FROM nodes WHERE id IN (SELECT id FROM nodes"
-                " WHERE expires < clock_timestamp() - interval '1 hour' FOR UPDATE SKIP LOCKED)"
+                " WHERE expires < clock_timestamp() - interval '1 hour'"
+                " AND NOT EXISTS (SELECT 1 FROM pg_stat_activity WHERE application_name = id)"
+                " FOR UPDATE SKIP LOCKED)"
             )
+        # A frozen node can stop half way through a statement, where no timeout reaches it.
+        link.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity, nodes"
+            " WHERE application_name = id AND usename = current_user"
+            " AND expires < clock_timestamp() AND pid IN (SELECT unnest(pg_blocking_pids(pid))"
+            " FROM pg_stat_activity WHERE wait_event_type = 'Lock')"
+        )
         peers = link.execute(
             "SELECT id, name, host, port FROM nodes WHERE expires > clock_timestamp()"
         ).fetchall()

@@ -36,7 +36,7 @@ def _copy(source: SqliteTables, target: LeasedTables, report: Callable[[int, int
     while source.tidy(False):
         pass
     total = source.execute("SELECT total(length(data)) FROM chunks").fetchone()[0]
-    with target.transaction():
+    with target.link.long_transaction():
         for scope, snapshot in snapshots.items():
             if VHOST_KEY in snapshot.definitions:
                 target.create_lease(scope, "")

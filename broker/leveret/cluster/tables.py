@@ -52,6 +52,8 @@ class LeasedTables(PostgresTables):
 
     def _check_ownership(self, scope: str, batch: Batch) -> None:
         if scope == NODE_SCOPE:  # Any node may change users. The others see the version move.
+            if self.has_lost_first_turn():
+                raise Fenced(scope)
             self.execute("UPDATE cluster SET shared_version = shared_version + 1")
             return
         name = json.dumps(scope)

@@ -27,6 +27,9 @@ class Backend:
         """Do one small step towards giving space back, and say whether more is left."""
         return False
 
+    def end_overdue_call(self) -> None:
+        """From another thread, while a call is slow: make it fail, if it is past its limit."""
+
     def close(self) -> None:
         pass
 

@@ -19,6 +19,8 @@ from leveret.store.upgrade import convert_keys
 CHUNKS_PER_READ = 512
 # Long enough for a node that was killed to be known as gone.
 OLD_NODES_SECONDS = 10
+# For another node to finish its start, which may include an upgrade.
+SETUP_SECONDS = 600
 _SETUP_LOCK = int.from_bytes(b"LVRT", "big")
 
 CREATE = """
@@ -76,10 +78,11 @@ class PostgresTables(Tables):
         super().__init__()
         self.link = link
         self.name = link.name
+        self._is_first = False
 
     def open(self) -> dict[str, Snapshot]:
         """Until `finish_setup`, other nodes wait to start: one alone must make the first user."""
-        self.execute("SELECT pg_advisory_lock(?)", [_SETUP_LOCK])
+        self._wait_for_setup_lock()
         with self.transaction():
             if self.execute("SELECT to_regclass('cluster') IS NULL").fetchone()[0]:
                 if self.execute(f"SELECT to_regnamespace('{SCHEMA}') IS NULL").fetchone()[0]:
@@ -91,7 +94,25 @@ class PostgresTables(Tables):
         check_version(version, self.name)
         if version == 1:
             self._upgrade()
-        return self.load(NODE_SCOPE)
+        snapshots = self.load(NODE_SCOPE)
+        self._is_first = not snapshots
+        return snapshots
+
+    def _wait_for_setup_lock(self) -> None:
+        deadline = time.monotonic() + SETUP_SECONDS
+        if self.link.try_lock(_SETUP_LOCK):
+            return
+        log.warning("waiting for another node to finish setting up %s", self.name)
+        while not self.link.try_lock(_SETUP_LOCK):
+            if time.monotonic() > deadline:
+                raise StartupError(
+                    f"another node is still setting up {self.name} after {SETUP_SECONDS} s"
+                )
+            time.sleep(0.05)
+
+    def has_lost_first_turn(self) -> bool:
+        """If so, another node may have made the first user since, and even deleted it."""
+        return self._is_first and not self.link.has_lock()
 
     def _upgrade(self) -> None:
         log.info("upgrading %s to format version %d", self.name, FORMAT_VERSION)
@@ -103,7 +124,7 @@ class PostgresTables(Tables):
                     f"Leveret uses it: stop {', '.join(name for (name,) in running)} first"
                 )
             time.sleep(0.2)
-        with self.transaction():
+        with self.link.long_transaction():
             self.execute(  # One that is frozen may be in the middle of a commit, holding locks.
                 "SELECT pg_terminate_backend(pid) FROM pg_stat_activity, leases"
                 " WHERE application_name = owner AND owner <> '' AND usename = current_user"
@@ -112,7 +133,11 @@ class PostgresTables(Tables):
             convert_keys(self)
 
     def finish_setup(self) -> None:
-        self.execute("SELECT pg_advisory_unlock_all()")
+        self._is_first = False
+        self.link.unlock()
+
+    def end_overdue_call(self) -> None:
+        self.link.cut_if_overdue()
 
     def close(self) -> None:
         self.link.close()

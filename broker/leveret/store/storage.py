@@ -20,6 +20,7 @@ class Storage:
         self._committers: dict[str, Committer] = {}
         self._is_whole = True
         self._news = asyncio.Event()
+        store.on_stuck_changed = self._note_stuck
 
     def journal(self, scope: str) -> Journal:
         # A vhost that is deleted and made again keeps its committer, and so the order of batches.
@@ -85,6 +86,13 @@ class Storage:
         self._news.set()
         self._on_activity()
 
+    def _note_stuck(self) -> None:
+        if self._committers:  # Until then the store is being opened, which may well be slow.
+            if self.store.is_stuck:
+                log.error("%s does not answer, so nothing is confirmed", self.store.backend.name)
+            self._report()
+
     def _report(self) -> None:
         self._news.set()
-        self.on_health(any(committer.journal.failing for committer in self._committers.values()))
+        is_failing = any(each.journal.failing for each in self._committers.values())
+        self.on_health(is_failing or self.store.is_stuck)

@@ -15,6 +15,9 @@ from leveret.store.errors import Damaged, Unavailable
 # Space is given back once commits have paused for this long.
 IDLE_SECONDS = 1.0
 READ_BYTES = 8 * 1024 * 1024
+# A call that outlasts so many looks is stuck. Counting them leaves out time in which nothing ran.
+LOOK_SECONDS = 1.0
+STUCK_LOOKS = 5
 
 T = TypeVar("T")
 log = logging.getLogger("leveret")
@@ -27,7 +30,10 @@ class Store:
         self.backend = backend
         self._thread = ThreadPoolExecutor(1, "leveret-store")
         self.is_short_of_space: Callable[[], bool] = lambda: False
-        self._commits = self._running = 0
+        self.is_stuck = False
+        self.on_stuck_changed: Callable[[], None] = lambda: None
+        self._commits = self._running = self._looks = 0
+        self._watch: asyncio.TimerHandle | None = None
         self._tidier: asyncio.Task[None] | None = None
 
     async def open(self) -> dict[str, Snapshot]:
@@ -78,6 +84,8 @@ class Store:
             await asyncio.gather(self._tidier, return_exceptions=True)
         await self.run(self.backend.close)
         self._thread.shutdown()
+        if self._watch:
+            self._watch.cancel()
 
     async def run(self, function: Callable[..., T], *arguments: object) -> T:
         def call() -> T:
@@ -87,10 +95,31 @@ class Store:
             await asyncio.sleep(0)
             return call()
         self._running += 1
+        loop = asyncio.get_running_loop()
+        self._watch = self._watch or loop.call_later(LOOK_SECONDS, self._look)
+        running = loop.run_in_executor(self._thread, call)
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, call)
+            return await running
         finally:
             self._running -= 1
+            # One that is no longer awaited may still hold the thread.
+            if not running.cancelled():
+                self._looks = 0
+                self._set_stuck(False)
+
+    def _look(self) -> None:
+        self._watch = None
+        self._looks = self._looks + 1 if self._running else 0
+        self._set_stuck(self._looks >= STUCK_LOOKS)
+        if self._running:
+            self._watch = asyncio.get_running_loop().call_later(LOOK_SECONDS, self._look)
+        if self.is_stuck:
+            self.backend.end_overdue_call()
+
+    def _set_stuck(self, is_stuck: bool) -> None:
+        if is_stuck != self.is_stuck:
+            self.is_stuck = is_stuck
+            self.on_stuck_changed()
 
     def _call(self, function: Callable[[], T]) -> T:
         try:

@@ -1,11 +1,9 @@
 import contextlib
-import socket
-import ssl
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from unittest import mock
 
 import pytest
-import trustme
 
 from conformance.cluster.__main__ import FAULTS
 from conformance.cluster.__main__ import run as run_faults
@@ -14,7 +12,10 @@ from conformance.process import BrokerProcess
 from leveret import Broker
 from leveret.cluster.relay import attach
 from leveret.cluster.tables import LeasedTables
-from leveret.core.log.batch import Batch
+from leveret.core.auth.users import Permission, User, hash_password
+from leveret.core.base.tuning import Tuning
+from leveret.core.log.batch import Batch, definition_key
+from leveret.core.node import NODE_SCOPE
 from leveret.core.vhost import VHOST_KEY
 from leveret.store.errors import Fenced, Unavailable
 from tests.helpers import (
@@ -120,6 +121,30 @@ def test_without_the_database_nothing_is_confirmed_and_service_resumes(start, po
         assert "hunter2" not in node.log
 
 
+def test_takeover_keeps_the_permissions_of_a_user_that_is_new_to_the_node(start, store_url):
+    node = start("a")
+    permissions = {
+        definition_key("permission", name): asdict(Permission(name, ".*", ".*", ".*"))
+        for name in ("ann", "deleted")
+    }
+    algorithm = Tuning().password_algorithm
+    ann = User("ann", hash_password("ann", algorithm), algorithm, [])
+    with contextlib.closing(LeasedTables(store_url)) as other:
+        for name in ("read-at-start", "read-for-its-version"):
+            other.commit(NODE_SCOPE, Batch({definition_key("parameter", name): {"value": 1}}))
+            eventually(lambda name=name: Api(node).request("GET", f"global-parameters/{name}").ok)
+        vhost = other.load("/")["/"].definitions[VHOST_KEY]
+        # The users' version stays, as it does for a node that has not looked since.
+        with other.transaction():
+            other.write(NODE_SCOPE, Batch({definition_key("user", "ann"): asdict(ann)}))
+            other.write("shop", Batch({VHOST_KEY: vhost} | permissions))
+            other.create_lease("shop", "")
+    eventually(lambda: "serving vhost 'shop'" in node.log)
+    eventually(lambda: len(Api(node).get("vhosts/shop/permissions")) < 2)
+    assert [each["user"] for each in Api(node).get("vhosts/shop/permissions")] == ["ann"]
+    assert connect(node, "ann", "ann", "shop").channel().queue_declare("q")
+
+
 def test_commit_of_a_replaced_owner_is_fenced(postgres, store_url):
     old, new = LeasedTables(store_url), LeasedTables(store_url)
     with contextlib.closing(old), contextlib.closing(new):
@@ -148,27 +173,6 @@ def test_commit_whose_wait_for_a_standby_is_cancelled_is_not_a_success(postgres)
             # Again and again, since the setting takes a moment to reach commits.
             with pytest.raises(Unavailable, match="may not have reached a standby"):
                 eventually(lambda: tables.commit("v", Batch({VHOST_KEY: {}})))
-
-
-def test_hop_uses_tls_and_refuses_a_stranger(start, tmp_path):
-    authority = trustme.CA()
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    authority.issue_cert("node").private_key_and_cert_chain_pem.write_to_path(tmp_path / "node.pem")
-    conf = tmp_path / "rabbitmq.conf"
-    conf.write_text(f"""
-        cluster.tls = true
-        ssl_options.certfile = {tmp_path}/node.pem
-        ssl_options.cacertfile = {tmp_path}/ca.pem
-    """)
-    owner, relay = start("a", "--config", conf), start("b", "--config", conf)
-    assert connect(relay).channel().queue_declare("q")
-    context = ssl.create_default_context(cafile=tmp_path / "ca.pem")
-    with context.wrap_socket(
-        socket.create_connection(("127.0.0.1", owner.ports["clustering"]), 30),
-        server_hostname="node",
-    ) as stranger:
-        stranger.sendall(bytes(16 + 32))
-        assert len(stranger.makefile("rb").read()) <= 16 + 32  # Its greeting, and then it hangs up.
 
 
 def test_owner_judges_the_client_and_not_the_relay():

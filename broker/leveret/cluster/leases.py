@@ -124,7 +124,6 @@ class Leases:
             return
         try:
             snapshot = await self._store.run(self._tables.acquire, vhost)
-            await self.reload_users()
         except FAILURES as error:
             log.warning("cannot take over vhost %r: %s", vhost, error)
             return
@@ -132,6 +131,9 @@ class Leases:
             self._storage.abandon(vhost)
             self._node.adopt(vhost, snapshot)
             log.info("serving vhost %r, with epoch %d", vhost, self._tables.epochs[vhost])
+            # Only users that are read after the vhost can tell which of its permissions are stale.
+            self._shared_version = -1
+            await self._reload_if_possible()
 
     async def _hand_over(self, name: str) -> None:
         vhost = self._node.withdraw(

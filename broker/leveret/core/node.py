@@ -51,10 +51,10 @@ class Node(Commons):
         self.churn: Counter[str] = Counter()
 
     def recover(self, snapshots: dict[str, Snapshot]) -> None:
-        self.adopt_shared(snapshots.get(NODE_SCOPE, Snapshot()))
         for name, snapshot in snapshots.items():
             if VHOST_KEY in snapshot.definitions:
                 self.adopt(name, snapshot)
+        self.adopt_shared(snapshots.get(NODE_SCOPE, Snapshot()))
 
     def adopt_shared(self, snapshot: Snapshot) -> None:
         """Take users and parameters as they are stored. Another node may have changed them."""
@@ -62,16 +62,14 @@ class Node(Commons):
         self.seeded = bool(records.of("seeded"))
         self.users = {name: User(**record) for (name,), record in records.of("user")}
         self.parameters = {name: record["value"] for (name,), record in records.of("parameter")}
-        for name in before.keys() - self.users.keys():
+        # A crash can fall between removing a user and removing their permissions.
+        known = set(before).union(*[vhost.access.users() for vhost in self.vhosts.values()])
+        for name in known - self.users.keys():
             self._forget_user(name)
         self.enforce_access()
 
     def adopt(self, name: str, snapshot: Snapshot) -> None:
-        vhost = self._create_vhost(name)
-        recover(vhost, snapshot)
-        # A crash can fall between removing a user and removing their permissions.
-        for user in vhost.access.users() - self.users.keys():
-            vhost.access.forget(user)
+        recover(self._create_vhost(name), snapshot)
 
     def withdraw(self, name: str, reason: ConnectionForced) -> Vhost | None:
         """Stop serving a vhost."""

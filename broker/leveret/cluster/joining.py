@@ -1,8 +1,8 @@
 """Makes a server one node of a cluster. Only `--store` imports this, and with it psycopg."""
 
 import asyncio
+import logging
 import socket
-import ssl
 from collections.abc import Awaitable
 from functools import partial
 from typing import Protocol, cast
@@ -10,6 +10,7 @@ from typing import Protocol, cast
 from aiohttp import web
 
 from leveret.cluster import api, imports
+from leveret.cluster.dialling import Dialler
 from leveret.cluster.directory import Peer
 from leveret.cluster.hop import Note
 from leveret.cluster.membership import Arrival, Membership
@@ -29,6 +30,8 @@ from leveret.operations.waiting import stored
 from leveret.protocols.table import BY_LISTENER
 from leveret.store.errors import Unavailable
 from leveret.store.storage import Storage
+
+log = logging.getLogger("leveret")
 
 
 class Home(Host, Protocol):
@@ -52,6 +55,12 @@ class Joining:
         try:
             await stored(server.node.pending())
             host = config.peer_address.host or await store.run(self.tables.link.own_address)
+            if is_loopback(host) and not config.peer_address.host:
+                log.warning(
+                    "this node tells the others to reach it at %s, from where it reaches the "
+                    "database. If any is on another machine, set --peer-address.",
+                    host,
+                )
             bound = server.sockets["clustering"] = sockets.bind(
                 _where_to_listen(config, host), config.peer_address.port, config.backlog
             )
@@ -60,7 +69,7 @@ class Joining:
             me = Peer(self.tables.node_id, server.node.name, host, port)
             self._member = member = Membership(
                 server.node, server.storage, self.tables, self._url, me,
-                _dialling_context(config), self._accept_greeted,
+                Dialler(config.tls.get("clustering")), self._accept_greeted,
             )  # fmt: skip
             member.answerers["import"] = partial(imports.answer_import, server)
             member.answerers["http"] = self._answer_peer
@@ -147,17 +156,3 @@ def _where_to_listen(config: Config, host: str) -> str:
         return host if is_loopback(socket.gethostbyname(host)) else "0.0.0.0"
     except OSError:
         return "0.0.0.0"
-
-
-def _dialling_context(config: Config) -> ssl.SSLContext | None:
-    tls = config.tls.get("clustering")
-    if tls is None:
-        return None
-    try:
-        context = ssl.create_default_context(cafile=tls.cacertfile or None)
-        context.load_cert_chain(tls.certfile, tls.keyfile or None, tls.password)
-    except OSError as error:
-        raise StartupError(f"cluster.tls cannot use the files in ssl_options: {error}") from None
-    # Nodes go by address, and the cluster's secret proves who they are.
-    context.check_hostname = False
-    return context

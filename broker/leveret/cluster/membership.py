@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
-import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import asdict
 from typing import NamedTuple
 
 from leveret.cluster import hop, relay
+from leveret.cluster.dialling import Dialler
 from leveret.cluster.directory import Peer
 from leveret.cluster.hop import Hop, Note
 from leveret.cluster.leases import FAILURES, RENEW_SECONDS, Leases
@@ -57,11 +57,11 @@ class Membership:
         tables: LeasedTables,
         url: str,
         me: Peer,
-        context: ssl.SSLContext | None,
+        dialler: Dialler,
         accept: Acceptor,
     ) -> None:
         self.answerers: dict[str, Callable[[Note], Awaitable[Note]]] = {"refresh": self._refresh}
-        self._node, self._me, self._context, self._accept = node, me, context, accept
+        self._node, self._me, self._dialler, self._accept = node, me, dialler, accept
         self._leases = Leases(node, storage, tables, url, me, self._cut_stale_hops)
         self._hops: dict[asyncio.Transport, Peer] = {}
         self._seating: set[asyncio.Task[None]] = set()
@@ -120,7 +120,7 @@ class Membership:
         if peer is None:
             raise Unreachable("a node has just left")
         try:
-            link = await hop.dial(peer, self._leases.directory.secret, self._context)
+            link = await self._dialler.dial(peer, self._leases.directory.secret)
             self._hops[link.transport] = peer
             try:
                 link.send({"kind": kind, **note})
@@ -130,7 +130,7 @@ class Membership:
                 link.transport.close()
         except OSError as error:
             raise Unreachable(
-                f"cannot reach the node {peer.name}: {error or 'no answer'}"
+                f"cannot reach the node {peer.name}: {str(error) or 'no answer'}"
             ) from None
 
     async def announce(self) -> None:
@@ -201,7 +201,7 @@ class Membership:
 
     async def _relay(self, doorway: Doorway, arrival: Arrival, owner: Peer) -> None:
         client = doorway.transport
-        link = await hop.dial(owner, self._leases.directory.secret, self._context)
+        link = await self._dialler.dial(owner, self._leases.directory.secret)
         try:
             link.send({"kind": "relay", "facts": relay.facts_of(client), **arrival.to_note()})
             await asyncio.wait_for(link.receive(), hop.GREETING_SECONDS)
@@ -220,6 +220,7 @@ class Membership:
 
     def _cut_stale_hops(self) -> None:
         """A frozen node closes nothing by itself."""
+        self._dialler.forget_all_but(self._leases.directory.peers)
         for transport, peer in list(self._hops.items()):
             if peer.id not in self._leases.directory.peers:
                 transport.abort()

@@ -1,0 +1,70 @@
+"""Opens hops to other nodes, with the certificate of the day, and says when it cannot."""
+
+import logging
+import os
+import ssl
+from contextlib import suppress
+
+from leveret.cluster import hop
+from leveret.cluster.directory import Peer
+from leveret.config.model import Tls
+from leveret.core.base.errors import StartupError
+
+log = logging.getLogger("leveret")
+
+
+class Dialler:
+    def __init__(self, tls: Tls | None) -> None:
+        self._tls = tls
+        self._stamps = _stamps_of(tls) if tls else []
+        self._complaints: dict[str, str] = {}  # By node, so that a retry adds no line.
+        try:
+            self._context = _context_for(tls) if tls else None
+        except OSError as error:
+            raise StartupError(
+                f"cluster.tls cannot use the files in ssl_options: {error}"
+            ) from None
+
+    async def dial(self, peer: Peer, secret: str) -> hop.Hop:
+        """Raises OSError."""
+        self._follow_renewal()
+        try:
+            link = await hop.dial(peer, secret, self._context)
+        except OSError as error:
+            complaint = f"{peer.name} at {peer.host}:{peer.port}: {str(error) or 'no answer'}"
+            if self._complaints.get(peer.id) != complaint:
+                self._complaints[peer.id] = complaint
+                log.warning("cannot reach the node %s", complaint)
+            raise
+        self._complaints.pop(peer.id, None)
+        return link
+
+    def forget_all_but(self, peers: dict[str, Peer]) -> None:
+        self._complaints = {key: text for key, text in self._complaints.items() if key in peers}
+
+    def _follow_renewal(self) -> None:
+        if self._tls and (stamps := _stamps_of(self._tls)) != self._stamps:
+            self._stamps = stamps
+            try:
+                self._context = _context_for(self._tls)
+            except OSError as error:
+                log.warning("cluster.tls keeps its old certificate for dialling: %s", error)
+
+
+def _stamps_of(tls: Tls) -> list[tuple[int, ...]]:
+    stamps: list[tuple[int, ...]] = []
+    for path in (tls.certfile, tls.keyfile, tls.cacertfile):
+        with suppress(OSError):
+            status = os.stat(path)
+            stamps.append((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return stamps
+
+
+def _context_for(tls: Tls) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=tls.cacertfile or None)
+    context.load_cert_chain(tls.certfile, tls.keyfile or None, tls.password)
+    # Nodes go by address, and the cluster's secret proves who they are.
+    context.check_hostname = False
+    # The default from Python 3.13. It refuses the authority that `openssl req -x509` makes.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context

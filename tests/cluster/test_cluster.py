@@ -1,6 +1,8 @@
 import contextlib
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -42,6 +44,20 @@ def test_scenarios_pass_through_a_relay(start):
         flags = ["--port", relay.ports[protocol], "--timeout", 20]
         done = run_python("-m", f"conformance.{protocol}.replay", *flags, cwd=ROOT)
         assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's table of sockets")
+def test_relayed_redis_client_has_keepalive(start):
+    _, relay = start("owner"), start("relay")
+    client = connect_redis(relay)
+    client.ping()
+
+    def timers():
+        rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+        ours = [row for row in rows if row[1].endswith(f":{relay.ports['resp']:04X}")]
+        return [row[5][:2] for row in ours if row[3] == "01"]
+
+    eventually(lambda: timers() == ["02"], 5)
 
 
 def test_any_node_answers_for_the_whole_cluster(start):

@@ -154,3 +154,13 @@ def test_user_who_may_do_nothing_can_reach_no_key(leveret, api, nothing, name):
         with pytest.raises(redis.exceptions.NoPermissionError):
             client.execute_command(*command)
     assert client.keys() == []
+
+
+def test_socket_has_keepalive_since_redis_has_no_heartbeats(leveret):
+    client = connect_redis(leveret)
+    client.ping()
+    [served] = leveret._server.node.clients
+    options = served.transport.get_extra_info("socket")
+    assert options.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+    if hasattr(socket, "TCP_KEEPIDLE"):
+        assert options.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 300

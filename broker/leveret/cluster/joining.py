@@ -24,6 +24,7 @@ from leveret.management.app import Answer, Management
 from leveret.management.call import Call
 from leveret.net import sockets
 from leveret.net.connection import Connection
+from leveret.net.keepalive import keep_alive
 from leveret.operations.entities import Json
 from leveret.operations.host import Host
 from leveret.operations.waiting import stored
@@ -110,6 +111,7 @@ class Joining:
     def _greet(self, listener: str, doorway: Doorway) -> asyncio.Protocol | None:
         front_end = BY_LISTENER[listener]
         if front_end.fixed_vhost:
+            keep_alive(doorway.transport)  # If it is relayed, the owner cannot reach its socket.
             vhost = front_end.fixed_vhost(self._server.config)
             self.member.seat(doorway, Arrival(front_end.name, vhost, None))
             return None

@@ -6,6 +6,7 @@ from typing import Final
 from leveret.core.base.text import to_text
 from leveret.core.clients import ConnectionView
 from leveret.net.connection import STEPS_PER_LOOK
+from leveret.net.keepalive import keep_alive
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.parser import Parser, ProtocolError
 from leveret.protocols.resp.replies import encode, error
@@ -26,6 +27,7 @@ class RespConnection(RespClient):
         self._max_request = site.node.tuning.max_uncommitted()
 
     def begin(self) -> None:
+        keep_alive(self.transport)
         self.open_outlet()
         self.node.churn["redis_clients"] += 1
         self.id = self.node.churn["redis_clients"]

@@ -158,8 +158,15 @@ def _write_pid(path: Path) -> None:
 
 
 def _allow_many_sockets() -> None:
-    if sys.platform == "linux":
+    if sys.platform != "win32":
         import resource
 
-        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        # macOS says that there is no hard limit, and refuses what is past one of its own.
+        wanted = 2**20 if hard == resource.RLIM_INFINITY else hard
+        while wanted > soft != resource.RLIM_INFINITY:
+            try:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+                return
+            except (ValueError, OSError):
+                wanted = wanted * 7 // 8

@@ -32,6 +32,7 @@ class ConnectionView:
 class Client(Protocol):
     session: Session | None
     name: str
+    bytes_received: int
 
     def has_input(self) -> bool: ...
     def traffic(self) -> list[Counters]: ...

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 from leveret.config.model import Config
 from leveret.core.node import Node
 from leveret.login.logins import Logins
+from leveret.net import loopback
 from leveret.net.connection import Connection
 from leveret.net.outbox import Flusher
 from leveret.operations.controls import Controls
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from leveret.cluster.joining import Joining
     from leveret.management.app import Management
 
-CATCH_UP_TURNS = 200
 LAST_READS_SECONDS = 5
 BUDGET_SHARE = 6  # The budget is at most this fraction of the memory watermark.
 SHUTDOWN = "broker forced connection closure with reason 'shutdown'"
@@ -116,10 +116,7 @@ class Server:
 
     async def catch_up(self) -> None:
         """What has left a client is then in its queue. A busy client cannot stall this."""
-        for _ in range(CATCH_UP_TURNS):
-            await asyncio.sleep(0)
-            if not any(client.has_input() for client in self.node.clients):
-                return
+        await loopback.catch_up(self.node.clients)
 
     def _choose_backend(self) -> Backend | None:
         if self.config.store_url:

@@ -20,6 +20,7 @@ from leveret.store.tables import Tables
 ROOT = Path(__file__).parent.parent
 PERSISTENT = pika.BasicProperties(delivery_mode=2)
 TO_DEAD = {"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"}
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signal")
 
 
 def connect(broker, user="guest", password="guest", vhost="/", **options):

@@ -101,9 +101,8 @@ class Machine:
         loop, config = asyncio.get_running_loop(), Config()
         self.storage = Storage(SlowStore(disk), lambda: None)
         snapshots = await self.storage.store.open()
-        self._driver = driver = ClockDriver(lambda: None)
-        self.clock = driver.clock = Clock(loop.time, time)
-        self.clock.on_earlier = driver.rearm
+        self.clock = Clock(loop.time, time)
+        self._driver = ClockDriver(lambda: None, self.clock)
         self.node = node = Node(self.clock, config.tuning, self.storage.journal, observer)
         node.budget.limit = budget
         self.storage.on_health = lambda failing: node.set_alarm("store", "no" if failing else None)

@@ -49,6 +49,15 @@ class Node(Commons):
         self.default_user = "guest"
         self.is_persistent = False
         self.churn: Counter[str] = Counter()
+        clock.on_absence = self._excuse_clients
+
+    def _excuse_clients(self, absence: int) -> None:
+        """While the broker did not run, nobody could ack a message or use a queue."""
+        for holder in [each for vhost in self.vhosts.values() for each in vhost.holders]:
+            for delivery in holder.deliveries():
+                delivery.time += absence
+        for queue in self.queues():
+            queue.last_used += absence
 
     def recover(self, snapshots: dict[str, Snapshot]) -> None:
         for name, snapshot in snapshots.items():

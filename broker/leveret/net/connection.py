@@ -248,7 +248,18 @@ class Connection:
     def set_deadline(self, seconds: float | None) -> None:
         if self._deadline is not None:
             self._deadline.cancel()
-        self._deadline = None if seconds is None else self.loop.call_later(seconds, self.abort)
+        self._deadline = None
+        if seconds is not None:
+            due = self.node.clock.running() + int(seconds * 1000)
+            self._deadline = self.loop.call_later(seconds, self._check_deadline, due)
+
+    def _check_deadline(self, due: int) -> None:
+        """Time in which the broker did not run is not the client's."""
+        left = due - self.node.clock.running()
+        if left > 0:
+            self._deadline = self.loop.call_later(left / 1000, self._check_deadline, due)
+        else:
+            self.abort()
 
     def release(self) -> None:
         """Give back all that it holds. The socket stays open."""

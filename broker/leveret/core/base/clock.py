@@ -7,6 +7,10 @@ from typing import Final
 from leveret.core.base.message import NEVER
 
 TIMERS_PER_TURN: Final = 2000
+# Its owner reads a system clock more often than this, so a longer gap means that nothing ran.
+ABSENCE_MS: Final = 1000
+# The pace of a clock that is ahead of the time of day.
+SLOWED: Final = 0.99
 
 
 class Clock:
@@ -20,9 +24,16 @@ class Clock:
         self._tickets = 0
         self._stale = 0
         self.on_earlier: Callable[[], None] = lambda: None
+        # The time in which the broker did not run, as in a suspend. No client is to blame for it.
+        self.absent = 0
+        self.on_absence: Callable[[int], None] = lambda length: None
 
     def now(self) -> int:
         return int(self._seconds() * 1000) + self._offset
+
+    def running(self) -> int:
+        """For measuring real time in which the broker ran. A test cannot move it."""
+        return self.now() - self._offset - self.absent
 
     def jump_to(self, time: int) -> None:
         self._offset += max(0, time - self.now())
@@ -61,6 +72,42 @@ class Clock:
             self._heap = [item for item in self._heap if item[2].ticket == item[1]]
             heapify(self._heap)
             self._stale = 0
+
+
+class SystemClock(Clock):
+    """Follows the time of day, but never backwards: it then runs slow until the two agree."""
+
+    def __init__(
+        self,
+        turn: Callable[[], float],
+        monotonic: Callable[[], float],
+        time_of_day: Callable[[], float],
+    ) -> None:
+        """The other two are read only when `turn`, the loop's own time, has changed."""
+        super().__init__(turn, 0)
+        self._offset = 0
+        self._monotonic = monotonic
+        self._time_of_day = time_of_day
+        self._turn = turn()
+        self._exact = time_of_day()
+        self._read_at = monotonic()
+        self._time = int(self._exact * 1000)
+
+    def now(self) -> int:
+        turn = self._seconds()
+        if turn != self._turn:
+            self._turn = turn
+            self._read()
+        return self._time + self._offset
+
+    def _read(self) -> None:
+        time_of_day, read_at, before = self._time_of_day(), self._monotonic(), self._time
+        self._exact = max(time_of_day, self._exact + (read_at - self._read_at) * SLOWED)
+        self._read_at, self._time = read_at, int(self._exact * 1000)
+        gap = self._time - before
+        if gap > ABSENCE_MS:
+            self.absent += gap
+            self.on_absence(gap)
 
 
 class Timer:

@@ -17,7 +17,9 @@ class Errand:
         self._reading = reading
         self._retry: Callable[[], None] | None = retry
         self._task = Task(scheduler, self._give_up)
-        self._task.start_by(scheduler.clock.now() + PATIENCE_SECONDS * 1000)
+        self._clock = clock = scheduler.clock
+        self._due = clock.now() - clock.absent + PATIENCE_SECONDS * 1000
+        self._task.start_by(self._due + clock.absent)
         cold.when_over(self._finish)
 
     def cancel(self) -> None:
@@ -25,8 +27,11 @@ class Errand:
         self._task.cancel()
 
     def _give_up(self) -> None:
-        self._reading.failure = f"no answer in {PATIENCE_SECONDS} s"
-        self._finish()
+        if self._clock.now() < self._due + self._clock.absent:  # The store did not run either.
+            self._task.start_by(self._due + self._clock.absent)
+        else:
+            self._reading.failure = f"no answer in {PATIENCE_SECONDS} s"
+            self._finish()
 
     def _finish(self) -> None:
         retry = self._retry

@@ -61,7 +61,7 @@ class Bulk:
     def until(self, marker, times=1, sending=b""):
         """Send and read until `marker` has come so many times. Returns the seconds taken."""
         unsent, started, overlap = memoryview(sending), time.perf_counter(), b""
-        with selectors.PollSelector() as selector:
+        with getattr(selectors, "PollSelector", selectors.SelectSelector)() as selector:
             selector.register(self.socket, selectors.EVENT_READ)
             while times > 0 or unsent:
                 selector.modify(

@@ -3,7 +3,6 @@
 import base64
 import os
 import re
-import resource
 import signal
 import socket
 import subprocess
@@ -20,6 +19,8 @@ def free_port():
 
 
 def allow_many_sockets():
+    import resource  # Windows has none, and its tests use this module.
+
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
@@ -68,14 +69,15 @@ class BrokerProcess:
         return "".join(self.lines)
 
     def stop(self, how=signal.SIGTERM):
-        """Returns the exit status."""
+        """Returns the exit status. On Windows this is a kill."""
         self.process.send_signal(how)
         status = self.process.wait(30)
         self._reader.join()
         return status
 
     def kill(self):
-        return self.stop(signal.SIGKILL)
+        self.process.kill()
+        return self.stop()
 
     def __enter__(self):
         return self

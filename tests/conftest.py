@@ -1,5 +1,6 @@
 import contextlib
 import logging
+import sys
 
 import hypothesis
 import pika
@@ -67,6 +68,8 @@ def either(request):
 
 @pytest.fixture(scope="session")
 def postgres():
+    if sys.platform != "linux":
+        pytest.skip("the tests can start PostgreSQL only on Linux")
     need(find_programs(), "PostgreSQL")
     with contextlib.closing(Postgres()) as server:
         yield server

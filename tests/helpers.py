@@ -72,7 +72,8 @@ def eventually(condition, seconds=60):
 
 def need(present, what):
     if not present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+        is_required = os.environ.get("CI") and sys.platform == "linux"
+        (pytest.fail if is_required else pytest.skip)(f"{what} is not installed")
 
 
 def frame(kind, channel, payload):
@@ -123,7 +124,8 @@ class Api:
 
 
 def connect_redis(broker, **options):
-    return redis.from_url(broker.redis_url, retry=None, **options)
+    # Wine lacks the socket options of the client's own keepalive.
+    return redis.from_url(broker.redis_url, retry=None, socket_keepalive=False, **options)
 
 
 class Gate:

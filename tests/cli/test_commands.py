@@ -2,13 +2,15 @@ import json
 import signal
 import socket
 import stat
+import sys
 
 import pytest
 
 from conformance.process import BrokerProcess
-from tests.helpers import ROOT, TO_DEAD, bodies, connect, refused, run_python
+from tests.helpers import ROOT, TO_DEAD, bodies, connect, posix_only, refused, run_python
 
 
+@posix_only
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
 def test_signal_closes_clients_in_good_order(tmp_path, how):
     broker = BrokerProcess(cwd=tmp_path)
@@ -74,6 +76,8 @@ def test_subcommands_work_on_a_running_broker(leveret, channel, tmp_path):
 
 @pytest.fixture
 def tool(tmp_path):
+    if sys.platform == "win32":
+        pytest.skip("Windows has no control socket")
     env = {"RABBITMQ_MNESIA_BASE": str(tmp_path), "RABBITMQ_NODENAME": "rabbit@broker"}
 
     def run(*words):

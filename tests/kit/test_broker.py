@@ -172,9 +172,10 @@ def test_patched_time_does_not_reach_the_broker():
 def test_host_process_is_left_alone_and_nothing_leaks(tmp_path):
     def state():
         gc.collect()
+        process = psutil.Process()
         return (
             threading.active_count(),
-            psutil.Process().num_fds(),
+            process.num_handles() if sys.platform == "win32" else process.num_fds(),
             gc.get_threshold(),
             sys.getswitchinterval(),
             signal.getsignal(signal.SIGTERM),

@@ -1,4 +1,5 @@
 import socket
+import sys
 from urllib.parse import urlsplit
 
 import pytest
@@ -162,5 +163,5 @@ def test_socket_has_keepalive_since_redis_has_no_heartbeats(leveret):
     [served] = leveret._server.node.clients
     options = served.transport.get_extra_info("socket")
     assert options.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
-    if hasattr(socket, "TCP_KEEPIDLE"):
+    if sys.platform == "linux":
         assert options.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 300

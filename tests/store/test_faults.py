@@ -1,6 +1,5 @@
 import asyncio
 import contextlib
-import resource
 import shutil
 import sqlite3
 import sys
@@ -81,6 +80,8 @@ def test_damaged_file_is_refused(folder, damage):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="prlimit is Linux's")
 async def test_full_disk_confirms_only_what_it_stored_and_recovers(tmp_path):
+    import resource
+
     def limit_files_to(size):
         resource.prlimit(broker.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import resource
 import sys
 import tempfile
 
@@ -15,6 +14,7 @@ from leveret import Broker
 from tests.helpers import Api, connect_redis
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the reserve is Linux's")
+resource = pytest.importorskip("resource", reason="the reserve is Linux's")
 
 SMALL_DISK = os.environ.get("SMALL_DISK")
 DISK_BYTES = 12_000_000

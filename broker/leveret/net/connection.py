@@ -102,9 +102,9 @@ class Connection:
         else:
             self.begin()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | bytearray) -> None:
         self.bytes_received += len(data)
-        self._read(data)
+        self._read(bytes(data))  # Windows's loop gives a bytearray. Bytes are not copied.
 
     def eof_received(self) -> bool:
         return False

@@ -38,6 +38,7 @@ def test_example_prints_what_it_should(leveret, program):
     assert done.stdout.splitlines() == OUTPUTS[program.stem], done.stderr
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Celery's workers do not support Windows")
 @pytest.mark.parametrize("queue_type", ["classic", "quorum"])
 def test_celery_runs_tasks_retries_countdowns_and_inspect(leveret, api, queue_type):
     env = {"AMQP_URL": leveret.url, "QUEUE_TYPE": queue_type}

@@ -212,7 +212,7 @@ def test_other_ways_to_name_definitions(tmp_path):
         ),
         load_config(None, {"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": erlang}),
     ]
-    assert [str(path) for config in configs for path in config.definitions] == ["/d.json"] * 3
+    assert [path.as_posix() for each in configs for path in each.definitions] == ["/d.json"] * 3
 
 
 def test_variable_that_the_official_image_refuses_is_refused():

@@ -24,14 +24,16 @@ def size_limit() -> int:
 class Allotment:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._descriptor = os.open(path, os.O_RDWR)
+        # Only where it is needed: on Windows it would keep SQLite from deleting its log.
+        self._descriptor = os.open(path, os.O_RDWR) if sys.platform == "linux" else -1
 
     def close(self) -> None:
         """This also ends every lock that the process has on the file."""
-        os.close(self._descriptor)
+        if sys.platform == "linux":
+            os.close(self._descriptor)
 
     def size(self) -> int:
-        return os.fstat(self._descriptor).st_size
+        return os.stat(self._descriptor if sys.platform == "linux" else self._path).st_size
 
     def disk_free(self) -> int:
         return shutil.disk_usage(self._path).free

@@ -123,6 +123,12 @@ def test_console_that_nobody_reads_stalls_neither_clients_nor_the_stop():
     broker.lines.release.set()
 
 
+def test_operators_list_of_plugins_is_taken_with_a_warning(image):
+    plugins = ["rabbitmq_peer_discovery_k8s", "rabbitmq_prometheus"]
+    done = ctl(image, "set", *plugins, tool="rabbitmq-plugins")
+    assert (done.returncode, plugins[0] in done.stderr) == (0, True)
+
+
 def test_detached_server_runs_on_until_it_is_stopped(image, tmp_path):
     flags = ["--host", "127.0.0.1", "--port", free_port(), "--http-port", 0]
     for _ in range(2):  # The second needs the first to have let go of its port and its data.

@@ -1,14 +1,14 @@
 """Opens hops to other nodes, with the certificate of the day, and says when it cannot."""
 
 import logging
-import os
 import ssl
-from contextlib import suppress
+from dataclasses import replace
 
 from leveret.cluster import hop
 from leveret.cluster.directory import Peer
 from leveret.config.model import Tls
 from leveret.core.base.errors import StartupError
+from leveret.net.tls import client_context, file_stamps
 
 log = logging.getLogger("leveret")
 
@@ -16,7 +16,7 @@ log = logging.getLogger("leveret")
 class Dialler:
     def __init__(self, tls: Tls | None) -> None:
         self._tls = tls
-        self._stamps = _stamps_of(tls) if tls else []
+        self._stamps = file_stamps(tls) if tls else []
         self._complaints: dict[str, str] = {}  # By node, so that a retry adds no line.
         try:
             self._context = _context_for(tls) if tls else None
@@ -43,7 +43,7 @@ class Dialler:
         self._complaints = {key: text for key, text in self._complaints.items() if key in peers}
 
     def _follow_renewal(self) -> None:
-        if self._tls and (stamps := _stamps_of(self._tls)) != self._stamps:
+        if self._tls and (stamps := file_stamps(self._tls)) != self._stamps:
             self._stamps = stamps
             try:
                 self._context = _context_for(self._tls)
@@ -51,20 +51,8 @@ class Dialler:
                 log.warning("cluster.tls keeps its old certificate for dialling: %s", error)
 
 
-def _stamps_of(tls: Tls) -> list[tuple[int, ...]]:
-    stamps: list[tuple[int, ...]] = []
-    for path in (tls.certfile, tls.keyfile, tls.cacertfile):
-        with suppress(OSError):
-            status = os.stat(path)
-            stamps.append((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-    return stamps
-
-
 def _context_for(tls: Tls) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=tls.cacertfile or None)
-    context.load_cert_chain(tls.certfile, tls.keyfile or None, tls.password)
+    context = client_context(replace(tls, verify=True))
     # Nodes go by address, and the cluster's secret proves who they are.
     context.check_hostname = False
-    # The default from Python 3.13. It refuses the authority that `openssl req -x509` makes.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context

@@ -28,16 +28,15 @@ class ServerTls:
             )
         self.settings = tls
         self._protocol = protocol
-        self._files = [file for file in (tls.certfile, tls.keyfile, tls.cacertfile) if file]
         self._within_depth: set[bytes] = set()
-        self._stamps = self._stamp()
+        self._stamps = file_stamps(self.settings)
         self._load()
         self.context = _Following(ssl.PROTOCOL_TLS_SERVER)
         self.context.current = self._current
 
     def refresh(self) -> None:
         """Files that do not load, such as a new certificate beside its old key, change nothing."""
-        if (stamps := self._stamp()) != self._stamps:
+        if (stamps := file_stamps(self.settings)) != self._stamps:
             self._stamps = stamps
             try:
                 self._load()
@@ -74,12 +73,6 @@ class ServerTls:
         self.refresh()
         return self._newest
 
-    def _stamp(self) -> list[object]:
-        try:
-            return [(s.st_ino, s.st_mtime_ns, s.st_size) for s in map(os.stat, self._files)]
-        except OSError:
-            return []
-
     def _load(self) -> None:
         tls = self.settings
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -91,7 +84,7 @@ class ServerTls:
             not_after = cast("Any", ssl)._ssl._test_decode_cert(tls.certfile)["notAfter"]
         except (OSError, ValueError) as error:
             raise StartupError(
-                f"the {self._protocol} listener cannot use {', '.join(self._files)}: {error}"
+                f"the {self._protocol} listener cannot use {', '.join(_files(tls))}: {error}"
             ) from None
         if tls.verify:
             required = tls.fail_if_no_peer_cert
@@ -131,8 +124,22 @@ class _Checkpoint(asyncio.Protocol):
             transport.close()
 
 
+def _files(tls: Tls) -> list[str]:
+    return [file for file in (tls.certfile, tls.keyfile, tls.cacertfile) if file]
+
+
+def file_stamps(tls: Tls) -> list[tuple[int, ...]]:
+    """They change when a file does."""
+    try:
+        found = [os.stat(file) for file in _files(tls)]
+    except OSError:
+        return []
+    return [(each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in found]
+
+
 def client_context(tls: Tls) -> ssl.SSLContext:
     """Raises OSError."""
+    # From Python 3.13 the default context refuses the authority that `openssl req -x509` makes.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if not tls.verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE

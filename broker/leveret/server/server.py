@@ -135,8 +135,9 @@ class Server:
         node.is_persistent = bool(config.store_url or config.data_dir)
         self.logins = Logins(node)
         self._site = Site(config, node, self._flusher, self.logins)
+        reason = f"cannot write to {'the database' if config.store_url else 'disk'}"
         self.storage.on_health = lambda failing: node.set_alarm(
-            "store", "cannot write to disk" if failing else None
+            "store", reason if failing else None
         )
         self.storage.store.is_short_of_space = lambda: bool(node.alarms.keys() & {"disk", "store"})
         node.budget.limit = min(node.budget.limit, self.resources.memory_limit // BUDGET_SHARE)

@@ -12,9 +12,11 @@ import click
 
 from leveret.cli.api import NoAnswer
 from leveret.cli.rabbitmq.tool import SOFTWARE, UNAVAILABLE, USAGE, Commands, Count, Failure, Tool
-from leveret.config.places import Places
+from leveret.config.places import DETACHED, Places
 
 POLL_SECONDS = 0.05
+# Nothing answers while the application is half way between running and stopped.
+CHANGEOVER_SECONDS = 5
 
 commands = Commands()
 
@@ -22,18 +24,19 @@ commands = Commands()
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("flags", nargs=-1, type=click.UNPROCESSED)
 def detach(flags: tuple[str, ...]) -> None:
-    """`rabbitmq-server -detached`. What it would print goes to RabbitMQ's usual log file."""
+    """`rabbitmq-server -detached`. It logs to a file. `startup_log` says why a start failed."""
     places = Places(os.environ)
-    file = places.log_dir() / f"{places.node_name()}.log"
+    file = places.log_dir() / "startup_log"
     command = [sys.executable, "-P", "-m", "leveret", "serve"]
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("ab") as output:
+        with file.open("wb") as output:
             subprocess.Popen(
                 command + [flag for flag in flags if flag != "-detached"],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
+                env=os.environ | {DETACHED: "1"},
                 start_new_session=True,
             )
     except OSError as error:
@@ -58,6 +61,15 @@ def _is_running(tool: Tool) -> bool:
     if answer["failure"]:
         raise Failure(answer["failure"], SOFTWARE)
     return bool(answer["running"])
+
+
+def _node_of(tool: Tool) -> str:
+    deadline = time.monotonic() + min(tool.timeout, CHANGEOVER_SECONDS)
+    while time.monotonic() < deadline:
+        with suppress(NoAnswer):
+            return tool.node
+        time.sleep(POLL_SECONDS)
+    return tool.node
 
 
 def _ask_for(tool: Tool, wish: str) -> None:
@@ -97,14 +109,14 @@ def await_online_nodes(tool: Tool, count: str) -> None:
 
 @commands.add()
 def start_app(tool: Tool) -> None:
-    tool.announce(f"Starting node {tool.node} ...")
+    tool.announce(f"Starting node {_node_of(tool)} ...")
     _ask_for(tool, "start_app")
     await_startup(tool)
 
 
 @commands.add()
 def stop_app(tool: Tool) -> None:
-    tool.announce(f"Stopping rabbit application on node {tool.node} ...")
+    tool.announce(f"Stopping rabbit application on node {_node_of(tool)} ...")
     _ask_for(tool, "stop_app")
     _wait_until(tool, lambda: not tool.api.get("local", "ping")["running"], "stopped")
 

@@ -2,6 +2,9 @@
 
 from typing import Annotated
 
+import click
+
+from leveret.cli.output import printable
 from leveret.cli.rabbitmq.tool import SOFTWARE, UNAVAILABLE, USAGE, Commands, Failure, Tool, matcher
 from leveret.config.places import BUILT_IN_PLUGINS
 from leveret.version import RABBITMQ_VERSION
@@ -28,7 +31,11 @@ def enable(
     _check_mode(tool, online, offline)
     if all_ and names:
         raise Failure("--all takes no names", USAGE)
-    _require(names, SOFTWARE)
+    # Kubernetes' operator always asks for one, and a node alone has no peers to discover.
+    discovering = [name for name in names if name.startswith("rabbitmq_peer_discovery_")]
+    _require(tuple(name for name in names if name not in discovering), SOFTWARE)
+    for name in discovering:
+        click.echo(f"warning: ignoring {printable(name)}: nodes meet through --store", err=True)
     tool.announce("Plugin configuration unchanged: these are built into Leveret.")
 
 

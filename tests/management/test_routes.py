@@ -24,7 +24,7 @@ def test_answers_that_rabbitmqadmin_waits_for(api):
     assert api.get("queues/%2F/absent/bindings") == []
     assert api.get("exchanges/%2F/absent/bindings/source") == []
     refusal = api.request("PUT", "policies/%2F/p", {"pattern": "", "definition": {"a": 1}})
-    assert refusal.json()["reason"].startswith("Validation failed")
+    assert refusal.json()["reason"] == "Validation failed: the policy setting 'a' is not recognised"
     api.call("DELETE", "global-parameters/cluster_tags")
     assert "cluster_tags" not in str(api.get("global-parameters"))
 

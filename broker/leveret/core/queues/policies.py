@@ -67,7 +67,7 @@ class Policy:
             if key.startswith(IGNORED_PREFIXES):
                 continue
             if key not in (OPERATOR_KEYS if self.operator else RULES):
-                raise PreconditionFailed(f"'{key}' is not a recognised policy setting")
+                raise PreconditionFailed(f"the policy setting '{key}' is not recognised")
             if wanted := RULES[key](value):
                 raise PreconditionFailed(f"'{key}' must be {wanted}, not {value!r:.60}")
 

@@ -170,7 +170,7 @@ def test_env_conf_is_read_and_the_environment_beats_it(read, tmp_path):
     assert (config.node_name, config.default_user) == ("bunny@field", "bob")
     assert config.listeners["amqp"] == [Endpoint(1)]
     assert config.warnings == [
-        f"{tmp_path}/rabbitmq-env.conf:5: ignoring this line, which needs a shell"
+        f"{tmp_path / 'rabbitmq-env.conf'}:5: ignoring this line, which needs a shell"
     ]
 
 

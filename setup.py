@@ -10,8 +10,8 @@ from setuptools.errors import BaseError, CCompilerError
 
 # Each pattern is a file under broker/leveret. A family of classes must be listed whole.
 HOT_MODULES = """
-    core/base/clock core/base/counters core/base/exits core/base/message core/base/properties
-    core/base/scheduler core/base/table core/base/text
+    core/base/actor core/base/clock core/base/counters core/base/exits core/base/message
+    core/base/properties core/base/scheduler core/base/summed core/base/table core/base/text
     core/log/budget core/log/changes core/log/chunk core/log/journal core/log/lane core/log/log
     core/log/pages core/log/ranges core/log/segments core/log/shelf core/log/ticket core/log/track
     core/routing/* core/routing/matchers/* core/auth/access core/auth/rights

@@ -8,6 +8,7 @@ from typing import Any
 
 from leveret.core.auth.identity import Identity
 from leveret.core.auth.users import User
+from leveret.core.base.actor import Actor
 from leveret.core.base.clock import Clock
 from leveret.core.base.errors import ConnectionForced, NotAllowed
 from leveret.core.base.tuning import Tuning
@@ -143,7 +144,7 @@ class Node(Commons):
 
     # Clients.
 
-    def open_session(self, user: Identity, vhost_name: str) -> Session:
+    def open_session(self, user: Identity, vhost_name: str, actor: Actor) -> Session:
         vhost = self.vhosts.get(vhost_name)
         if vhost is None:
             raise NotAllowed(f"vhost {vhost_name} not found")
@@ -161,7 +162,7 @@ class Node(Commons):
             )
         vhost.open_sessions += 1
         self.open_sessions[user.name] += 1
-        return Session(vhost, user)
+        return Session(vhost, user, actor)
 
     def close_session(self, session: Session) -> None:
         session.vhost.open_sessions -= 1

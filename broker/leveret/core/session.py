@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from leveret.core.auth.identity import Identity
+from leveret.core.base.actor import BROKER, Actor
 from leveret.core.base.counters import Counters
 from leveret.core.base.errors import AccessRefused, PreconditionFailed, Refused
 from leveret.core.base.message import Message
@@ -20,10 +21,10 @@ _REFUSED_BY_TEST = "the message was refused by a test"
 
 
 class Session(Topology):
-    def __init__(self, vhost: Vhost, identity: Identity | None) -> None:
+    def __init__(self, vhost: Vhost, identity: Identity | None, actor: Actor = BROKER) -> None:
         """Without an identity, everything is permitted."""
         self.user = None if identity is None else identity.name
-        super().__init__(vhost, self.user)
+        super().__init__(vhost, self.user, actor)
         commons = self._commons = vhost.commons
         self.identity = identity
         self.unfinished = Unfinished(commons.tuning.max_uncommitted())

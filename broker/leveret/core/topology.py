@@ -1,6 +1,7 @@
 """One user's declarations in one vhost, with RabbitMQ's checks in RabbitMQ's order."""
 
 from leveret.core.auth.rights import Rights
+from leveret.core.base.actor import Actor
 from leveret.core.base.errors import (
     AccessRefused,
     InternalError,
@@ -31,8 +32,9 @@ def _clean(name: str) -> str:
 class Topology(Rights):
     """A request that changes nothing still gets a ticket, if the same change is not stored yet."""
 
-    def __init__(self, vhost: Vhost, user: str | None) -> None:
+    def __init__(self, vhost: Vhost, user: str | None, actor: Actor) -> None:
         super().__init__(vhost.access, vhost.name, user)
+        self.actor = actor
         self.vhost = vhost
         self._track = vhost.journal.topology
         self._tuning = vhost.commons.tuning

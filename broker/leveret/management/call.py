@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from leveret.core.auth.users import User
+from leveret.core.base.actor import API, CONTROL_SOCKET, Actor
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.queue import Queue
 from leveret.core.routing.exchange import Exchange
@@ -48,6 +49,7 @@ class Call:
         self.node = host.node
         self.history = history
         self.user = None if ask.user is None else self.node.users.get(ask.user, User(ask.user, ""))
+        self.actor = CONTROL_SOCKET if ask.user is None else Actor(ask.user, API)
         self.path = ask.path
         self.query = Fields({key: value for key, value in ask.query.items() if value})
         self.body = Fields(ask.body)
@@ -104,7 +106,7 @@ class Call:
         return [vhost for vhost in ordered if everything or self.may_enter(vhost)]
 
     def session(self) -> Session:
-        return Session(self.vhost(), self.user.identity() if self.user else None)
+        return Session(self.vhost(), self.user.identity() if self.user else None, self.actor)
 
     def queue(self) -> Queue:
         return self._found(self.vhost().queues, self.path["queue"], "queue")

@@ -10,6 +10,7 @@ from typing import Any, Final, cast
 
 from leveret.core.auth.identity import Identity
 from leveret.core.auth.users import is_loopback
+from leveret.core.base.actor import Actor
 from leveret.core.base.counters import Counters
 from leveret.core.base.errors import BrokerError
 from leveret.core.clients import ConnectionView
@@ -212,9 +213,10 @@ class Connection:
 
     # Its session.
 
-    def open_session(self, identity: Identity, vhost_name: str) -> None:
-        """Raises NotAllowed, leaving it as it was."""
-        session = self.node.open_session(identity, vhost_name)
+    def open_session(self, identity: Identity, vhost_name: str, label: str) -> None:
+        """`label` is what the client calls itself. Raises NotAllowed, leaving it as it was."""
+        actor = Actor(identity.name, self.name, label)
+        session = self.node.open_session(identity, vhost_name, actor)
         if self.session is None:
             self.node.churn["connection_created"] += 1
         else:

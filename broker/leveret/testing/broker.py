@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 from leveret.config.model import Config, Endpoint
+from leveret.core.base.actor import TEST
 from leveret.core.base.errors import NotFound, PreconditionFailed
 from leveret.core.review import review
 from leveret.core.session import Session
@@ -122,7 +123,7 @@ class Broker:
         )
         routed, _ = self._do(
             lambda: messages.publish(
-                Session(self._vhost(vhost), None), message, despite_alarms=True
+                Session(self._vhost(vhost), None, TEST), message, despite_alarms=True
             )
         )
         return routed

@@ -134,7 +134,8 @@ class Handshake:
         if connection.is_served_here and not connection.is_served_here(vhost, self._identity):
             connection.step_aside()
             return
-        connection.open_session(self._identity, vhost)
+        label = self.client_properties.text("connection_name") or ""
+        connection.open_session(self._identity, vhost, label)
         connection.send(Methods.OpenOk, "")
         self._expected = Methods.UpdateSecret
 

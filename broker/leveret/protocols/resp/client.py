@@ -8,6 +8,7 @@ from typing import Any, Final
 
 from leveret.core.auth.identity import Identity
 from leveret.core.auth.rights import checked_as
+from leveret.core.base.actor import Actor
 from leveret.core.base.errors import AccessRefused, BrokerError, PublishersBlocked
 from leveret.core.base.text import to_text
 from leveret.core.keys.database import Database, Key, Watch
@@ -286,7 +287,7 @@ class RespClient(Connection, Subscriber):
 
     def log_in(self, identity: Identity) -> None:
         """Raises NotAllowed, leaving it as it was."""
-        self.open_session(identity, self.vhost_name)
+        self.open_session(identity, self.vhost_name, to_text(self.client_name))
         self.logged_in().vhost.serves_redis = True
 
     def log_in_as_guest(self) -> None:
@@ -315,6 +316,10 @@ class RespClient(Connection, Subscriber):
                     kind.remove(self, name)
         self.transaction = self.blocked = self.errand = None
         self.resp3, self.client_name, self.database_number, self.subscriptions = False, b"", 0, 0
+
+    def rename(self, name: bytes) -> None:
+        self.client_name, session = name, self.logged_in()
+        session.actor = Actor(session.actor.user, self.name, to_text(name))
 
     def logged_in(self) -> Session:
         assert self.session is not None

@@ -27,7 +27,7 @@ def get_name(client: RespClient, words: list[bytes]) -> object:
 
 
 def set_name(client: RespClient, words: list[bytes]) -> object:
-    client.client_name = printable_name(words[2], "Client names")
+    client.rename(printable_name(words[2], "Client names"))
     return OK
 
 

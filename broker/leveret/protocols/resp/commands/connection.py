@@ -98,7 +98,8 @@ def _greeting(client: RespClient, version: int, name: bytes) -> object:
         raise ReplyError(
             "NOAUTH HELLO must be called with the client already authenticated, or with AUTH"
         )
-    client.resp3, client.client_name = version == 3, name
+    client.resp3 = version == 3
+    client.rename(name)
     return {
         "server": "redis", "version": REDIS_VERSION, "proto": version, "id": client.id,
         "mode": "standalone", "role": "master", "modules": [],

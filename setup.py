@@ -14,6 +14,7 @@ HOT_MODULES = """
     core/base/properties core/base/scheduler core/base/summed core/base/table core/base/text
     core/log/budget core/log/changes core/log/chunk core/log/journal core/log/lane core/log/log
     core/log/pages core/log/ranges core/log/segments core/log/shelf core/log/ticket core/log/track
+    core/history/dropped core/history/events core/history/history core/history/ring
     core/routing/* core/routing/matchers/* core/auth/access core/auth/rights
     core/queues/backlog core/queues/classic core/queues/consumer core/queues/context
     core/queues/cursor core/queues/deadletter core/queues/expiry core/queues/fair core/queues/lineup

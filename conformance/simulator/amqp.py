@@ -93,6 +93,9 @@ class Channel:
         for _ in range(luck.choice([1, 1, 3, 12, 30])):
             number, body = self.world.new_body()
             properties = {"delivery_mode": luck.choice([1, 2, 2, 2])}
+            if luck.random() < 0.8:
+                properties["message_id"] = str(number)
+                self.ledger.traceable.append(number)
             if luck.random() < 0.4:
                 properties["priority"] = luck.choice([1, 5, 9])
             if luck.random() < 0.1:

@@ -70,6 +70,10 @@ class Ledger(Observer):
         self.permits = Counter()  # What clients have asked for: place, number and reason.
         self.unseen = set()  # Consumed without an ack, and yet to reach a client.
         self.movers = Counter()
+        self.chosen = {}  # By place and number, the reason for which an operator takes it out.
+        self.traceable = []  # The numbers of those that have been given an id.
+        self.trails = defaultdict(list)  # By number: each arrival in a queue, and each death.
+        self.discarded = Counter()  # By family and number, unless they have been put back.
         self.moved_to_list = None
         self.ended = []
         self._unfinished, self._just_arrived = {}, set()
@@ -142,12 +146,19 @@ class Ledger(Observer):
         elif name == DELAYS:
             copy.due = self._now() + message.properties.headers().get("x-delay")
         copy.is_safe &= copy.is_durable
+        self.trails[number] += [] if name == DELAYS else [("queued", name)]
         self.places[name][number] = copy
         self._just_arrived.add(copy)
 
     def _check_arrival(self, copy, name):
-        if copy.state == HELD:
-            require(self.movers[copy.place], f"nobody asked to move {copy}")
+        if copy.state == GONE:
+            require(self.discarded[name[0], copy.number], f"{copy} has come back to {name}")
+            self.discarded[name[0], copy.number] -= 1
+            self.tally["put back"] += 1
+            copy.state, copy.died_in, copy.is_safe, copy.may_come_back = FLYING, [], False, True
+        elif copy.state == HELD:
+            is_asked = self.chosen.get((copy.place, copy.number)) == exits.MOVED
+            require(is_asked, f"nobody asked to move {copy}")
             copy.died_in = []
         else:
             require(copy.state in (FLYING, WAITING), f"{copy} has come to {name} as well")
@@ -160,8 +171,11 @@ class Ledger(Observer):
     def taken(self, place, entry):
         copy = self._find(place, entry, READY)
         self._numbers[entry] = copy.number
-        self._check_turn(copy)
         require(copy.due >= self._now(), f"{copy} went out after it had expired")
+        if (copy.place, copy.number) in self.chosen:
+            copy.state = HELD
+            return
+        self._check_turn(copy)
         # A queue that is about to wake up could as well have sent it a moment earlier.
         if not (entry.redelivered or copy in self._just_arrived or place.task.is_waiting):
             closing = [each for each in self.vhost.holders if each.closing]
@@ -202,6 +216,10 @@ class Ledger(Observer):
             require(self.movers[name, "to a list"], f"{copy} was moved, but put nowhere")
             self.moved_to_list = copy
             self._end(copy)
+        elif reason == exits.PURGED:
+            require(self.chosen.get((name, copy.number)) == reason, f"nobody chose {copy}")
+            self.tally["deleted by choice"] += 1
+            self._end(copy)
         elif reason == exits.CONSUMED:
             if not self._use_permit(self._find(place, entry, HELD), reason):
                 self.unseen.add((name, copy.number))
@@ -221,12 +239,13 @@ class Ledger(Observer):
             exits.DELIVERY_LIMIT: lambda: copy.deliveries >= rules.delivery_limit,
         }[reason]
         require(is_allowed(), f"{copy} may not leave as {reason}")
+        self.trails[copy.number].append((reason, place.name))
         if reason == exits.REJECTED:
             copy.died_in = []
         elif copy.died_in is not None:
             copy.died_in.append(place.name)
         if rules.target is None:
-            self._end(copy)
+            self._discard(copy)
         elif rules.at_least_once:
             copy.state = WAITING
         else:
@@ -249,7 +268,7 @@ class Ledger(Observer):
         if reason == exits.REFUSED and self._passes_on_what_it_refuses(name):
             copy.died_in = None if copy.died_in is None else [*copy.died_in, name]
         else:
-            self._end(copy)
+            self._discard(copy)
 
     def _passes_on_what_it_refuses(self, name):
         return self.rules(name).overflow == "reject-publish-dlx" and self.rules(name).target
@@ -289,6 +308,10 @@ class Ledger(Observer):
         del self.places[copy.place][copy.number]
         copy.state = FLYING
         self._unfinished[copy] = None
+
+    def _discard(self, copy):
+        self.discarded[copy.place[0], copy.number] += 1
+        self._end(copy)
 
     def _end(self, copy):
         self.places[copy.place].pop(copy.number, None)

@@ -1,4 +1,4 @@
-"""What is done through the management API: moves, replays, gets, policies and clearing a disk."""
+"""What is done through the management API: moves, deletions, gets, policies, clearing a disk."""
 
 import asyncio
 import contextlib
@@ -12,11 +12,18 @@ from leveret.core.queues.policies import Policy
 from leveret.core.queues.unacked import ACK, DISCARD, REQUEUE
 from leveret.core.session import Session
 from leveret.operations import messages
+from leveret.operations.dropped import chosen, put_back
+from leveret.operations.removals import Deletion, Move
+from leveret.operations.selection import Selection
 from leveret.operations.waiting import stored
 
 # For one reply from a disk that is full, but quick.
 PATIENCE_SECONDS = 0.4
 RECOVERY_SECONDS = 2
+
+
+def _ending_in(digit):
+    return Selection(text=f"{digit}>".encode())
 
 
 class Operator:
@@ -80,16 +87,39 @@ class Operator:
 
     async def move(self):
         source, limit = self.luck.choice(WORK_QUEUES), self.luck.choice([None, None, 1, 7])
-        target = self.luck.choice([None, *plan.relatives(source)])
-        self.world.note(self, "moves", limit, "from", source, "to", target or "where they died")
-        self.ledger.movers[source] += 1
-        try:
-            if target:
-                await messages.move(self.session, source, target, limit)
-            else:
-                await messages.replay(self.session, source, limit)
-        finally:
-            self.ledger.movers[source] -= 1
+        target, digit = self.luck.choice([None, *plan.relatives(source)]), self._digit()
+        self.world.note(self, "moves", limit, digit, "from", source, "to", target or "their home")
+        job = Move(self.session, source, target, _ending_in(digit), limit, self.luck.random() < 0.1)
+        await self._run(job, digit, exits.MOVED)
+
+    async def delete(self):
+        source, digit = self.luck.choice(WORK_QUEUES), self._digit()
+        self.world.note(self, "deletes", digit, "from", source)
+        job = Deletion(self.session, source, _ending_in(digit), 5, self.luck.random() < 0.1)
+        await self._run(job, digit, exits.PURGED)
+
+    def _digit(self):
+        """The last digit of the numbers that are chosen, or nothing for all."""
+        return self.luck.choice(["", str(self.luck.randrange(10))])
+
+    async def _run(self, job, digit, reason):
+        def remove_with_leave(copies):
+            numbers = [] if job.dry_run else [number_of(each.message.body) for each in copies]
+            name = job.source.name
+            self.ledger.chosen = {(name, n): reason for n in numbers if str(n).endswith(digit)}
+            try:
+                return remove(copies)
+            finally:
+                self.ledger.chosen = {}
+
+        remove, job.remove = job.remove, remove_with_leave
+        await job.run()
+
+    async def put_back(self):
+        name = self.luck.choice(WORK_QUEUES)
+        self.world.note(self, "puts back what was dropped from", name)
+        casualties = await chosen(self.session, _ending_in(self._digit()), name)
+        await put_back(self.session, casualties, self.luck.choice([None, name[0] + "0"]), False)
 
     async def get(self):
         outcome = self.luck.choice([ACK, REQUEUE, DISCARD])

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-from conformance.simulator import audit, promises
+from conformance.simulator import audit, history, promises
 from conformance.simulator.amqp import AmqpClient, Channel
 from conformance.simulator.disk import Disk
 from conformance.simulator.keys import RedisClient
@@ -93,6 +93,7 @@ class World:
                 await asyncio.sleep(0)
             self._raise_first_complaint()
             audit.check_counters(self.ledger)
+        history.check(self.ledger, self.luck)
         if steps == 0 or self.luck.random() < 0.25:
             await self._audit()
         if self.luck.random() < 0.3:
@@ -142,7 +143,8 @@ class World:
 
     def _operate(self):
         operator = self.operator
-        operator.start(self.luck.choice([operator.move] * 3 + [operator.get, operator.publish]))
+        others = [operator.get, operator.publish, operator.delete, operator.put_back]
+        operator.start(self.luck.choice([operator.move] * 3 + others))
 
     def _change_policy(self):
         self.operator.change_policy()

@@ -1,73 +1,15 @@
-"""The commands that talk to a running broker."""
+"""The commands about a running broker, its topology and its routes."""
 
 import base64
 import os
 import sys
-from collections.abc import Callable
-from functools import wraps
-from pathlib import Path
 from typing import IO, Any
 
 import click
 
 from leveret.cli.api import Api
 from leveret.cli.output import echo_json, echo_table, printable
-from leveret.config.places import CONTROL_SOCKET, Places
-
-DEFAULT_URL = "http://127.0.0.1:15672"
-BODY_SHOWN = 60
-
-Show = Callable[[Any], None]
-COMMANDS: list[click.Command] = []
-
-vhost_option = click.option("-p", "--vhost", default="/", show_default=True)
-count_option = click.option("-n", "--count", type=click.IntRange(0), help="At most this many.")
-
-
-def _pairs(
-    context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
-) -> dict[str, str]:
-    if wrong := [each for each in given if "=" not in each]:
-        raise click.BadParameter(f"expected NAME=VALUE, not {wrong[0]!r}")
-    return dict(each.split("=", 1) for each in given)
-
-
-header_option = click.option(
-    "-H", "--header", "headers", multiple=True, callback=_pairs, metavar="NAME=VALUE"
-)
-
-
-def _usual_target() -> list[Path] | str:
-    places = Places(os.environ)
-    folders = places.control_dirs(places.data_dir())
-    return [each for each in folders if os.access(each / CONTROL_SOCKET, os.W_OK)] or DEFAULT_URL
-
-
-def remote(
-    show: Show, group: click.Group | None = None
-) -> Callable[[Callable[..., object]], click.Command]:
-    """Makes a command of a function that takes an Api and gives JSON, which `show` prints."""
-
-    def build(function: Callable[..., object]) -> click.Command:
-        @click.command(function.__name__.rstrip("_"))
-        @click.option(
-            "--url", envvar="LEVERET_URL", help=f"Management URL.  [default: {DEFAULT_URL}]"
-        )
-        @click.option(
-            "--data-dir", type=Path, help="A local broker's folder, which needs no password."
-        )
-        @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-        @wraps(function)
-        def command(
-            url: str | None, data_dir: Path | None, as_json: bool, **options: object
-        ) -> None:
-            answer = function(Api([data_dir] if data_dir else url or _usual_target()), **options)
-            (echo_json if as_json else show)(answer)
-
-        (group.add_command if group else COMMANDS.append)(command)
-        return command
-
-    return build
+from leveret.cli.remote import header_option, pairs, remote, vhost_option
 
 
 def _show_status(status: dict[str, Any]) -> None:
@@ -127,9 +69,7 @@ def queues(api: Api, vhost: str | None) -> object:
 @click.argument("routing_key")
 @click.argument("body", required=False)
 @header_option
-@click.option(
-    "-P", "--property", "properties", multiple=True, callback=_pairs, metavar="NAME=VALUE"
-)
+@click.option("-P", "--property", "properties", multiple=True, callback=pairs, metavar="NAME=VALUE")
 @vhost_option
 def publish(
     api: Api,
@@ -153,48 +93,6 @@ def publish(
         "payload_encoding": "base64",
     }
     return api.send("POST", "exchanges", vhost, exchange or "amq.default", "publish", body=message)
-
-
-def _show_messages(rows: list[dict[str, Any]]) -> None:
-    def body(row: dict[str, Any]) -> str:
-        text: str = (
-            row["payload"] if row["payload_encoding"] == "string" else f"base64:{row['payload']}"
-        )
-        return text if len(text) <= BODY_SHOWN else f"{text[:BODY_SHOWN]}..."
-
-    time = [key for key in ("due", "time") if rows and key in rows[0]]
-    echo_table(
-        [*map(str.upper, time), "EXCHANGE", "KEY", "BYTES", "BODY"],
-        [
-            [
-                *map(row.get, time),
-                row["exchange"],
-                row["routing_key"],
-                row["payload_bytes"],
-                body(row),
-            ]
-            for row in rows
-        ],
-    )
-
-
-@remote(_show_messages)
-@click.argument("name")
-@click.option("--state", type=click.Choice(["ready", "unacked", "delayed"]), default="ready")
-@click.option("-n", "--count", type=click.IntRange(0), default=10, show_default=True)
-@vhost_option
-def peek(api: Api, name: str, state: str, count: int, vhost: str) -> object:
-    """Show a queue's messages, or an exchange's delayed ones, and change nothing."""
-    if state == "delayed":
-        return api.get("exchanges", vhost, name, "delayed", count=count)
-    return api.get("queues", vhost, name, "peek", count=count, state=state)
-
-
-@remote(_show_messages)
-@vhost_option
-def unroutable(api: Api, vhost: str) -> object:
-    """Show recent messages that no queue took."""
-    return api.get("unroutable", vhost)
 
 
 @remote(lambda answer: click.echo(f"purged {answer['purged']} messages"))
@@ -237,46 +135,23 @@ def explain(
     return api.send("POST", "exchanges", vhost, exchange or "amq.default", "explain", body=body)
 
 
-def _show_moved(answer: dict[str, int]) -> None:
-    click.echo("moved {moved} messages, and left {skipped} that had nowhere to go".format(**answer))
-
-
-@remote(_show_moved)
-@click.argument("queue")
-@count_option
-@vhost_option
-def replay(api: Api, queue: str, count: int | None, vhost: str) -> object:
-    """Return dead letters to the queues that they died in."""
-    return api.send("POST", "queues", vhost, queue, "replay", body={"count": count})
-
-
-@remote(_show_moved)
-@click.argument("source")
-@click.argument("destination")
-@count_option
-@vhost_option
-def move(api: Api, source: str, destination: str, count: int | None, vhost: str) -> object:
-    """Move messages from one queue to another."""
-    return api.send(
-        "POST", "queues", vhost, source, "move", body={"destination": destination, "count": count}
-    )
-
-
-definitions = click.Group("definitions", help="Export or import users, policies and topology.")
-COMMANDS.append(definitions)
-
-
-@remote(echo_json, definitions)
+@remote(echo_json)
 @click.option("-p", "--vhost", help="Only this one.")
 def export(api: Api, vhost: str | None) -> object:
     """Print definitions in RabbitMQ's format."""
     return api.get("definitions", vhost or "")
 
 
-@remote(lambda _: click.echo("imported"), definitions)
+@remote(lambda _: click.echo("imported"))
 @click.argument("file", type=click.File("rb"))
 @click.option("-p", "--vhost", help="Put everything into this one.")
 def import_(api: Api, file: IO[bytes], vhost: str | None) -> object:
     """Import a definitions file, whole or not at all."""
     api.send("POST", "definitions", vhost or "", body=file.read())
     return {"imported": True}
+
+
+definitions = click.Group(
+    "definitions", [export, import_], help="Export or import users, policies and topology."
+)
+COMMANDS = [status, queues, publish, purge, explain, definitions]

@@ -2,14 +2,16 @@
 
 import click
 
-from leveret.cli import commands
+from leveret.cli import backlogs, commands, history, transfer
 from leveret.cli.migrate import migrate
 from leveret.cli.output import run
 from leveret.cli.serve import serve
 from leveret.version import VERSION
 
+REMOTE = [each for module in (commands, backlogs, history, transfer) for each in module.COMMANDS]
 
-@click.group(commands=[serve, migrate, *commands.COMMANDS])
+
+@click.group(commands=[serve, migrate, *REMOTE])
 @click.version_option(VERSION, prog_name="leveret")
 def leveret() -> None:
     """An AMQP 0-9-1 message broker that stands in for RabbitMQ."""

@@ -17,6 +17,7 @@ from leveret.management.call import Ask, Call
 from leveret.management.listing import list_rows, with_columns
 from leveret.management.replies import WARNING_HEADER, raw_reply, reply, with_warnings
 from leveret.management.views.node import add_up
+from leveret.operations import trace
 from leveret.operations.entities import Json
 from leveret.operations.imports import require_sections
 
@@ -83,6 +84,8 @@ async def _answer(cluster: Membership, call: Call, locally: Answer) -> web.Respo
             if refused is not None
             else await _join(call, [json.loads(each.text or "") for each in answers])
         )
+    if ask.route == "/trace":
+        return _join_traces(await _everywhere(cluster, ask, locally), 1 + len(cluster.others()))
     if ask.route in EXPORTS:
         require_sections(ask.body)
         warnings = await import_everywhere(call.host, cluster, ask.body)
@@ -116,6 +119,16 @@ async def _everywhere(cluster: Membership, ask: Ask, locally: Answer) -> list[we
         ):
             raise each
     return [each for each in answers if isinstance(each, web.Response)]
+
+
+def _join_traces(answers: list[web.Response], nodes: int) -> web.Response:
+    for each in answers:
+        if each.status != 200:
+            return each
+    joined = trace.join([json.loads(each.text or "") for each in answers])
+    if len(answers) < nodes:
+        joined["notes"].append(f"Only {len(answers)} of {nodes} nodes answered.")
+    return reply(joined)
 
 
 async def _join(call: Call, bodies: list[Any]) -> web.Response:

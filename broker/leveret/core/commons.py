@@ -8,6 +8,7 @@ from leveret.core.base.errors import PublishersBlocked
 from leveret.core.base.notices import Notices
 from leveret.core.base.scheduler import Scheduler
 from leveret.core.base.tuning import Tuning
+from leveret.core.history.history import Archive
 from leveret.core.log.budget import Budget
 from leveret.core.routing.observer import Observer
 
@@ -20,6 +21,7 @@ class Commons:
         self.observer = observer
         self.scheduler = Scheduler(clock)
         self.budget = Budget(self.scheduler)
+        self.archive = Archive(clock, tuning.history_size, tuning.dropped_size)
         self.notices = Notices()
         # While there is any alarm, publishers are blocked. Its value is the reason they are given.
         self.alarms: dict[str, str] = {}

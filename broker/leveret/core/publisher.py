@@ -57,5 +57,9 @@ class Publisher:
         self.on_unroutable = on_unroutable
         self.heeds_alarms = heeds_alarms
         self.confirming = False
+        self.is_answered = True  # Even outside confirms and transactions.
         self.reply_to: str | None = None
         self.transaction: Transaction | None = None
+
+    def hears_refusals(self) -> bool:
+        return self.is_answered or self.confirming or self.transaction is not None

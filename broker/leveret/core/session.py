@@ -5,14 +5,19 @@ from collections.abc import Callable
 from leveret.core.auth.identity import Identity
 from leveret.core.base.actor import BROKER, Actor
 from leveret.core.base.counters import Counters
-from leveret.core.base.errors import AccessRefused, PreconditionFailed, Refused
+from leveret.core.base.errors import AccessRefused, BrokerError, PreconditionFailed, Refused
+from leveret.core.base.exits import MAXLEN, REFUSED
 from leveret.core.base.message import Message
+from leveret.core.history.dropped import Casualty
+from leveret.core.history.events import PUBLISHED, PUT_BACK, ROLLED_BACK, UNROUTABLE, Step
 from leveret.core.log.ticket import Ticket
 from leveret.core.publisher import Publisher, Transaction, Unfinished
+from leveret.core.queues.queue import Queue
 from leveret.core.queues.unacked import Holder, close_together
 from leveret.core.review import review
 from leveret.core.routing.destination import Destination
 from leveret.core.routing.exchange import Exchange
+from leveret.core.routing.router import FULL
 from leveret.core.stamps import stamp
 from leveret.core.topology import Topology
 from leveret.core.vhost import Vhost
@@ -31,6 +36,8 @@ class Session(Topology):
         self._max_message_size = commons.tuning.max_message_size
         self._holders: dict[Holder, None] = {}
         self._publishable: dict[str, Exchange] = {}
+        self._history = vhost.history
+        self._published: dict[Exchange, Step] = {}
         self._access_version = vhost.access.version
         self._checks_topics = True
         self._is_stamping = bool(commons.tuning.stamps)
@@ -40,17 +47,23 @@ class Session(Topology):
     def publish(self, message: Message, publisher: Publisher, mandatory: bool) -> Ticket | None:
         """Raises Refused if a queue is full, after the others have taken the message."""
         commons, size = self._commons, len(message.body)
-        if not publisher.heeds_alarms:
-            commons.require_no_alarm()
-        if size > self._max_message_size:
-            raise too_large(size, self._max_message_size)
-        exchange = self._exchange_for_publish(message.address.exchange)
-        if message.properties.needs_review:
-            message = review(message, self.identity, publisher.reply_to)
+        try:
+            if not publisher.heeds_alarms:
+                commons.require_no_alarm()
+            if size > self._max_message_size:
+                raise too_large(size, self._max_message_size)
+            exchange = self._exchange_for_publish(message.address.exchange)
+            if message.properties.needs_review:
+                message = review(message, self.identity, publisher.reply_to)
+            if self._checks_topics:
+                self.require_topics(exchange, message.address)
+        except BrokerError as error:
+            self._note(REFUSED, message, str(error))
+            raise
         if self._is_stamping:
             message = stamp(message, commons.tuning.stamps, commons.clock.now(), commons.name)
-        if self._checks_topics:
-            self.require_topics(exchange, message.address)
+        if message.properties.ids:
+            self._note_published(exchange, message, publisher)
         destinations = self.vhost.router.route(exchange, message)
         publisher.counters.publish += 1
         commons.message_sizes.add(size)
@@ -64,6 +77,26 @@ class Session(Topology):
         transaction.publishes.append((message, destinations, mandatory))
         return None
 
+    def put_into(self, queue: Queue, message: Message) -> Ticket | None:
+        """Past its exchange, with its address unchanged. Raises Refused rather than overflow."""
+        self._commons.require_no_alarm()
+        self.require("write", "exchange", "")
+        self.require("write", "exchange", message.address.exchange)
+        if len(message.body) > self._max_message_size:
+            raise too_large(len(message.body), self._max_message_size)
+        if message.properties.needs_review:
+            message = review(message, self.identity, None)
+        if not queue.has_room_for(len(message.body), 0, 0):
+            raise refusal_by(queue)
+        self._history.note(PUT_BACK, queue.place, message.properties.ids, "", self.actor)
+        return queue.put(message)
+
+    def refuse_oversize(self, heading: Message, size: int) -> PreconditionFailed:
+        """For a message whose body was not even kept."""
+        error = too_large(size, self._max_message_size)
+        self._note(REFUSED, heading, str(error))
+        return error
+
     def _put(
         self,
         message: Message,
@@ -74,6 +107,7 @@ class Session(Topology):
         observer = self._commons.observer
         if observer is not None:
             if publisher.confirming and observer.refuses(message):
+                self._note(REFUSED, message, _REFUSED_BY_TEST)
                 raise Refused(_REFUSED_BY_TEST)
             observer.published(self.vhost.name, message, len(destinations) > 0)
         if len(destinations) > 1:
@@ -84,7 +118,7 @@ class Session(Topology):
         refuser: Destination | None = None
         for destination in destinations:
             if destination.limited and destination.refuses(len(message.body)):
-                destination.turn_away(message)
+                self._turn_away(message, destination, publisher)
                 refuser = refuser or destination
             else:
                 ticket = destination.put(message) or ticket
@@ -92,13 +126,37 @@ class Session(Topology):
             raise refusal_by(refuser)
         return ticket
 
+    def _turn_away(self, message: Message, destination: Destination, publisher: Publisher) -> None:
+        self._history.note(REFUSED, destination.place, message.properties.ids, FULL)
+        if not destination.turn_away(message) and not publisher.hears_refusals():
+            casualty = Casualty(destination.place, message, MAXLEN)
+            self._history.drop(casualty, "its publisher, which asks for no confirms, was not told")
+
     def _give_up(self, message: Message, publisher: Publisher, mandatory: bool) -> None:
-        self.vhost.router.note_unroutable(message)
+        router = self.vhost.router
+        router.note_unroutable(message)
+        if message.properties.ids:
+            outcome = "returned to its publisher" if mandatory else "discarded"
+            self._note(UNROUTABLE, message, f"{router.why_unroutable(message.address)}; {outcome}")
         if mandatory:
             publisher.counters.return_unroutable += 1
         else:
             publisher.counters.drop_unroutable += 1
         publisher.on_unroutable(message, mandatory)
+
+    def _note_published(self, exchange: Exchange, message: Message, publisher: Publisher) -> None:
+        history, step = self._history, self._published.get(exchange)
+        if publisher.transaction is not None:
+            step = history.step(PUBLISHED, exchange.place, "in a transaction", self.actor)
+        elif step is None:
+            step = history.step(PUBLISHED, exchange.place, "", self.actor)
+            self._published[exchange] = step
+        now = self._commons.clock.now()
+        history.ring.add(step, message.properties.ids, now, message.address.encoded)
+
+    def _note(self, kind: str, message: Message, detail: str) -> None:
+        place = ("exchange", message.address.exchange)
+        self._history.note(kind, place, message.properties.ids, detail, self.actor)
 
     def _exchange_for_publish(self, name: str) -> Exchange:
         """Checked once, and again only after permissions change."""
@@ -109,6 +167,7 @@ class Session(Topology):
         if self._access_version != version or len(self._publishable) > 1000:
             self._access_version = version
             self._publishable.clear()
+        self._published.clear()  # Or it would keep exchanges that have been deleted.
         self._checks_topics = self.has_topic_permissions()
         self.require("write", "exchange", name)
         exchange = self.vhost.exchange(name)
@@ -147,7 +206,8 @@ class Session(Topology):
             raise refusal_by(refuser)
 
     def roll_back(self, publisher: Publisher, holder: Holder | None) -> None:
-        self._end_transaction(publisher)
+        for message, _, _ in self._end_transaction(publisher).publishes:
+            self._note(ROLLED_BACK, message, "")
         if holder is not None:
             holder.roll_back()
 
@@ -166,7 +226,7 @@ class Session(Topology):
         return self._commons.past_traffic[self.vhost.name]
 
     def hold(self, counters: Counters, on_timeout: Callable[[int], None] | None = None) -> Holder:
-        holder = Holder(self._commons.budget, counters, on_timeout)
+        holder = Holder(self._commons.budget, counters, self.actor, on_timeout)
         holder.short_of_memory = self._commons.short_of_memory
         holder.prefetch = self._tuning.default_prefetch
         holder.shared_prefetch = self._tuning.default_shared_prefetch

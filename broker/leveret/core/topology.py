@@ -8,6 +8,7 @@ from leveret.core.base.errors import (
     PreconditionFailed,
     ResourceLocked,
 )
+from leveret.core.base.exits import PURGED
 from leveret.core.base.table import Table
 from leveret.core.base.text import unique_name
 from leveret.core.base.tuning import UNLIMITED
@@ -223,7 +224,10 @@ class Topology(Rights):
 
     def purge_queue(self, name: str) -> tuple[int, Ticket | None]:
         queue = self.readable_queue(name)
-        return queue.purge(), queue.removal_ticket()
+        count = queue.purge()
+        if count:
+            self.vhost.history.sweep(PURGED, queue.place, self.actor)
+        return count, queue.removal_ticket()
 
     def _unlocked(self, queue: Queue) -> Queue:
         if queue.owner is not None and queue.owner is not self:

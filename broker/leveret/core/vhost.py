@@ -7,10 +7,12 @@ from functools import partial
 from leveret.core.auth.access import Access
 from leveret.core.base.counters import Counters
 from leveret.core.base.errors import NotFound
+from leveret.core.base.exits import DELETED
 from leveret.core.base.scheduler import Chores
 from leveret.core.base.table import Table
 from leveret.core.bindings import Bindings
 from leveret.core.commons import Commons
+from leveret.core.history.history import History
 from leveret.core.keys.database import DATABASES, Database, Key
 from leveret.core.keys.keyspace import Keyspace
 from leveret.core.keys.pubsub import BridgeMatcher, PubSub
@@ -36,7 +38,8 @@ class Vhost:
         self.name = name
         self.commons = commons
         self.journal = journal
-        self.router = Router(commons.clock, commons.observer)
+        self.history = History(commons.archive, name)
+        self.router = Router(commons.clock, commons.observer, self.history)
         self.exchanges = self.router.exchanges
         self.queues: dict[str, Queue] = {}
         self.holders: dict[Holder, None] = {}
@@ -56,7 +59,8 @@ class Vhost:
         self._chores = Chores(commons.scheduler)
         self._context = Context(
             name, commons.scheduler, journal, commons.budget, self.router, self.policies,
-            commons.observer, commons.notices, commons.tuning.consumer_timeout, self._delete_unused,
+            commons.observer, self.history, commons.notices, commons.tuning.consumer_timeout,
+            self._delete_unused,
         )  # fmt: skip
         for exchange_name, exchange_type in BUILT_IN.items():
             if exchange_name == "amq.rabbitmq.log" and name != "/":
@@ -67,7 +71,7 @@ class Vhost:
             )
         self.keyspace = Keyspace(journal, commons.budget)
         self.databases = [Database(number, self.keyspace) for number in range(DATABASES)]
-        self.pubsub = PubSub(name)
+        self.pubsub = PubSub(name, self.history)
         self.exchanges[BRIDGE].matcher = BridgeMatcher(self.pubsub)
         self.serves_redis = False
 
@@ -132,6 +136,7 @@ class Vhost:
             self.policies.remove(policy)
         for user in self.access.users():
             self.access.forget(user)
+        self.history.clear()
         self._track.define(VHOST_KEY, None)
         return self.journal.entangle()
 
@@ -174,7 +179,8 @@ class Vhost:
         if exchange.type == DELAYED:
             exchange.delayed = DelayedMessages(
                 self.journal, self.commons.budget, exchange.key if exchange.durable else "", logs,
-                self.commons.observer, partial(self.router.release, exchange),
+                self.commons.observer, self.history, exchange.place,
+                partial(self.router.release, exchange),
             )  # fmt: skip
         self.router.changed()
 
@@ -184,6 +190,7 @@ class Vhost:
         exchange.deleted = True
         del self.exchanges[exchange.name]
         if exchange.delayed is not None:
+            self.history.sweep(DELETED, exchange.place, None)
             exchange.delayed.destroy()
         ticket = self.bindings.remove_all([*exchange.bindings.values(), *exchange.incoming])
         self.router.changed()
@@ -217,6 +224,8 @@ class Vhost:
         del self.queues[queue.name], self.router.named[queue.name]
         self.churn["queue_deleted"] += 1
         self.deleted_queues[queue.type].absorb(queue.counters)
+        if queue.total():
+            self.history.sweep(DELETED, queue.place, None)
         queue.destroy()
         ticket = self.bindings.remove_all(list(queue.incoming))
         self.router.changed()

@@ -45,6 +45,12 @@ class Fields:
     def __contains__(self, key: str) -> bool:
         return self.values.get(key) is not None
 
+    def only(self, *known: str) -> "Fields":
+        for key in self.values:
+            if key not in known and key in self:
+                raise PreconditionFailed(f"'{key:.40}' is none of {', '.join(known)}")
+        return self
+
     def get(self, key: str, default: object = None) -> Any:
         if key not in self and default is None:
             raise PreconditionFailed(f"'{key}' is missing")

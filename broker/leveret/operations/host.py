@@ -8,6 +8,7 @@ from leveret.config.model import Config
 from leveret.login.logins import Logins
 from leveret.net.tls import ServerTls
 from leveret.operations.controls import Controls, Stage
+from leveret.operations.jobs import PausedJobs
 
 # What an operator may ask of the process, as `rabbitmqctl` names it.
 Wish = Literal["stop", "stop_app", "start_app"]
@@ -34,6 +35,7 @@ class Host(Stage, Protocol):
     config: Config
     logins: Logins
     controls: Controls | None
+    paused_jobs: PausedJobs
     sockets: dict[str, list[socket.socket]]
     tls: dict[str, ServerTls]
     started_at: float

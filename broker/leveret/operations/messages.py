@@ -1,35 +1,22 @@
-"""Publishes, takes, moves and replays messages on behalf of a session."""
+"""Publishes and takes messages on behalf of a session."""
 
 import asyncio
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
 from typing import TypeVar
 
-from leveret.core.base.errors import PreconditionFailed
+from leveret.core.base.errors import BrokerError, NotFound, PreconditionFailed
 from leveret.core.base.message import Entry, Message, build_address
 from leveret.core.base.properties import build_properties
 from leveret.core.log.ticket import Ticket
 from leveret.core.publisher import Publisher
-from leveret.core.queues.deadletter import revived
 from leveret.core.queues.queue import Queue
 from leveret.core.queues.unacked import ACK, Delivery
 from leveret.core.session import Session
 from leveret.operations.peek import MAX_BYTES
+from leveret.operations.slices import SLICE, sliced
 from leveret.operations.waiting import paged_in, stored
 
-SLICE = 200
-# Messages that cannot be moved are held in memory until the end, so a move stops at this many.
-MAX_SKIPPED = 10_000
-
 T = TypeVar("T")
-Target = Callable[[Message], tuple[Queue, Message] | None]
-
-
-@dataclass
-class Moved:
-    moved: int = 0
-    skipped: int = 0
 
 
 def compose(exchange: str, key: str, body: bytes, properties: Mapping[str, object]) -> Message:
@@ -74,61 +61,33 @@ async def get(
     return shown
 
 
-async def move(session: Session, source: str, destination: str, limit: int | None) -> Moved:
-    target = session.vhost.queue(destination)
-    if source == destination:
-        raise PreconditionFailed("the source and the destination are the same queue")
-    return await _transfer(session, source, limit, lambda message: (target, message))
+async def republish(
+    session: Session, messages: list[Message], queue_name: str | None
+) -> tuple[int, str | None]:
+    """To their exchanges, or else into one queue. Returns how many, and why the next was not."""
+    queue = None if queue_name is None else session.vhost.queue(queue_name)
+    last: Ticket | None = None
+    count, error = 0, None
+    async for message in sliced(messages):
+        try:
+            last = _publish_again(session, message, queue) or last
+        except BrokerError as refusal:
+            error = str(refusal)
+            break
+        count += 1
+    await stored([last])
+    return count, error
 
 
-async def replay(session: Session, source: str, limit: int | None) -> Moved:
-    """Return dead letters to the queue that they last died in, as they were addressed then."""
-
-    def last_home(message: Message) -> tuple[Queue, Message] | None:
-        match message.properties.headers().get("x-death"):
-            case [
-                {"queue": str(name), "exchange": str(exchange), "routing-keys": [str(key), *_]},
-                *_,
-            ] if name != source and name in session.vhost.queues:
-                with suppress(ValueError):  # A publisher's own header may hold any text.
-                    address = build_address(exchange, key)
-                    return session.vhost.queues[name], message.changed(address, message.properties)
-        return None
-
-    return await _transfer(session, source, limit, last_home)
-
-
-async def _transfer(session: Session, name: str, limit: int | None, target_of: Target) -> Moved:
-    """Each message joins one queue and then leaves the other, in the same commit."""
-    source = session.readable_queue(name)
-    session.require("write", "exchange", "")
-    if source.timeline() is not None:
-        raise PreconditionFailed(f"messages cannot be taken out of the stream {source.label}")
-    outcome, journal = Moved(), session.vhost.journal
-    holder, ticket = session.hold(session.traffic()), None
-    holder.join_budget()
-    try:
-        for turn in range(1, source.ready + 1):
-            if outcome.moved == limit or outcome.skipped == MAX_SKIPPED or session.vhost.closing:
-                break
-            if (delivery := await _take(source, lambda: holder.borrow(source))) is None:
-                break
-            target = target_of(delivery.entry.message)
-            if target and target[0].has_room_for(len(target[1].body)):
-                ticket = target[0].put(revived(target[1])) or ticket
-                ticket = holder.hand_on(delivery) or ticket
-                outcome.moved += 1
-            else:
-                outcome.skipped += 1
-            if journal.is_behind():
-                await stored([journal.messages.ticket()])
-            elif turn % SLICE == 0:
-                await asyncio.sleep(0)
-    finally:
-        holder.give_back()
-        session.release([holder])
-    await stored([ticket])
-    return outcome
+def _publish_again(session: Session, message: Message, queue: Queue | None) -> Ticket | None:
+    if session.vhost.closing or (queue is not None and queue.deleted):
+        raise NotFound("its destination is gone")
+    if queue is not None:
+        return session.put_into(queue, message)
+    routed, ticket = publish(session, message)
+    if not routed:
+        raise NotFound(session.vhost.router.why_unroutable(message.address))
+    return ticket
 
 
 async def _take(queue: Queue, attempt: Callable[[], Delivery | None]) -> Delivery | None:

@@ -9,9 +9,9 @@ SLICE = 100
 T = TypeVar("T")
 
 
-async def sliced(items: Iterable[T]) -> AsyncIterator[T]:
+async def sliced(items: Iterable[T], size: int = SLICE) -> AsyncIterator[T]:
     """`items` must not be a view of something that may change meanwhile."""
     for count, item in enumerate(items, 1):
         yield item
-        if count % SLICE == 0:
+        if count % size == 0:
             await asyncio.sleep(0)

@@ -12,6 +12,7 @@ from leveret.net.connection import Connection
 from leveret.net.outbox import Flusher
 from leveret.operations.controls import Controls
 from leveret.operations.host import Wish
+from leveret.operations.jobs import PausedJobs
 from leveret.protocols.site import Site
 from leveret.protocols.table import BY_LISTENER
 from leveret.server import boot, definitions
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 LAST_READS_SECONDS = 5
 BUDGET_SHARE = 6  # The budget is at most this fraction of the memory watermark.
+ARCHIVE_SHARE = 16  # So are the history and the dropped messages, each.
 SHUTDOWN = "broker forced connection closure with reason 'shutdown'"
 
 
@@ -51,6 +53,7 @@ class Server:
         self.is_drained = False
         self.watchers: list[Callable[[], None]] = []
         self.controls = Controls(self) if observed or config.test_controls else None
+        self.paused_jobs = PausedJobs()
         self.web = Web(self)
         self.resources = Resources(self, config)
         self._loop = asyncio.get_running_loop()
@@ -141,6 +144,7 @@ class Server:
         )
         self.storage.store.is_short_of_space = lambda: bool(node.alarms.keys() & {"disk", "store"})
         node.budget.limit = min(node.budget.limit, self.resources.memory_limit // BUDGET_SHARE)
+        node.archive.fit_into(self.resources.memory_limit // ARCHIVE_SHARE)
         node.recover(snapshots)
         snapshots.clear()
         # Once a cluster exists, its vhosts may be anywhere, so definitions wait for the joining.

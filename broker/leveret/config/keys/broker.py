@@ -66,6 +66,8 @@ _TUNING_KEYS: Attributes = {
     "cluster_queue_limit": ("max_queues", values.integer(0)),
     "cluster_exchange_limit": ("max_exchanges", values.integer(0)),
     "vhost_max": ("max_vhosts", values.integer(0)),
+    "history.size": ("history_size", values.byte_count),
+    "dropped.size": ("dropped_size", values.byte_count),
     "default_queue_type": ("default_queue_type", _queue_type),
     "quorum_queue.property_equivalence.relaxed_checks_on_redeclaration": (
         "relaxed_redeclaration",

@@ -12,6 +12,7 @@ REJECTED: Final = "rejected"
 EXPIRED: Final = "expired"
 MAXLEN: Final = "maxlen"
 DELIVERY_LIMIT: Final = "delivery_limit"
+DEATHS: Final = (REJECTED, EXPIRED, MAXLEN, DELIVERY_LIMIT)
 # These end one that the broker itself was passing on.
 NO_ROUTE: Final = "no_route"
 CYCLE: Final = "cycle"

@@ -88,17 +88,18 @@ def _husk(priority: int) -> Message:
 @mypyc_attr(acyclic=True)
 class Entry:
     __slots__ = (
-        "arrived", "due", "durable", "is_hollow", "logged", "message", "redelivered", "returns",
-        "seq", "size", "spare_seq",
+        "arrived", "due", "durable", "ids", "is_hollow", "logged", "message", "redelivered",
+        "returns", "seq", "size", "spare_seq",
     )  # fmt: skip
 
     def __init__(self, message: Message, seq: int, durable: bool, due: int = NEVER) -> None:
         self.message = message
         self.size = len(message.body)
+        self.ids = message.properties.ids
         self.seq = seq
         self.durable = durable
         self.due = due  # When its wait is over, by a TTL or a delay.
-        self.arrived = 0  # Kept only in streams.
+        self.arrived = 0  # Not known of one that format 1 stored, except in a stream.
         self.logged = False
         self.redelivered = False
         self.returns = 0
@@ -106,7 +107,7 @@ class Entry:
         self.spare_seq = -1  # Where a shelf has a copy, if its own log has none.
 
     def hollow_out(self) -> None:
-        """Let go of all of its message but the priority."""
+        """Let go of all of its message but the priority and the ids."""
         self.message, self.is_hollow = _husk(self.message.properties.priority), True
 
     def with_message(self, message: Message) -> "Entry":

@@ -6,7 +6,7 @@ from typing import Final
 from mypy_extensions import mypyc_attr
 
 from leveret.core.base.table import Table, skip_field
-from leveret.core.base.text import long_string, read_long, short_string, to_text
+from leveret.core.base.text import SHORT_STRING_MAX, long_string, read_long, short_string, to_text
 
 NAMES: Final = (
     "content_type", "content_encoding", "headers", "delivery_mode", "priority", "correlation_id",
@@ -17,6 +17,8 @@ NO_TTL: Final = -1
 MAX_TTL: Final = 315_360_000_000  # Ten years, in milliseconds.
 REPLY_TO: Final = "amq.rabbitmq.reply-to"
 _REPLY_TO_SIZE: Final = 21
+_ID_HEADERS: Final = (b"\x02id", b"\x07task_id", b"\x0btraceparent")
+_TRACE_ID_SIZE: Final = 32
 
 
 @mypyc_attr(acyclic=True)
@@ -26,13 +28,15 @@ class Properties:
     Raises ValueError or IndexError, so that no consumer is sent what it cannot decode.
     """
 
-    __slots__ = ("needs_review", "persistent", "priority", "raw", "ttl")
+    __slots__ = ("ids", "needs_review", "persistent", "priority", "raw", "ttl")
 
     def __init__(self, raw: bytes) -> None:
         self.raw = raw
         self.persistent = False
         self.priority = 0
         self.ttl = NO_TTL
+        # What it can be traced by: short strings and a zero byte, or else nothing.
+        self.ids = b""
         # Set by CC, BCC, user_id, direct reply-to or a bad expiration: all else passes unread.
         self.needs_review = False
         if self._scan(raw) != len(raw):
@@ -56,7 +60,7 @@ class Properties:
             self.priority = raw[at]
             at += 1
         if flags & 0x0400:  # correlation_id
-            at += 1 + raw[at]
+            at = self._read_id(raw, at)
         if flags & 0x0200:  # reply_to
             self.needs_review |= raw[at] == _REPLY_TO_SIZE
             at += 1 + raw[at]
@@ -64,7 +68,7 @@ class Properties:
             self._read_expiration(raw[at + 1 : at + 1 + raw[at]])
             at += 1 + raw[at]
         if flags & 0x0080:  # message_id
-            at += 1 + raw[at]
+            at = self._read_id(raw, at)
         if flags & 0x0040:  # timestamp
             at += 8
         if flags & 0x0020:  # type
@@ -82,14 +86,36 @@ class Properties:
         end = at + 4 + read_long(raw, at)
         at += 4
         while at < end:
-            size = raw[at]
-            at += 1 + size
-            if size <= 3 and raw[at - 2 : at] == b"CC":
+            name_at, size = at, raw[at]
+            value_at = at + 1 + size
+            at = skip_field(raw, value_at, 0)
+            if size <= 3 and raw[value_at - 2 : value_at] == b"CC":
                 self.needs_review = True
-            at = skip_field(raw, at, 0)
+            elif size in (2, 7, 11) and raw[name_at:value_at] in _ID_HEADERS:
+                self._read_header_id(raw[value_at:at], size == 11)
         if at != end:
             raise ValueError("a header overruns its table")
         return end
+
+    def _read_id(self, raw: bytes, at: int) -> int:
+        end = at + 1 + raw[at]
+        if raw[at] and end <= len(raw):
+            self._add_id(raw[at:end])
+        return end
+
+    def _read_header_id(self, field: bytes, is_traceparent: bool) -> None:
+        value = field[5:] if field[:1] in (b"S", b"x") else b""
+        if is_traceparent:
+            value = trace_id_in(value)
+        if 0 < len(value) <= SHORT_STRING_MAX:
+            self._add_id(len(value).to_bytes(1, "big") + value)
+
+    def _add_id(self, encoded: bytes) -> None:
+        """The last to be added comes first, which is the message id if there is one."""
+        if not self.ids:
+            self.ids = encoded + b"\x00"
+        elif not self.ids.startswith(encoded):
+            self.ids = encoded + self.ids
 
     def _read_expiration(self, text: bytes) -> None:
         if text.removeprefix(b"+").isdigit() and int(text) <= MAX_TTL:
@@ -125,6 +151,21 @@ class Properties:
     def replace(self, **changes: object) -> "Properties":
         """None removes a property."""
         return build_properties(self.to_dict() | changes)
+
+
+def trace_id_in(traceparent: bytes) -> bytes:
+    """Nothing, unless it has the form of W3C Trace Context."""
+    parts = traceparent.split(b"-")
+    return parts[1] if len(parts) >= 4 and len(parts[1]) == _TRACE_ID_SIZE else b""
+
+
+def split_ids(ids: bytes) -> list[str]:
+    found: dict[str, None] = {}
+    at = 0
+    while at < len(ids) - 1:
+        start, at = at + 1, at + 1 + ids[at]
+        found[to_text(ids[start:at])] = None
+    return list(found)
 
 
 def build_properties(values: Mapping[str, object]) -> Properties:

@@ -40,6 +40,8 @@ class Tuning:
     max_queues: int = UNLIMITED
     max_exchanges: int = UNLIMITED
     max_vhosts: int = UNLIMITED
+    history_size: int = 32 * 1024 * 1024
+    dropped_size: int = 16 * 1024 * 1024
 
     default_queue_type: str = "classic"
     # Types of queues and exchanges, and deprecated features, by RabbitMQ's names.

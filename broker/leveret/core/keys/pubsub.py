@@ -7,9 +7,12 @@ from mypy_extensions import trait
 
 from leveret.core.base.message import Message
 from leveret.core.base.text import to_bytes
+from leveret.core.history.events import HANDED_OVER
+from leveret.core.history.history import History
 from leveret.core.keys.glob import compile_glob
 from leveret.core.log.ticket import Ticket
 from leveret.core.routing.destination import Destination
+from leveret.core.routing.exchange import BRIDGE
 from leveret.core.routing.matchers.topic import TopicMatcher
 
 
@@ -75,8 +78,10 @@ _NOBODY: Final[dict[Subscriber, None]] = {}
 
 
 class PubSub(Destination):
-    def __init__(self, vhost_name: str) -> None:
+    def __init__(self, vhost_name: str, history: History) -> None:
         super().__init__("subscribers", "", vhost_name, False)
+        self.place = ("exchange", BRIDGE)
+        self._history = history
         self.channels = Subscriptions(b"message")
         self.patterns = PatternSubscriptions()
         self.shard_channels = Subscriptions(b"smessage")
@@ -88,6 +93,7 @@ class PubSub(Destination):
             self.deliveries += self.patterns.send(pattern, pattern, channel, payload)
 
     def put(self, message: Message) -> Ticket | None:
+        self._history.note(HANDED_OVER, self.place, message.properties.ids, "to Redis subscribers")
         self.publish(to_bytes(message.address.key), message.body)
         return None
 

@@ -6,11 +6,12 @@ from typing import Final
 from leveret.core.base.message import NEVER, NOWHERE, Address, Entry, Message
 from leveret.core.base.properties import NO_PROPERTIES, Properties
 from leveret.core.base.table import Table
+from leveret.core.base.text import read_long
 from leveret.core.log.batch import Chunk, Share
 from leveret.core.log.ranges import Ranges
 
 CHUNK_BYTES: Final = 128 * 1024
-USUAL_HEAD_BYTES: Final = 48  # A record without its properties and body.
+USUAL_HEAD_BYTES: Final = 56  # A record without its properties and body.
 
 # Sequence number, time, flags, then the sizes of address, copies, properties and body.
 _RECORD: Final = struct.Struct(">qqBHIII")
@@ -21,6 +22,9 @@ _OLD_DEATHS_SHIFT: Final = 2
 # The top byte of a sequence number gives the record's form.
 _SEQ_MASK: Final = (1 << 56) - 1
 _SHARED: Final = 1 << 56
+_HAS_ARRIVAL: Final = 2 << 56  # A second time follows the sizes.
+_ARRIVAL: Final = struct.Struct(">q")
+_ARRIVAL_SIZE: Final = 8
 
 
 def pack(
@@ -29,7 +33,8 @@ def pack(
     chunks: list[Chunk] = []
     parts: list[bytes] = []
     shares: list[Share] = []
-    size = start = 0
+    size = start = arrived = 0
+    arrival = b""
     pack_record = _RECORD.pack
     for entry in entries:
         message = entry.message
@@ -47,9 +52,15 @@ def pack(
         if message.body_id:
             shares.append(Share(seq, message.body_id, body))
             seq, body = seq | _SHARED, b""
+        if not arrivals and entry.arrived != arrived:
+            arrived = entry.arrived
+            arrival = _ARRIVAL.pack(arrived) if arrived else b""
+        if arrival:
+            seq, size = seq | _HAS_ARRIVAL, size + _ARRIVAL_SIZE
         parts.append(
             pack_record(seq, time, flags, len(address), len(copies), len(properties), len(body))
         )
+        parts.append(arrival)
         parts.append(address + copies)
         parts.append(properties)
         parts.append(body)
@@ -72,7 +83,8 @@ def unpack(
         record: tuple[int, int, int, int, int, int, int] = unpack_record(data, at)
         form, time, flags, address_size, copies_size, properties_size, body_size = record
         seq = form & _SEQ_MASK
-        address_at = at + _RECORD_SIZE
+        arrival_at = at + _RECORD_SIZE
+        address_at = arrival_at + (_ARRIVAL_SIZE if form & _HAS_ARRIVAL else 0)
         properties_at = address_at + address_size + copies_size
         body_at = properties_at + properties_size
         at = body_at + body_size
@@ -96,6 +108,8 @@ def unpack(
             entry.arrived = time
         else:
             entry.due = time
+            if form & _HAS_ARRIVAL:
+                entry.arrived = read_long(data, arrival_at) << 32 | read_long(data, arrival_at + 4)
         entry.logged = True
         entries.append(entry)
         max_weight -= message.weight()
@@ -109,6 +123,7 @@ def thin(data: bytes, settled: Ranges) -> bytes:
     while at < len(data):
         record: tuple[int, int, int, int, int, int, int] = _RECORD.unpack_from(data, at)
         start, at = at, at + _RECORD_SIZE + record[3] + record[4] + record[5] + record[6]
+        at += _ARRIVAL_SIZE if record[0] & _HAS_ARRIVAL else 0
         if not settled.holds(record[0] & _SEQ_MASK):
             kept.append(data[start:at])
     return b"".join(kept)

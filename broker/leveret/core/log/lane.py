@@ -183,6 +183,37 @@ class Lane(Prefetcher):
 
     # Going out of turn.
 
+    def resident_count(self) -> int:
+        return self.count - self._paged.count
+
+    def still_held(self, copies: list[Entry]) -> list[Entry]:
+        """Those of some entries that `preview` once gave which are here now."""
+        resident: set[int] = set()
+        if copies and not self.is_paged(min([copy.seq for copy in copies])):
+            resident = {entry.seq for entry in chain(self.returned_entries(), self._head)}
+        return [copy for copy in copies if copy.seq in resident or self._has_paged(copy.seq)]
+
+    def _has_paged(self, seq: int) -> bool:
+        return self.is_paged(seq) and seq < self.log.end and not self.log.is_settled(seq)
+
+    def remove(self, copies: list[Entry]) -> list[Entry]:
+        """They must be `still_held`. Returns the entries themselves, in any order."""
+        paged = [copy for copy in copies if self.is_paged(copy.seq)]
+        wanted = {copy.seq: copy for copy in copies if not self.is_paged(copy.seq)}
+        for copy in paged:
+            self.remove_paged(copy)
+        if not wanted:
+            return paged
+        returned = [entry for entry in self.returned_entries() if entry.seq in wanted]
+        for entry in returned:
+            if entry.is_hollow:
+                entry.message, entry.is_hollow = wanted[entry.seq].message, False
+                self._keep_returned(entry)
+        self.remove_returned(returned)
+        head = [entry for entry in self._head if entry.seq in wanted]
+        self.remove_from_head(head)
+        return paged + returned + head
+
     def returned_entries(self) -> list[Entry]:
         return [entry for _, entry in self._returned]
 

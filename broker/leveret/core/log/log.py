@@ -59,6 +59,7 @@ class Log(Changed):
         changes = self._changes or self._begin_changes()
         if entry.seq != self.end:  # Numbers that were never logged count as settled.
             changes.removed_runs.append((self.end, entry.seq))
+            self._settled.add(self.end, entry.seq)
         self.end = entry.seq + 1
         entry.logged = True
         changes.appended.append(entry)

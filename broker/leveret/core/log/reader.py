@@ -23,9 +23,13 @@ class Reader:
         """Its entries. When it yields itself, `fill` it before going on."""
         while self._start < self._end:
             yield self
-            if self._log.damage and not self._page:
-                raise InternalError(self._log.damage)
-            yield from self._page
+            yield from self.page()
+
+    def page(self) -> list[Entry]:
+        """What the last `fill` brought."""
+        if self._log.damage and not self._page:
+            raise InternalError(self._log.damage)
+        return self._page
 
     def fill(self, done: Callable[[], None]) -> None:
         def receive(entries: list[Entry], end: int) -> None:

@@ -90,13 +90,18 @@ class Shelf:
 
     def show(self, entries: Iterable[Entry]) -> Steps:
         """Copies of them, with their messages."""
+        page: dict[tuple[Log, int], Entry] = {}
         for entry in entries:
             if not entry.is_hollow:
                 yield entry.with_message(entry.message)
                 continue
             log, seq = self._place_of(entry)
-            for step in Reader(log, seq, seq + 1).steps():
-                yield step if isinstance(step, Reader) else entry.with_message(step.message)
+            if (log, seq) not in page:
+                reader = Reader(log, seq, log.end, CHUNK_BYTES)
+                yield reader
+                page = {(log, each.seq): each for each in reader.page()}
+            if (log, seq) in page:  # Or else it has left meanwhile.
+                yield entry.with_message(page[log, seq].message)
 
     def _place_of(self, entry: Entry) -> tuple[Log, int]:
         if self.spare is not None and entry.spare_seq >= 0:

@@ -80,6 +80,25 @@ class Backlog:
     def preview(self, limit: int) -> Steps:
         return chain.from_iterable([lane.preview(limit) for lane in self.lanes])
 
+    def still_held(self, copies: list[Entry]) -> list[Entry]:
+        held = {each for lane, some in self._by_lane(copies) for each in lane.still_held(some)}
+        return [copy for copy in copies if copy in held]
+
+    def remove(self, copies: list[Entry]) -> list[Entry]:
+        """Out of turn. Returns the entries themselves, in the same order."""
+        removed = {
+            (lane, entry.seq): entry
+            for lane, some in self._by_lane(copies)
+            for entry in lane.remove(some)
+        }
+        return [removed[self.lane_for(copy.message), copy.seq] for copy in copies]
+
+    def _by_lane(self, entries: list[Entry]) -> list[tuple[Lane, list[Entry]]]:
+        groups: dict[Lane, list[Entry]] = {}
+        for entry in entries:
+            groups.setdefault(self.lane_for(entry.message), []).append(entry)
+        return list(groups.items())
+
     def clear(self) -> None:
         for lane in self.lanes:
             lane.clear()

@@ -25,9 +25,12 @@ class ClassicQueue(WorkQueue):
             return False
         return not self.fits(count_before + 1, bytes_before + size)
 
-    def turn_away(self, message: Message) -> None:
-        if self.settings.overflow == "reject-publish-dlx":
-            self.dead_letter(message, MAXLEN)
+    def turn_away(self, message: Message) -> bool:
+        settings = self.settings
+        if settings.overflow != "reject-publish-dlx" or settings.dead_letter_exchange is None:
+            return False
+        self.dead_letter(message, MAXLEN)
+        return True
 
     def reject(self, entries: list[Entry], requeue: bool) -> None:
         backlog = self.backlog

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from leveret.core.base.notices import Notices
 from leveret.core.base.scheduler import Scheduler
+from leveret.core.history.history import History
 from leveret.core.log.budget import Budget
 from leveret.core.log.journal import Journal
 from leveret.core.queues.policies import Policies
@@ -21,6 +22,7 @@ class Context:
         router: Router,
         policies: Policies,
         observer: Observer | None,
+        history: History,
         notices: Notices,
         consumer_timeout: int,
         on_unused: Callable[[str], None],
@@ -34,6 +36,7 @@ class Context:
         self.router = router
         self.policies = policies
         self.observer = observer
+        self.history = history
         self.notices = notices
         self.consumer_timeout = consumer_timeout
         self.on_unused = on_unused

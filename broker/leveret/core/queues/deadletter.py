@@ -35,16 +35,16 @@ class DeadLetter:
 
     def route(self, router: Router, settings: QueueSettings) -> tuple[Message, list[Destination]]:
         name, key = settings.dead_letter_exchange, settings.dead_letter_key
-        exchange = None if name is None else router.exchanges.get(name)
-        if exchange is None:
+        if name is None:
             return self.message, []
         old = self.message.address
         if key is None:
-            address = build_address(exchange.name, old.key, old.cc, old.bcc)
+            address = build_address(name, old.key, old.cc, old.bcc)
         else:
-            address = build_address(exchange.name, key)
+            address = build_address(name, key)
         message = self.message.changed(address, self.message.properties)
-        destinations = router.route(exchange, message)
+        exchange = router.exchanges.get(name)
+        destinations = [] if exchange is None else router.route(exchange, message)
         router.share(message, len(destinations))
         return message, destinations
 

@@ -1,13 +1,17 @@
 """The dead letters that a queue keeps until every one of their targets has taken them."""
 
+from itertools import chain
 from typing import Final
 
 from leveret.core.base.exits import CYCLE, MOVED
 from leveret.core.base.message import NEVER, Entry, Message
 from leveret.core.base.scheduler import Task
+from leveret.core.history.dropped import Casualty
+from leveret.core.history.events import HELD_BACK, RELEASED
 from leveret.core.log.batch import StoredLog
 from leveret.core.log.lane import Lane
 from leveret.core.log.log import Log
+from leveret.core.log.reader import Steps
 from leveret.core.queues.deadletter import DeadLetter, deaths_of
 from leveret.core.queues.work import WorkQueue
 from leveret.core.routing.destination import Destination
@@ -15,6 +19,7 @@ from leveret.core.routing.destination import Destination
 LANE: Final = -1
 # This many may be stuck before they hold up those behind them. RabbitMQ's number is 32.
 WINDOW: Final = 100
+_UNTIL_TAKEN: Final = "until every target of the dead-letter exchange has taken it"
 
 
 class Attempt:
@@ -42,13 +47,19 @@ class Outbound:
             self._task.soon()
 
     def add(self, message: Message) -> None:
-        self._lane.push(self._lane.admit(message, NEVER, True))
+        queue, entry = self._queue, self._lane.admit(message, NEVER, True)
+        entry.arrived = queue.context.clock.now()
+        self._lane.push(entry)
         self._count(message, 1)
+        queue.history.note(HELD_BACK, queue.place, entry.ids, _UNTIL_TAKEN)
         self._send_soon()
 
     def _count(self, message: Message, sign: int) -> None:
         self._queue.dead += sign
         self._queue.dead_bytes += sign * len(message.body)
+
+    def preview(self) -> Steps:
+        return chain([each.entry for each in self._stuck], self._lane.preview(self._lane.count))
 
     def clear(self) -> None:
         for attempt in self._stuck:
@@ -91,11 +102,13 @@ class Outbound:
             return False
         for each in found:
             if each not in targets:
-                self._router.drop(message, each, CYCLE)
+                casualty = Casualty(queue.place, entry.message, deaths_of(message)[0]["reason"])
+                self._router.drop(casualty, message, each, CYCLE)
         self._count(message, -1)
         self._lane.settle(entry)
         self.log.tie(entry)
         queue.note_left(entry, MOVED)
+        queue.history.note(RELEASED, queue.place, entry.ids)
         queue.offer_room()
         return True
 

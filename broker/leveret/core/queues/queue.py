@@ -9,6 +9,7 @@ from leveret.core.base.exits import Exits
 from leveret.core.base.message import NEVER, Entry, Message
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
+from leveret.core.history.events import QUEUED, Step
 from leveret.core.log.batch import Record, definition_key
 from leveret.core.log.lane import Tally
 from leveret.core.log.reader import Steps
@@ -29,6 +30,7 @@ class Queue(Destination):
     ) -> None:
         super().__init__("queue", name, context.vhost_name, durable)
         self.context = context
+        self.history = context.history
         self.type = arguments.text("x-queue-type") or "classic"
         self.key = definition_key("queue", name)
         self.auto_delete = auto_delete
@@ -48,6 +50,7 @@ class Queue(Destination):
         self.counters = Counters()
         self.exits = Exits()
         self.last_used = context.clock.now()
+        self._queued: Step | None = None
         self._expiring = Task(context.scheduler, self._expire_if_unused)
 
     # Its life.
@@ -101,18 +104,18 @@ class Queue(Destination):
         else:
             self._expiring.start_by(due)
 
-    # Messages. Only a `Holder` takes and settles them.
+    # Messages. A client takes and settles them through a `Holder`.
 
-    def has_room_for(self, size: int) -> bool:
-        """Whether such a body would be neither refused nor push another message out."""
-        return not self.deleted
+    def note_queued(self, entry: Entry, notes: bytes = b"") -> None:
+        step = self._queued = self._queued or self.history.step(QUEUED, self.place)
+        self.history.ring.add(step, entry.ids, entry.arrived, notes)
+
+    def has_room_for(self, size: int, count_before: int, bytes_before: int) -> bool:
+        """Whether such a body, after some others, would be neither refused nor push one out."""
+        return True
 
     def get(self, no_ack: bool) -> Entry | None:
         """The next message. If there is none and yet some are ready, use `when_available`."""
-        raise NotImplementedError
-
-    def borrow(self) -> Entry | None:
-        """Like `get`, but for the broker itself, which may `give_back` what it cannot move."""
         raise NotImplementedError
 
     def when_available(self, callback: Callable[[], None]) -> None:
@@ -180,6 +183,10 @@ class Queue(Destination):
     def preview(self, limit: int) -> Steps:
         """At least the first `limit` ready messages, in the order in which they would go out."""
         raise NotImplementedError
+
+    def preview_waiting(self) -> Steps:
+        """Its dead letters that wait for their target."""
+        return iter(())
 
     def head(self) -> Entry | None:
         """The next to go out, if it is in memory."""

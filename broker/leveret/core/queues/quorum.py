@@ -7,6 +7,7 @@ from leveret.core.base.exits import DELIVERY_LIMIT, PURGED
 from leveret.core.base.message import Entry, Message
 from leveret.core.base.table import Table
 from leveret.core.log.log import Log
+from leveret.core.log.reader import Steps
 from leveret.core.log.records import Records
 from leveret.core.queues.consumer import Consumer
 from leveret.core.queues.context import Context
@@ -121,6 +122,9 @@ class QuorumQueue(WorkQueue):
             self._outbound = Outbound(self)
         self._outbound.add(with_death(message, self.name, reason, self.context.clock.now()).message)
         return True
+
+    def preview_waiting(self) -> Steps:
+        return iter(()) if self._outbound is None else self._outbound.preview()
 
     # Consumers.
 

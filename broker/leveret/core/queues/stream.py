@@ -9,6 +9,7 @@ from leveret.core.base.exits import DELETED, PURGED, RETENTION
 from leveret.core.base.message import NEVER, Entry, Message
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
+from leveret.core.base.text import short_string
 from leveret.core.log.lane import Tally
 from leveret.core.log.log import Log
 from leveret.core.log.reader import Reader, Steps
@@ -29,6 +30,7 @@ FEWEST_STEPS: Final = 8
 class StreamQueue(Queue):
     def __init__(self, context: Context, name: str, arguments: Table) -> None:
         super().__init__(context, name, True, False, arguments)
+        self.place = ("stream", name)
         journal = context.journal
         self.entries = SegmentedLog(Log(journal, journal.messages, self.key), context.budget)
         self._shelf = Shelf(self.entries.log)
@@ -57,6 +59,8 @@ class StreamQueue(Queue):
         entry = self.entries.append(
             message, max(now, segments[-1].newest) if segments else now, self.settings.segment_bytes
         )
+        if entry.ids:
+            self.note_queued(entry, short_string(str(entry.seq)))
         if self.context.observer is not None:
             self.context.observer.entered(self, entry)
         self._apply_retention()
@@ -92,6 +96,8 @@ class StreamQueue(Queue):
         before, self.ready = self.ready, self.entries.end - self.entries.start()
         self.ready_bytes = self.entries.body_bytes
         self.note_emptied(before - self.ready, reason)
+        if before != self.ready and reason == RETENTION:
+            self.history.sweep(reason, self.place, None, short_string(str(self.entries.start())))
 
     def _feed(self, cursor: Cursor) -> None:
         consumer = cursor.consumer
@@ -131,9 +137,6 @@ class StreamQueue(Queue):
 
     def get(self, no_ack: bool) -> Entry | None:
         raise Unsupported(f"basic.get not supported by stream queues {self.label}")
-
-    def borrow(self) -> Entry | None:
-        raise PreconditionFailed(f"messages cannot be taken out of the stream {self.label}")
 
     def purge(self) -> int:
         raise Unsupported(f"queue.purge not supported by stream queues {self.label}")

@@ -5,12 +5,14 @@ from typing import Final
 
 from mypy_extensions import mypyc_attr
 
+from leveret.core.base.actor import Actor
 from leveret.core.base.counters import Counters
 from leveret.core.base.errors import PreconditionFailed
-from leveret.core.base.exits import CONSUMED, MOVED
+from leveret.core.base.exits import CONSUMED, MOVED, REJECTED
 from leveret.core.base.message import Entry, Message
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
+from leveret.core.history.events import ACKED, DELIVERED, REQUEUED, Step
 from leveret.core.log.budget import Budget, Tenant
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.consumer import Consumer
@@ -43,6 +45,8 @@ class Subscription(Consumer):
         super().__init__(tag, no_ack, exclusive, holder.prefetch, arguments)
         self.holder = holder
         self.queue = queue
+        self._delivered: Step | None = None
+        self._acked: Step | None = None
 
     def has_room(self) -> bool:
         """After saying no, call the holder's `resume_stalled` when that changes."""
@@ -80,6 +84,18 @@ class Subscription(Consumer):
         tag = holder.record(queue, entry, self, self.no_ack)
         self.send(tag, entry.redelivered, queue.outgoing(entry))
 
+    def note_delivered(self, ids: bytes, now: int) -> None:
+        step = self._delivered or self._step(CONSUMED if self.no_ack else DELIVERED)
+        self._delivered = step
+        self.queue.history.ring.add(step, ids, now)
+
+    def note_acked(self, ids: bytes, now: int) -> None:
+        step = self._acked = self._acked or self._step(ACKED)
+        self.queue.history.ring.add(step, ids, now)
+
+    def _step(self, kind: str) -> Step:
+        return self.queue.history.step(kind, self.queue.place, "", self.holder.actor, self.tag)
+
     def cancelled(self) -> None:
         self.holder.consumers.pop(self.tag, None)
         self.announce_cancel()
@@ -104,11 +120,16 @@ class Holder(Tenant):
     """An AMQP channel has one, and so has anything else that takes messages from a queue."""
 
     def __init__(
-        self, budget: Budget, counters: Counters, on_timeout: Callable[[int], None] | None
+        self,
+        budget: Budget,
+        counters: Counters,
+        actor: Actor,
+        on_timeout: Callable[[int], None] | None,
     ) -> None:
         """`on_timeout` is told the limit that a delivery has passed, and must close the holder."""
         super().__init__()
         self.counters = counters
+        self.actor = actor
         self.consumers: dict[str, Subscription] = {}
         self.unacked: dict[int, Delivery] = {}
         self.last_tag = 0
@@ -118,6 +139,7 @@ class Holder(Tenant):
         # Consumers held up by the shared prefetch limit, memory or the socket, longest first.
         self.stalled: dict[Subscription, None] = {}
         self.closing = False
+        self.why_closing = "its channel closed"
         self.short_of_memory = False
         # What a transaction has settled is still held until it commits.
         self.uncommitted: list[tuple[list[Delivery], int]] = []
@@ -158,16 +180,6 @@ class Holder(Tenant):
             return None
         return Delivery(self.record(queue, entry, None, no_ack and not keep), queue, entry, None, 0)
 
-    def borrow(self, queue: Queue) -> Delivery | None:
-        """Like `get`, in order to `hand_on` or else `give_back`. No client sees it."""
-        entry = queue.borrow()
-        if entry is None:
-            return None
-        tag = self.last_tag = self.last_tag + 1
-        delivery = Delivery(tag, queue, entry, None, self._clock.now())
-        self._keep(delivery)
-        return delivery
-
     def record(
         self, queue: Queue, entry: Entry, consumer: Subscription | None, no_ack: bool
     ) -> int:
@@ -176,8 +188,15 @@ class Holder(Tenant):
         if entry.redelivered:
             self.counters.redeliver += 1
             queue.counters.redeliver += 1
+        if no_ack and not entry.ids:
+            return tag
+        now = self._clock.now()
+        if entry.ids and consumer is not None:
+            consumer.note_delivered(entry.ids, now)
+        elif entry.ids:
+            kind = CONSUMED if no_ack else DELIVERED
+            queue.history.note(kind, queue.place, entry.ids, "", self.actor)
         if not no_ack:
-            now = self._clock.now()
             self._keep(Delivery(tag, queue, entry, consumer, now))
             self._task.start_by(now + queue.settings.consumer_timeout)
         return tag
@@ -231,6 +250,7 @@ class Holder(Tenant):
         """Consume all that it holds, without counting acks."""
         ticket: Ticket | None = None
         for delivery in self.take(0, True):
+            self._note(ACKED, delivery, "")
             delivery.queue.ack(delivery.entry, CONSUMED)
             if delivery.entry.durable:
                 ticket = delivery.queue.removal_ticket()
@@ -239,6 +259,7 @@ class Holder(Tenant):
     def hand_on(self, delivery: Delivery) -> Ticket | None:
         """It has just been put elsewhere. Both halves will be in one commit."""
         self._refund(self.unacked.pop(delivery.tag))
+        self._note(ACKED, delivery, "a Redis command moved its body on")
         delivery.queue.ack(delivery.entry, MOVED)
         delivery.queue.tie(delivery.entry)
         return delivery.queue.context.journal.messages.ticket() if delivery.entry.durable else None
@@ -262,8 +283,14 @@ class Holder(Tenant):
         return len(taken)
 
     def _ack(self, taken: list[Delivery]) -> None:
+        now = 0
         for delivery in taken:
-            queue = delivery.queue
+            queue, ids = delivery.queue, delivery.entry.ids
+            if ids and delivery.consumer is not None and not queue.deleted:
+                now = now or self._clock.now()
+                delivery.consumer.note_acked(ids, now)
+            elif ids:
+                self._note(ACKED, delivery, "")
             queue.ack(delivery.entry, CONSUMED)
             queue.counters.ack += 1
             self._give_credit(delivery)
@@ -272,6 +299,7 @@ class Holder(Tenant):
 
     def _reject(self, taken: list[Delivery], requeue: bool) -> None:
         """As on RabbitMQ, they go back consumer by consumer, unless the holder is closing."""
+        why = self.why_closing if self.closing else ""
         groups: dict[tuple[Queue, Subscription | None], list[Delivery]] = {}
         for delivery in sorted(taken, key=lambda delivery: delivery.tag):
             holder = None if self.closing else delivery.consumer
@@ -280,6 +308,7 @@ class Holder(Tenant):
             group = groups[queue, consumer]
             # The consumer may get them again, but must not be handed newer messages first.
             for delivery in group:
+                self._note(REQUEUED if requeue else REJECTED, delivery, why)
                 self._give_credit(delivery)
             if consumer is not None:
                 queue.rejoin(consumer)
@@ -287,6 +316,12 @@ class Holder(Tenant):
             if queue.has_condemned() and queue not in self.condemned_in:
                 self.condemned_in.append(queue)
         self._resume(taken)
+
+    def _note(self, kind: str, delivery: Delivery, detail: str) -> None:
+        queue, consumer = delivery.queue, delivery.consumer
+        if not queue.deleted:
+            tag = "" if consumer is None else consumer.tag
+            queue.history.note(kind, queue.place, delivery.entry.ids, detail, self.actor, tag)
 
     # Transactions.
 
@@ -385,6 +420,7 @@ class Holder(Tenant):
             if _deadline(first) > self._clock.now():
                 self._task.start_by(_deadline(first))
             else:
+                self.why_closing = "its channel passed the consumer timeout"
                 self._on_timeout(first.queue.settings.consumer_timeout)
 
     def stop(self) -> None:

@@ -15,6 +15,8 @@ from leveret.core.base.message import NEVER, Entry, Message
 from leveret.core.base.properties import NO_TTL
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
+from leveret.core.history.dropped import Casualty
+from leveret.core.history.events import DEAD_LETTERED, REQUEUED
 from leveret.core.log.lane import Lane, Tally
 from leveret.core.log.log import Log
 from leveret.core.log.reader import Steps
@@ -94,6 +96,10 @@ class WorkQueue(Queue):
             # What a consumer takes without an ack is gone before it could be stored.
             durable = durable and not consumer.no_ack
         entry = lane.admit(message, self._expiry(message, lane), durable)
+        if consumer is None or not consumer.no_ack or entry.ids:
+            entry.arrived = self.context.clock.now()
+        if entry.ids:
+            self.note_queued(entry)
         if self._observer is not None:
             self._observer.entered(self, entry)
         if consumer is not None:
@@ -109,8 +115,9 @@ class WorkQueue(Queue):
                 self.tend()
         return self._track.ticket() if durable else None
 
-    def has_room_for(self, size: int) -> bool:
-        return self.fits(1, size) and not (self.deleted or self.refuses(size))
+    def has_room_for(self, size: int, count_before: int, bytes_before: int) -> bool:
+        fits = self.fits(count_before + 1, bytes_before + size)
+        return fits and not self.refuses(size, count_before, bytes_before)
 
     def fits(self, count: int, size: int) -> bool:
         """Whether it would be within its limits with that much more."""
@@ -157,16 +164,6 @@ class WorkQueue(Queue):
 
     def get(self, no_ack: bool) -> Entry | None:
         self._delivery_mark = self.backlog.begin_deliveries() or self._delivery_mark
-        return self._check_out_next(no_ack)
-
-    def borrow(self) -> Entry | None:
-        return self._check_out_next(False)
-
-    def delivery_ticket(self) -> Ticket | None:
-        # On a failing disk, serving consumers comes before the accuracy of the redelivered flag.
-        return None if self.context.journal.failing else self._delivery_mark
-
-    def _check_out_next(self, no_ack: bool) -> Entry | None:
         self._check_intact()
         self.touch()
         lane = self._live_lane(True)
@@ -176,6 +173,18 @@ class WorkQueue(Queue):
         self._check_out(entry, no_ack)
         self.dispatch()  # The new head may have expired.
         return entry
+
+    def take_out(self, copies: list[Entry]) -> list[Entry]:
+        """Out of turn, of those that its backlog still holds. `ack` them all, and then `tend`."""
+        entries = self.backlog.remove(copies)
+        for entry in entries:
+            self._count_taken(entry)
+            self._check_out(entry, False)
+        return entries
+
+    def delivery_ticket(self) -> Ticket | None:
+        # On a failing disk, serving consumers comes before the accuracy of the redelivered flag.
+        return None if self.context.journal.failing else self._delivery_mark
 
     def _live_lane(self, is_wanted: bool) -> Lane | None:
         """The lane whose head goes next, after dropping expired heads. None if there is a wait."""
@@ -257,6 +266,7 @@ class WorkQueue(Queue):
             return
         self.backlog.give_back(entries)
         for entry in entries:
+            self.history.note(REQUEUED, self.place, entry.ids, "no client saw it")
             self._check_in(entry)
             self._count_returned(entry, False)
         self.tend()
@@ -296,7 +306,8 @@ class WorkQueue(Queue):
     def condemn(self, entry: Entry, reason: str) -> None:
         """Bury one that a client had. Until its message has been read, it counts as unacked."""
         must_wait = entry.is_hollow or self._is_condemning
-        if not must_wait or self.settings.dead_letter_exchange is None:
+        is_needed = self.settings.dead_letter_exchange is not None or self.history.dropped.limit > 0
+        if not (must_wait and is_needed):
             self.bury(entry, reason)
             return
         condemned = self._condemned = self._condemned or Condemned(self.backlog, self.task.soon)
@@ -311,23 +322,28 @@ class WorkQueue(Queue):
 
     def bury(self, entry: Entry, reason: str) -> None:
         self.leave(entry, reason)
+        if reason != REJECTED:  # Its holder has said who did that.
+            self.history.note(reason, self.place, entry.ids)
         if self.dead_letter(entry.message, reason):
             self.tie(entry)
 
     def dead_letter(self, message: Message, reason: str) -> bool:
         """Pass it on at most once. Returns whether it may live on."""
+        casualty, router = Casualty(self.place, message, reason), self.context.router
         if self.settings.dead_letter_exchange is None:
+            self.history.drop(casualty, "the queue has no dead-letter exchange")
             return False
-        router = self.context.router
         letter = with_death(message, self.name, reason, self.context.clock.now())
         onward, destinations = letter.route(router, self.settings)
         if not destinations:
-            router.drop(onward, None, NO_ROUTE)
+            router.drop(casualty, onward, None, NO_ROUTE)
+        elif message.properties.ids:
+            self.history.note(DEAD_LETTERED, self.place, message.properties.ids, _way_of(onward))
         for destination in destinations:
             if letter.would_cycle(destination):
-                router.drop(onward, destination, CYCLE)
+                router.drop(casualty, onward, destination, CYCLE)
             else:
-                router.forward(onward, destination)
+                router.forward(onward, destination, casualty)
         return len(destinations) > 0
 
     def purge(self) -> int:
@@ -458,3 +474,7 @@ class WorkQueue(Queue):
     def resume(self, consumer: Consumer) -> None:
         self.lineup.rejoin(consumer)
         self.dispatch()
+
+
+def _way_of(message: Message) -> str:
+    return f"to exchange {message.address.exchange!r} with the key {message.address.key!r}"

@@ -5,6 +5,8 @@ from typing import Final
 
 from leveret.core.base.exits import DELETED, MOVED, PURGED
 from leveret.core.base.message import Entry, Message
+from leveret.core.history.events import HELD_BACK, RELEASED, Place
+from leveret.core.history.history import History
 from leveret.core.log.batch import StoredLog
 from leveret.core.log.budget import Budget
 from leveret.core.log.journal import Journal
@@ -37,10 +39,14 @@ class DelayedMessages(Destination):
         owner: str,
         stored: list[StoredLog],
         observer: Observer | None,
+        history: History,
+        place: Place,
         route: Callable[[Message], bool],
     ) -> None:
         """`route` says whether the message had anywhere to go."""
         super().__init__("delay", "", "", owner != "")
+        self.place = place
+        self._history = history
         self._journal = journal
         self._clock = budget.scheduler.clock
         self._observer = observer
@@ -51,7 +57,9 @@ class DelayedMessages(Destination):
 
     def put(self, message: Message) -> Ticket | None:
         # The plugin that this replaces keeps a delayed message whatever its delivery mode.
-        entry = self._current.add(message, self._clock.now() + delay_of(message))
+        delay = delay_of(message)
+        entry = self._current.add(message, self._clock.now() + delay)
+        self._history.note(HELD_BACK, self.place, entry.ids, f"for {delay} ms")
         self.count += 1
         if self._observer is not None:
             self._observer.entered(self, entry)
@@ -78,6 +86,7 @@ class DelayedMessages(Destination):
 
     def _release(self, entry: Entry) -> bool:
         self.count -= 1
+        self._history.note(RELEASED, self.place, entry.ids)
         if self._observer is not None:
             self._observer.left(self, entry, MOVED)
         # A negative delay tells the consumer what it was, and the exchange not to wait again.

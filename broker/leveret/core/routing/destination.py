@@ -3,6 +3,7 @@
 from leveret.core.base.message import Message
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
+from leveret.core.history.events import Place
 from leveret.core.log.batch import Record, definition_key
 from leveret.core.log.ticket import Ticket
 
@@ -12,6 +13,7 @@ class Destination:
         self.kind = kind
         self.name = name
         self.label = describe(kind, name, vhost_name)
+        self.place: Place = (kind, name)  # Whoever may read that may see what happens here.
         self.durable = durable
         self.deleted = False
         # Tells it from a deleted one of its name, some of whose bindings may still be stored.
@@ -27,8 +29,9 @@ class Destination:
         """Whether it would refuse a body of this size, after taking some others."""
         return False
 
-    def turn_away(self, message: Message) -> None:
-        """It has refused this message, and the sender will not keep it."""
+    def turn_away(self, message: Message) -> bool:
+        """It has refused a message that the sender will not keep. Returns whether it sees to it."""
+        return False
 
     def when_room(self, task: Task) -> None:
         """Start a task once, when it may have stopped refusing."""

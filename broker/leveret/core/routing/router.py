@@ -7,9 +7,11 @@ from functools import partial
 from typing import Final
 
 from leveret.core.base.clock import Clock
-from leveret.core.base.exits import DELETED, NO_ROUTE, REFUSED
-from leveret.core.base.message import Message
+from leveret.core.base.exits import CYCLE, DELETED, NO_ROUTE, REFUSED
+from leveret.core.base.message import Address, Message
 from leveret.core.base.scheduler import Task
+from leveret.core.history.dropped import Casualty
+from leveret.core.history.history import History
 from leveret.core.routing.delayed import delay_of
 from leveret.core.routing.destination import Destination
 from leveret.core.routing.exchange import Exchange
@@ -21,6 +23,12 @@ UNROUTABLE_BODY_BYTES: Final = 4096
 # Sharing a body costs a row for each queue, so it must be this large, and save this much.
 SHARED_BYTES: Final = 1024
 SAVED_BYTES: Final = 16 * 1024
+FULL: Final = "the queue is full"
+_CAUSES: Final = {
+    CYCLE: "it would return to queue {!r}, in a cycle that no rejection breaks",
+    DELETED: "its target, queue {!r}, was deleted",
+    REFUSED: "its target, queue {!r}, is full",
+}
 
 
 class Unroutable:
@@ -33,7 +41,7 @@ class Unroutable:
 
 
 class Router:
-    def __init__(self, clock: Clock, observer: Observer | None) -> None:
+    def __init__(self, clock: Clock, observer: Observer | None, history: History) -> None:
         self.exchanges: dict[str, Exchange] = {}
         # What the default exchange reaches: queues, and addresses for direct replies.
         self.named: dict[str, Destination] = {}
@@ -41,6 +49,7 @@ class Router:
         self.sweeps = 0  # While there are any, a binding may lead to something that is deleted.
         self._clock = clock
         self._observer = observer
+        self._history = history
         self._jobs: deque[Callable[[], None]] = deque()
         self._working = False
         self._next_body_id = secrets.randbits(63) << 64
@@ -73,26 +82,48 @@ class Router:
     def note_unroutable(self, message: Message) -> None:
         self.unroutable.append(Unroutable(message, self._clock.now()))
 
+    def why_unroutable(self, address: Address) -> str:
+        exchange = self.exchanges.get(address.exchange)
+        if exchange is None:
+            return f"there is no exchange {address.exchange!r}"
+        if not exchange.name:
+            return f"there is no queue {address.key!r}"
+        if not exchange.bindings:
+            return f"exchange {exchange.name!r} has no bindings"
+        by_key = "" if exchange.routing_type == "headers" else f" for the key {address.key!r}"
+        return f"no binding of exchange {exchange.name!r} leads to a queue{by_key}"
+
     # Messages that the broker itself passes on.
 
     def release(self, exchange: Exchange, message: Message) -> bool:
         """Route one whose delay is over. Returns whether it had anywhere to go."""
         destinations = self.route(exchange, message)
+        casualty = Casualty(exchange.place, message, NO_ROUTE)
         if not destinations:
             self.note_unroutable(message)
-            self.drop(message, None, NO_ROUTE)
+            self.drop(casualty, message, None, NO_ROUTE)
         self.share(message, len(destinations))
         for destination in destinations:
-            self.forward(message, destination)
+            self.forward(message, destination, casualty)
         return len(destinations) > 0
 
-    def forward(self, message: Message, destination: Destination) -> None:
-        """At most once: if it is refused, it is gone."""
-        self.run(partial(self._put, message, destination))
+    def forward(
+        self, message: Message, destination: Destination, casualty: Casualty | None = None
+    ) -> None:
+        """At most once: if it is refused, it is gone, and `casualty` is what is kept of it."""
+        self.run(partial(self._put, casualty, message, destination))
 
-    def drop(self, message: Message, target: Destination | None, reason: str) -> None:
+    def drop(
+        self, casualty: Casualty | None, message: Message, target: Destination | None, reason: str
+    ) -> None:
         if self._observer is not None:
             self._observer.dropped(message, target, reason)
+        if (target is not None and reason == REFUSED and target.turn_away(message)) or not casualty:
+            return
+        if target is None:
+            self._history.drop(casualty, self.why_unroutable(message.address))
+        else:
+            self._history.drop(casualty, _CAUSES[reason].format(target.name))
 
     def run(self, job: Callable[[], None]) -> None:
         """Now, or after the job that is running, so that a long chain of moves does not recurse."""
@@ -115,12 +146,12 @@ class Router:
         for task in watchers:
             task.soon()
 
-    def _put(self, message: Message, destination: Destination) -> None:
+    def _put(self, casualty: Casualty | None, message: Message, destination: Destination) -> None:
         if destination.deleted:
-            self.drop(message, destination, DELETED)
+            self.drop(casualty, message, destination, DELETED)
         elif destination.limited and destination.refuses(len(message.body)):
-            self.drop(message, destination, REFUSED)
-            destination.turn_away(message)
+            self._history.note(REFUSED, destination.place, message.properties.ids, FULL)
+            self.drop(casualty, message, destination, REFUSED)
         else:
             destination.put(message)
 

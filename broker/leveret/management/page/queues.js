@@ -59,15 +59,17 @@ export function queueList({ vhost }) {
 }
 
 function moveForm(path) {
-  async function post(action, { count, destination }) {
-    const { moved, skipped } = await send("POST", [...path, action], {
-      count: count || null,
-      destination,
-    });
+  async function post(action, count, destination) {
+    const answer = await send("POST", [...path, action], { count: count || null, destination });
+    const causes = Object.entries(answer.skipped_because).map(
+      ([cause, skipped]) => ` Skipped ${number(skipped)}: ${cause}.`,
+    );
     return html(
       "p",
-      { class: "good" },
-      `Moved ${number(moved)}. Left ${number(skipped)} that had nowhere to go.`,
+      { class: answer.skipped ? "error" : "good" },
+      `Moved ${number(answer.moved)}. Left ${number(answer.left)} ready`,
+      ` and ${number(answer.unacked)} unacked.`,
+      causes,
     );
   }
   const fields = [
@@ -75,8 +77,8 @@ function moveForm(path) {
     field("Queue to move to", "destination"),
   ];
   return form(fields, {
-    Move: (values) => post("move", values),
-    "Replay dead letters": (values) => post("replay", values),
+    Move: ({ count, destination }) => post("move", count, destination),
+    "Replay dead letters": ({ count }) => post("replay", count),
   });
 }
 

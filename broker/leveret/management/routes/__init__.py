@@ -1,12 +1,14 @@
 """One module for each family of routes under /api."""
 
 from leveret.management.routes import (
+    backlogs,
     bindings,
     clients,
     definitions,
     exchanges,
     features,
     health,
+    history,
     messages,
     nodes,
     overview,
@@ -21,8 +23,8 @@ from leveret.management.routes import (
 ROUTES = [
     route
     for module in (
-        bindings, clients, definitions, exchanges, features, health, messages, nodes, overview,
-        policies, queues, redis, replicas, users, vhosts,
+        backlogs, bindings, clients, definitions, exchanges, features, health, history, messages,
+        nodes, overview, policies, queues, redis, replicas, users, vhosts,
     )
     for route in module.routes
 ]  # fmt: skip

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from leveret.management.call import Call, Routes, present
 from leveret.management.replies import Refusal
-from leveret.management.views.messages import show_entry, show_message
+from leveret.management.views.messages import show_fetched, show_message
 from leveret.operations import peek
 from leveret.operations.controls import Controls, Recording
 
@@ -56,7 +56,7 @@ async def wait_for(call: Call) -> object:
     )
     queue = await _in_time(waiting)
     return [
-        show_entry(each, queue.outgoing(each), body)
+        show_fetched(each, queue.outgoing(each), body)
         for each in await peek.ready(queue, queue.ready)
     ]
 

@@ -1,28 +1,38 @@
 """Messages, to and from JSON."""
 
 import base64
-from datetime import UTC, datetime
+import codecs
+import json
+from contextlib import suppress
 
 from leveret.core.base.errors import PreconditionFailed
-from leveret.core.base.message import Entry, Message
-from leveret.core.base.properties import NAMES, NUMBER_WIDTHS
+from leveret.core.base.message import Address, Entry, Message
+from leveret.core.base.properties import NAMES, NUMBER_WIDTHS, Properties, split_ids
 from leveret.core.base.text import to_bytes
+from leveret.core.history.dropped import Casualty
 from leveret.operations.entities import Json
 from leveret.operations.fields import Fields
+from leveret.operations.jsonify import to_json
 from leveret.operations.messages import compose
+from leveret.operations.selection import last_death
+from leveret.operations.wording import show_time
+
+# The bytes of an exported message's address and properties, whose types JSON does not keep.
+EXACT = "leveret_exact"
+
+
+def _read_body(fields: Fields) -> bytes:
+    payload = fields.text("payload", "")
+    if fields.choice("payload_encoding", ("string", "base64"), "string") == "string":
+        return to_bytes(payload)
+    try:
+        return base64.b64decode("".join(payload.split()), validate=True)
+    except ValueError:
+        raise PreconditionFailed("'payload' is not base64") from None
 
 
 def read_message(exchange: str, fields: Fields) -> Message:
-    payload = fields.text("payload", "")
-    try:
-        is_base64 = fields.choice("payload_encoding", ("string", "base64"), "string") == "base64"
-        body = (
-            base64.b64decode("".join(payload.split()), validate=True)
-            if is_base64
-            else to_bytes(payload)
-        )
-    except ValueError:
-        raise PreconditionFailed("'payload' is not base64") from None
+    body = _read_body(fields)
     given = Fields(fields.mapping("properties"))
     properties: dict[str, object] = {}
     for name in given.values:
@@ -35,27 +45,85 @@ def read_message(exchange: str, fields: Fields) -> Message:
     return compose(exchange, fields.name("routing_key", ""), body, properties)
 
 
-def show_message(message: Message, options: Fields) -> Json:
-    body = message.body[: options.integer("truncate", len(message.body), lowest=0)]
+def read_exported(row: Fields) -> Message:
+    """Exactly as it was exported, unless someone has edited its address or properties."""
+    if row.flag("truncated"):
+        raise PreconditionFailed("its body was cut short")
+    for key in ("exchange", "routing_key", "payload"):
+        row.get(key)
+    with suppress(ValueError, IndexError, TypeError):
+        address, properties = map(base64.b64decode, row.words(EXACT, []))
+        exact = Message(Address(address), Properties(properties), _read_body(row))
+        heading = json.loads(to_json(_show_heading(exact)))
+        if all(row.values.get(key) == value for key, value in heading.items()):
+            return exact
+    return read_message(row.name("exchange"), row)
+
+
+def _show_heading(message: Message) -> Json:
+    return {
+        "exchange": message.address.exchange,
+        "routing_key": message.address.key,
+        "properties": message.properties.to_dict() or [],
+    }
+
+
+def _shown_part(message: Message, options: Fields) -> bytes:
+    return message.body[: options.integer("truncate", len(message.body), lowest=0)]
+
+
+def show_message(message: Message, options: Fields, *, drops_cut_character: bool = False) -> Json:
+    body = _shown_part(message, options)
     try:
         if options.choice("encoding", ("auto", "base64"), "auto") == "base64":
             raise UnicodeError
-        payload, encoding = body.decode(), "string"
+        decoder = codecs.getincrementaldecoder("utf-8")()
+        payload, encoding = decoder.decode(body, final=not drops_cut_character), "string"
     except UnicodeError:
         payload, encoding = base64.b64encode(body).decode(), "base64"
     return {
         "payload_bytes": len(message.body),
-        "exchange": message.address.exchange,
-        "routing_key": message.address.key,
-        "properties": message.properties.to_dict() or [],
+        **_show_heading(message),
         "payload": payload,
         "payload_encoding": encoding,
     }
 
 
-def show_entry(entry: Entry, message: Message, options: Fields) -> Json:
+def show_fetched(entry: Entry, message: Message, options: Fields) -> Json:
+    """As RabbitMQ does, which falls back to base64 if `truncate` cuts a character."""
     return show_message(message, options) | {"redelivered": entry.redelivered}
 
 
-def show_time(milliseconds: int) -> str:
-    return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds")
+def show_peeked(message: Message, options: Fields, body_size: int) -> Json:
+    """`body_size` is that of the whole body, of which the message may have only the start."""
+    is_cut, death = len(_shown_part(message, options)) < body_size, last_death(message)
+    return show_message(message, options, drops_cut_character=is_cut) | {
+        "payload_bytes": body_size,
+        "truncated": is_cut,
+        "id": next(iter(split_ids(message.properties.ids)), None),
+        "death": {key: death.get(key) for key in ("reason", "queue", "count")} if death else None,
+    }
+
+
+def show_arrival(entry: Entry) -> Json:
+    return {"arrived": show_time(entry.arrived) if entry.arrived else None}
+
+
+def show_exported(entry: Entry) -> Json:
+    message = entry.message
+    exact = (message.address.encoded, message.properties.raw)
+    return (
+        show_message(message, Fields({}))
+        | show_arrival(entry)
+        | {EXACT: [base64.b64encode(each).decode() for each in exact]}
+    )
+
+
+def show_casualty(casualty: Casualty, options: Fields) -> Json:
+    kind, name = casualty.place
+    return show_peeked(casualty.message, options, casualty.body_size) | {
+        "time": show_time(casualty.time),
+        "queue": name if kind == "queue" else None,
+        "reason": casualty.reason,
+        "cause": casualty.cause,
+    }

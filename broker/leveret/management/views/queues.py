@@ -7,9 +7,9 @@ from leveret.core.routing.exchange import Exchange
 from leveret.core.vhost import Vhost
 from leveret.management.call import Call
 from leveret.management.views import erlang, totals
-from leveret.management.views.messages import show_time
 from leveret.operations import descriptions
 from leveret.operations.entities import Json
+from leveret.operations.wording import show_time
 
 
 def show_queue(call: Call, queue: Queue) -> Json:

@@ -24,7 +24,7 @@ from leveret.core.log.ticket import Ticket
 from leveret.core.publisher import Publisher
 from leveret.core.queues.rereading import await_dead_letters
 from leveret.core.queues.unacked import ACK
-from leveret.core.session import Session, too_large
+from leveret.core.session import Session
 from leveret.net.outbox import VIEW_BYTES
 from leveret.net.outlet import Outlet
 from leveret.protocols.amqp import codec, frames
@@ -53,6 +53,7 @@ class Channel:
         self.counters = Counters()
         self.content = ContentWriter(outlet, number, connection.frame_max)
         self.publisher = Publisher(self.counters, self._on_unroutable, True)
+        self.publisher.is_answered = False
         self.confirms: Confirms | None = None
         self.holder = session.hold(self.counters, self._time_out)
         self.holder.join_budget()
@@ -142,11 +143,6 @@ class Channel:
             raise UnexpectedFrame(
                 f"expected content header for class 60, got one for class {class_id} instead"
             )
-        if size > self._max_message_size:
-            self._expected = _OVERSIZED_BODY
-            self._missing = self._oversize = size
-            self._skip_body(0)
-            return
         raw = data[start + 12 : end]
         if raw != self._properties.raw:
             try:
@@ -154,7 +150,11 @@ class Channel:
             except (IndexError, ValueError) as error:
                 cause = "they are cut short" if isinstance(error, IndexError) else error
                 raise FrameError(f"malformed message properties: {cause}") from None
-        if size:
+        if size > self._max_message_size:
+            self._expected = _OVERSIZED_BODY
+            self._missing = self._oversize = size
+            self._skip_body(0)
+        elif size:
             self._missing = size
             self._expected = frames.BODY
         else:
@@ -181,7 +181,8 @@ class Channel:
         """As on RabbitMQ, the refusal does not interrupt a client that is still writing."""
         self._missing -= size
         if self._missing <= 0 or self._oversize > LARGEST_MAX_MESSAGE_SIZE:
-            raise too_large(self._oversize, self._max_message_size)
+            heading = Message(self._address, self._properties, b"")
+            raise self.session.refuse_oversize(heading, self._oversize)
 
     def _take_pieces(self) -> list[bytes | memoryview]:
         self.session.unfinished.remove(self._reserved)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from leveret.core.base.message import Message
 from leveret.core.base.table import Table
+from leveret.core.history.events import DROPPED, HANDED_OVER
+from leveret.core.history.history import History
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.queue import Queue
 from leveret.core.queues.unacked import Holder, Subscription
@@ -74,15 +76,20 @@ class ChannelConsumer(Subscription):
 class ReplyAddress(Destination):
     """The receiving end of direct reply-to: replies skip queues, and are lost if nobody reads."""
 
-    def __init__(self, receiver: Receiver, name: str, tag: str) -> None:
+    def __init__(self, receiver: Receiver, name: str, tag: str, history: History) -> None:
         super().__init__("queue", name, "", False)
+        self.place = ("exchange", "")
+        self._history = history
         self.tag = tag
         self._receiver = receiver
         self._writer = receiver.writer_for(tag)
 
     def put(self, message: Message) -> Ticket | None:
         holder = self._receiver.holder
+        kind, detail = DROPPED, "it was a direct reply to a client that does not read"
         if not self.deleted and not self._receiver.outlet.outbox.is_flooded():
+            kind, detail = HANDED_OVER, "as a direct reply"
             holder.last_tag += 1
             self._writer.write(holder.last_tag, False, message)
+        self._history.note(kind, self.place, message.properties.ids, detail, holder.actor)
         return None

@@ -1,0 +1,1 @@
+"""What became of recent messages, and those that the broker itself discarded."""

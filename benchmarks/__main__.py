@@ -12,7 +12,8 @@ import psutil
 from conformance.process import allow_many_sockets
 
 PARTS = (
-    "throughput", "footprint", "embedded", "shapes", "growth", "stalls", "resp", "cluster", "nodes",
+    "throughput", "history", "footprint", "embedded", "shapes", "growth", "stalls", "resp",
+    "cluster", "nodes",
 )  # fmt: skip
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 

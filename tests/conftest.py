@@ -7,6 +7,7 @@ import pika
 import pytest
 
 from conformance.cluster.postgres import Postgres, find_programs
+from conformance.process import BrokerProcess
 from leveret import Broker
 from leveret.core.node import Node
 from tests.helpers import Api, connect, need
@@ -78,3 +79,17 @@ def postgres():
 @pytest.fixture
 def store_url(postgres):
     return postgres.url(postgres.new_database())
+
+
+@pytest.fixture
+def configured(tmp_path):
+    """Starts a broker with these lines as its rabbitmq.conf."""
+    with contextlib.ExitStack() as running:
+
+        def start(text, *flags, **env):
+            (tmp_path / "rabbitmq.conf").write_text(text)
+            flags = flags or ["--in-memory"]
+            broker = BrokerProcess("--config", tmp_path / "rabbitmq.conf", *flags, env=env)
+            return running.enter_context(broker)
+
+        yield start

@@ -33,6 +33,10 @@ def bodies(messages):
     return [message.body for message in messages]
 
 
+def moved_and_skipped(answer):
+    return answer["moved"], answer["skipped"]
+
+
 def count(channel, queue):
     return channel.queue_declare(queue, passive=True).method.message_count
 
@@ -76,6 +80,10 @@ def need(present, what):
         (pytest.fail if is_required else pytest.skip)(f"{what} is not installed")
 
 
+def run_command(broker, *words, **options):
+    return run_python("-m", "leveret", *words, env={"LEVERET_URL": broker.http_url}, **options)
+
+
 def frame(kind, channel, payload):
     return struct.pack(">BHI", kind, channel, len(payload)) + payload + b"\xce"
 
@@ -108,6 +116,11 @@ class Api:
 
     def get(self, path):
         return self.call("GET", path)
+
+    def refusal(self, method, path, body=None):
+        response = self.request(method, path, body)
+        assert 400 <= response.status_code < 500, response.text
+        return response.json()["reason"]
 
     def put(self, path, **body):
         return self.call("PUT", path, body)

@@ -7,7 +7,16 @@ import sys
 import pytest
 
 from conformance.process import BrokerProcess
-from tests.helpers import ROOT, TO_DEAD, bodies, connect, posix_only, refused, run_python
+from tests.helpers import (
+    ROOT,
+    TO_DEAD,
+    bodies,
+    connect,
+    posix_only,
+    refused,
+    run_command,
+    run_python,
+)
 
 
 @posix_only
@@ -44,7 +53,7 @@ def test_bad_start_gets_one_line(flags, words):
 
 def test_subcommands_work_on_a_running_broker(leveret, channel, tmp_path):
     def command(*words, **options):
-        done = run_python("-m", "leveret", *words, env={"LEVERET_URL": leveret.http_url}, **options)
+        done = run_command(leveret, *words, **options)
         return done.stdout + done.stderr
 
     channel.queue_declare("dead")
@@ -54,7 +63,7 @@ def test_subcommands_work_on_a_running_broker(leveret, channel, tmp_path):
         command("publish", "amq.topic", "job.new", "-H", "a=b", input="\x1b[2Jwork") == "routed\n"
     )
     assert " ".join(command("queues").splitlines()[2].split()) == "/ jobs classic 1 0 0 1"
-    assert command("peek", "jobs").splitlines()[1].split() == [
+    assert command("peek", "jobs").splitlines()[1].split()[-4:] == [
         "amq.topic",
         "job.new",
         "8",
@@ -62,7 +71,7 @@ def test_subcommands_work_on_a_running_broker(leveret, channel, tmp_path):
     ]
     assert "key 'jobs' does not fit 'job.*'" in command("explain", "amq.topic", "jobs")
     channel.basic_nack(channel.basic_get("jobs")[0].delivery_tag, requeue=False)
-    assert json.loads(command("replay", "dead", "--json")) == {"moved": 1, "skipped": 0}
+    assert json.loads(command("replay", "dead", "--json"))["moved"] == 1
     assert command("move", "jobs", "dead").startswith("moved 1 ")
     assert json.loads(command("status", "--json"))["messages"] == 1
     assert command("purge", "dead") == "purged 1 messages\n"

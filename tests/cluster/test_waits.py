@@ -49,6 +49,7 @@ def test_node_frozen_in_a_user_change_holds_nobody_up_for_long(start, postgres, 
         pool.submit(Api(frozen).put, "users/ann", password="ann", tags="")
         eventually(postgres.has_waiter)
         frozen.process.send_signal(signal.SIGSTOP)
+        os.waitpid(frozen.process.pid, os.WUNTRACED)  # Until then, its store's thread runs on.
     change = pool.submit(Api(owner).add_user, "bob")
     eventually(postgres.has_waiter)
     # Sooner than the database would end the frozen node's transaction by itself.

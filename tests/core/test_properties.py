@@ -71,6 +71,7 @@ def test_entries_come_out_of_chunks_as_they_went_in(rows):
         return (
             entry.seq,
             entry.due,
+            entry.arrived,
             entry.durable,
             address.key,
             address.cc,
@@ -89,6 +90,8 @@ def test_entries_come_out_of_chunks_as_they_went_in(rows):
     ]
     for entry in entries[::2]:
         entry.message.body_id = b"%d" % entry.seq
+    for entry in entries:
+        entry.arrived = entry.seq // 6 % 3 * 1_800_000_000_000
     [packed] = chunk.pack(1, entries, False)
     assert list(map(plain, chunk.unpack(packed, False))) == list(map(plain, entries))
     settled = Ranges()

@@ -5,7 +5,7 @@ import pytest
 import requests
 
 from leveret import Broker
-from tests.helpers import PERSISTENT, TO_DEAD, Api, bodies, connect, count
+from tests.helpers import PERSISTENT, TO_DEAD, Api, bodies, connect, count, moved_and_skipped
 
 
 def payloads(messages):
@@ -71,7 +71,7 @@ def test_replay_returns_each_dead_letter_to_its_own_queue(either):
         channel.basic_publish("", name, name, PERSISTENT)
         channel.basic_nack(channel.basic_get(name)[0].delivery_tag, requeue=False)
     count(channel, "dead")
-    assert api.post("queues/%2F/dead/replay") == {"moved": 2, "skipped": 1}
+    assert moved_and_skipped(api.post("queues/%2F/dead/replay")) == (2, 1)
     either.restart()
     assert [bodies(either.peek(name)) for name in ("a", "b", "dead")] == [
         [b"a"],
@@ -87,10 +87,10 @@ def test_move_keeps_order_and_leaves_what_does_not_fit(disk):
     for body in sent:
         channel.basic_publish("", "from", body, PERSISTENT)
     count(channel, "from")
-    assert Api(disk).post("queues/%2F/from/move", destination="to") == {
-        "moved": 1000,
-        "skipped": 500,
-    }
+    assert moved_and_skipped(Api(disk).post("queues/%2F/from/move", destination="to")) == (
+        1000,
+        500,
+    )
     assert bodies(disk.peek("to")) + bodies(disk.peek("from")) == sent
 
 
@@ -160,7 +160,7 @@ def test_bytes_that_are_not_text_still_give_valid_answers(leveret, api, channel)
     api.post("definitions", queues=[{"name": "\udcff"}])
     leveret.publish("", "\udcff", b"\xfe", headers={"number": float("nan"), "raw": b"\xfd"})
     api.put("queues/%2F/q")
-    assert api.post("queues/%2F/q/move", destination="\udcff") == {"moved": 0, "skipped": 0}
+    assert moved_and_skipped(api.post("queues/%2F/q/move", destination="\udcff")) == (0, 0)
     leveret.publish("", "q", b"\xfe", headers={"number": float("nan"), "raw": b"\xfd"})
     assert api.get("queues/%2F/q/peek")[0]["properties"]["headers"] == {
         "number": "nan",

@@ -5,7 +5,7 @@ import random
 import pika
 import pytest
 
-from tests.helpers import PERSISTENT, TO_DEAD, Api, bodies, connect, drain_bodies
+from tests.helpers import PERSISTENT, TO_DEAD, Api, bodies, connect, drain_bodies, moved_and_skipped
 
 QUORUM = {"x-queue-type": "quorum"}
 
@@ -26,11 +26,10 @@ def test_move_and_replay_into_a_quorum_queue_that_still_refuses_leave_the_messag
     for _ in range(2):
         channel.basic_get("full", auto_ack=True)
 
-    nothing = {"moved": 0, "skipped": 100}
-    assert api.post("queues/%2F/dead/move", destination="full") == nothing
-    assert api.post("queues/%2F/dead/replay") == nothing
+    assert moved_and_skipped(api.post("queues/%2F/dead/move", destination="full")) == (0, 100)
+    assert moved_and_skipped(api.post("queues/%2F/dead/replay")) == (0, 100)
     channel.queue_purge("full")
-    assert api.post("queues/%2F/dead/replay") == {"moved": 10, "skipped": 90}
+    assert moved_and_skipped(api.post("queues/%2F/dead/replay")) == (10, 90)
     either.restart()
     assert bodies(either.peek("full") + either.peek("dead")) == [b"%d" % n for n in range(100)]
 

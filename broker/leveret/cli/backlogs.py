@@ -46,7 +46,7 @@ def _remove(api: Api, vhost: str, queue: str, action: str, options: dict[str, An
 
 def _show_removal(answer: Answer) -> None:
     done, verb = ("moved", "move") if "moved" in answer else ("deleted", "delete")
-    rest = f"{answer['left']:,} ready and {answer['unacked']:,} unacked"
+    rest = f"{answer['left']} ready and {answer['unacked']} unacked"
     if answer["dry_run"]:
         click.echo(f"would {verb} {counted(answer[done])}, and leave {rest}")
     else:

@@ -82,9 +82,9 @@ def wanted_size(*, whole: bool) -> int | None:
 
 
 def counted(count: int) -> str:
-    return "1 message" if count == 1 else f"{count:,} messages"
+    return "1 message" if count == 1 else f"{count} messages"
 
 
 def show_skipped(answer: Row) -> None:
     for cause, count in answer.get("skipped_because", {}).items():
-        click.echo(printable(f"skipped {count:,}: {cause}"))
+        click.echo(printable(f"skipped {count}: {cause}"))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from leveret.core.base.actor import Actor
 from leveret.core.base.message import NEVER, Entry
 from leveret.core.history.events import Place
-from leveret.core.history.story import MAX_EVENTS, READY, UNACKED, WAITING
+from leveret.core.history.story import READY, UNACKED, WAITING
 from leveret.core.queues.unacked import Delivery
 from leveret.core.session import Session
 from leveret.operations import dropped, peek
@@ -91,7 +91,7 @@ class Search:
             source = await peek.delayed_source(exchange.delayed)
         else:
             return count
-        look = peek.Look(vhost, source, self._selection, note, 0, MAX_EVENTS, NEVER)
+        look = peek.Look(vhost, source, self._selection, note, 0, None, NEVER)
         await look.run(seconds)
         self.found += found
         if look.stopped == END or found:

@@ -29,7 +29,13 @@ def pairs(
 
 
 header_option = click.option(
-    "-H", "--header", "headers", multiple=True, callback=pairs, metavar="NAME=VALUE"
+    "-H",
+    "--header",
+    "headers",
+    multiple=True,
+    callback=pairs,
+    metavar="NAME=VALUE",
+    help="A header. It may be repeated.",
 )
 
 

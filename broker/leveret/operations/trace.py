@@ -12,7 +12,7 @@ from leveret.operations.entities import Json
 from leveret.operations.search import SEARCH_SECONDS, UNROUTABLE, Search, Spot
 from leveret.operations.selection import Selection, wanted_id
 from leveret.operations.slices import sliced
-from leveret.operations.wording import name_of, show_actor, show_event, show_place, show_time, who
+from leveret.operations.wording import show_actor, show_event, show_place, show_time, who
 
 DROPPED = "dropped"
 _WHERE = {

@@ -6,7 +6,7 @@ from leveret.core.base import exits
 from leveret.core.base.actor import Actor
 from leveret.core.base.properties import split_ids
 from leveret.core.history import events
-from leveret.core.history.events import Event, Place, Step
+from leveret.core.history.events import Event, Place, Step, name_of
 from leveret.operations.entities import Json
 
 _SENTENCES = {
@@ -39,10 +39,6 @@ _SENTENCES = {
 
 def show_time(milliseconds: int) -> str:
     return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec="milliseconds")
-
-
-def name_of(place: Place) -> str:
-    return f"{place[0]} {place[1]!r}" if place[1] else "the default exchange"
 
 
 def show_place(place: Place) -> Json:
@@ -79,7 +75,9 @@ def show_event(event: Event, vhost_name: str) -> Json:
 
 
 def _sentence(step: Step, notes: list[str]) -> str:
-    doer = who(step.actor, step.consumer)
+    # The delivery that it settles has named the consumer's connection.
+    is_brief = step.consumer and step.kind in (events.ACKED, events.REQUEUED, exits.REJECTED)
+    doer = f"consumer {step.consumer!r}" if is_brief else who(step.actor, step.consumer)
     return _SENTENCES[step.kind].format(
         place=name_of(step.place),
         who=doer,

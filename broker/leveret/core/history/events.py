@@ -27,6 +27,10 @@ PUT_BACK: Final = "put_back"
 REMOVED: Final = "removed"  # By an operator, who chose it.
 
 
+def name_of(place: Place) -> str:
+    return f"{place[0]} {place[1]!r}" if place[1] else "the default exchange"
+
+
 @mypyc_attr(acyclic=True)
 class Step:
     """All of an event but its message and time. Events that are alike share one."""

@@ -8,7 +8,7 @@ from leveret.core.base.clock import Clock
 from leveret.core.base.exits import DELIVERY_LIMIT, EXPIRED, MAXLEN, NO_ROUTE, REJECTED
 from leveret.core.base.summed import SummedLog
 from leveret.core.history.dropped import Casualty, Dropped
-from leveret.core.history.events import DROPPED, Place, Step
+from leveret.core.history.events import DROPPED, Place, Step, name_of
 from leveret.core.history.ring import Ring
 
 FATES: Final = {
@@ -87,7 +87,7 @@ class History:
         self.note(DROPPED, place, casualty.message.properties.ids, cause)
         self._archive.drops[reason] += 1
         self._archive.log.warn(
-            f"dropped a message that {FATES[reason]} in {place[0]} {place[1]!r} "
+            f"dropped a message that {FATES[reason]} in {name_of(place)} "
             f"in vhost {self._vhost_name!r}: {cause}"
         )
         kept = Casualty(place, casualty.message, reason)  # It may have had several targets.

@@ -16,7 +16,7 @@ from leveret.core.base.properties import NO_TTL
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
 from leveret.core.history.dropped import Casualty
-from leveret.core.history.events import DEAD_LETTERED, REQUEUED
+from leveret.core.history.events import DEAD_LETTERED, REQUEUED, name_of
 from leveret.core.log.lane import Lane, Tally
 from leveret.core.log.log import Log
 from leveret.core.log.reader import Steps
@@ -477,4 +477,5 @@ class WorkQueue(Queue):
 
 
 def _way_of(message: Message) -> str:
-    return f"to exchange {message.address.exchange!r} with the key {message.address.key!r}"
+    exchange = name_of(("exchange", message.address.exchange))
+    return f"to {exchange} with the key {message.address.key!r}"

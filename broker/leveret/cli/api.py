@@ -91,7 +91,9 @@ class Api:
                     self._headers | explanation,
                 )
                 response = connection.getresponse()
-                answer = json.loads(response.read() or "null")
+                text = response.read()
+                is_plain_error = response.status >= 400 and not text.startswith(b"{")
+                answer = None if is_plain_error else json.loads(text or "null")
         except (OSError, http.client.HTTPException, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise NoAnswer(f"cannot reach a broker {self._where}: {cause}") from None

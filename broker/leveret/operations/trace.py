@@ -4,7 +4,7 @@ from collections import Counter
 
 from leveret.core.base.errors import AccessRefused
 from leveret.core.base.properties import split_ids
-from leveret.core.history.events import PUBLISHED, Event
+from leveret.core.history.events import PUBLISHED, Event, name_of
 from leveret.core.history.story import MAX_EVENTS, READY, UNACKED, WAITING, Story
 from leveret.core.session import Session
 from leveret.operations import dropped

@@ -37,6 +37,19 @@ def messages(stage, size):
     time.sleep(3)  # Space is given back a little later.
 
 
+def messages_with_ids(stage, size):
+    stage.amqp.do(declare("q"), declare("other"))
+    for start in range(0, size, 10_000):
+        ids = range(start, start + 10_000)
+        stage.amqp.do(*(message("q", bytes(100), delivery_mode=2, message_id=f"m{n}") for n in ids))
+    yield "are searched, by a trace and by a peek"
+    stage.api("trace?id=absent")
+    stage.api("queues/%2F/q/peek?text=absent")
+    yield "are moved"
+    stage.api("queues/%2F/q/move", b'{"destination": "other"}')
+    assert stage.amqp.ready("other") == size
+
+
 def unacked_messages(stage, size):
     stage.amqp.do(declare("dead"), bind("dead"), declare("q", dead_letter_exchange="amq.fanout"))
     stage.repeat(stage.amqp, message("q", bytes(100), delivery_mode=2), size)
@@ -143,6 +156,7 @@ def stream_entries(stage, size):
 
 CASES = {
     messages: 100_000,
+    messages_with_ids: 100_000,
     unacked_messages: 20_000,
     queues: 5000,
     queues_of_a_vhost: 5000,

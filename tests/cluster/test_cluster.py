@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from unittest import mock
 
+import pika
 import pytest
 
 from conformance.cluster.__main__ import FAULTS
@@ -88,6 +89,20 @@ def test_any_node_answers_for_the_whole_cluster(start):
     Api(first).call("DELETE", "users/ann")
     with refused(320, "deleted"):
         connection.channel()
+
+
+def test_trace_joins_the_histories_of_all_nodes(start):
+    first, second = start("a"), start("b")
+    Api(second).put("vhosts/shop")
+    for vhost in ("shop", "/"):
+        channel = connect(first, vhost=vhost).channel()
+        channel.queue_declare("q", durable=True)
+        channel.confirm_delivery()
+        channel.basic_publish("", "q", b"", pika.BasicProperties(correlation_id="c"))
+    for api in (Api(first), Api(second)):
+        events = api.get("trace?id=c")["events"]
+        assert [each["vhost"] for each in events] == ["shop", "shop", "/", "/"]
+        assert api.get("trace/shop?id=c")["events"] == events[:2]
 
 
 def test_idle_vhosts_spread_over_the_nodes(start):

@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["Broker", "BrokerError", "Explanation", "Message"]
+__all__ = ["Broker", "BrokerError", "Explanation", "Message", "StartupError"]
 
 if TYPE_CHECKING:
-    from leveret.core.base.errors import BrokerError
+    from leveret.core.base.errors import BrokerError, StartupError
     from leveret.operations.explain import Explanation
     from leveret.testing.broker import Broker
     from leveret.testing.message import Message
@@ -16,6 +16,7 @@ else:
         "BrokerError": "core.base.errors",
         "Explanation": "operations.explain",
         "Message": "testing.message",
+        "StartupError": "core.base.errors",
     }
 
     def __getattr__(name: str) -> object:

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from conformance.process import BrokerProcess
-from leveret import Broker, BrokerError
+from leveret import Broker, BrokerError, StartupError
 from tests.helpers import ROOT, TO_DEAD, Api, bodies, connect, count, refused, run_python
 
 SHOP = {
@@ -41,6 +41,34 @@ def test_peek_gives_body_properties_and_address_and_changes_nothing(shop):
     assert (message.exchange, message.routing_key) == ("shop", "order.new")
     assert shop.peek("orders") == [message]
     assert not connect(shop).channel().basic_get("orders")[0].redelivered
+
+
+def test_dict_or_list_is_published_as_json(shop):
+    shop.publish("", "orders", {"id": 7, "to": "Zoë"})
+    shop.publish("", "orders", [1], content_type="application/x-order")
+    assert [(each.json(), each.content_type) for each in shop.peek("orders")] == [
+        ({"id": 7, "to": "Zoë"}, "application/json"),
+        ([1], "application/x-order"),
+    ]
+    with pytest.raises(TypeError, match="bytes, str, dict or list, not int"):
+        shop.publish("", "orders", 7)
+
+
+@pytest.mark.parametrize(
+    ("definitions", "words"),
+    [
+        ({"queues": [{"name": "q", "arguments": {"x-message-ttl": -1}}]}, r"queues\[0\]"),
+        ({"queues": [{"name": "q", "arguments": {"x-own": {1, 2}}}]}, r"queues\[0\]"),
+        ({"queues": ["q"]}, r"queues\[0\]"),
+        ({"bindings": [{"source": "a", "destination": "b"}]}, r"bindings\[0\]"),
+        (ROOT / "absent.json", "cannot read definitions"),
+        (ROOT / "README.md", "not valid JSON"),
+    ],
+)
+def test_bad_definitions_raise_a_public_error(definitions, words):
+    with pytest.raises(StartupError, match=words) as caught:
+        Broker(definitions=definitions).start()
+    assert isinstance(caught.value, BrokerError)
 
 
 def test_url_works_though_the_definitions_name_other_users():
@@ -216,6 +244,28 @@ def test_fails(leveret):
     assert "key 'lost.key': b'payload'" in output.partition("Leveret broker (leveret)")[2]
 
 
+def test_report_shows_redis_keys_and_comes_once_for_each_broker(tmp_path):
+    (tmp_path / "test_app.py").write_text("""
+import pytest, redis
+
+@pytest.fixture
+def same(leveret):
+    return leveret
+
+def test_fails(same, leveret, leveret_session):
+    client = redis.from_url(same.redis_url, db=2, socket_keepalive=False)
+    client.rpush("jobs", "a", "b")
+    client.xadd("events", {"a": 1})
+    client.xgroup_create("events", "workers", "0")
+    client.xreadgroup("workers", "first", {"events": ">"})
+    assert False
+""")
+    output = run_python("-m", "pytest", "-p", "no:cacheprovider", cwd=tmp_path).stdout
+    assert output.count("Leveret broker (") == 2
+    assert output.count("'jobs' in database 2: 2 items") == 1
+    assert "'events' in database 2: 1 entries; group 'workers' has 1 pending" in output
+
+
 def test_controls_are_routes_only_with_the_flag_and_only_for_administrators(api):
     assert api.request("POST", "test/advance", {"seconds": 1}).status_code == 404
     with BrokerProcess("--in-memory", "--test-controls") as broker:
@@ -238,7 +288,9 @@ def test_controls_are_routes_only_with_the_flag_and_only_for_administrators(api)
         api.post("test/block")
         assert api.request("GET", "health/checks/alarms").status_code == 503
         api.post("test/unblock")
-        assert len(api.get("test/published")) == 1
+        [message] = api.get("test/published")
+        assert message["fate"] == "wait: dead-lettered to dead (expired); dead: waiting"
+        assert [each["deliveries"] for each in message["fates"]] == [0, 1]
         api.post("test/reset")
         assert api.get("test/published") == api.get("test/unroutable") == []
         assert api.post("test/drop-connections", code=320) == {"dropped": 1}

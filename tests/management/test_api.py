@@ -55,7 +55,7 @@ def test_explain_gives_a_reason_for_each_binding_and_misses_are_listed(leveret, 
     answer = api.post("exchanges/%2F/amq.headers/explain", headers={"format": "pdf"})
     assert answer["queues"] == ["pdf"]
     assert [(b["matched"], b["reason"]) for b in answer["bindings"]] == [
-        (True, "the headers match"), (False, "headers missing or different: ['format']"),
+        (True, "the headers match"), (False, "header 'format' is 'pdf', wanted 'zip'"),
     ]  # fmt: skip
     for number in range(150):
         leveret.publish("amq.headers", "", str(number))

@@ -76,6 +76,7 @@ class Session(Topology):
             if publisher.confirming and observer.refuses(message):
                 raise Refused(_REFUSED_BY_TEST)
             observer.published(self.vhost.name, message, len(destinations) > 0)
+            observer.routed(message, destinations)
         if len(destinations) > 1:
             self.vhost.router.share(message, len(destinations))
         elif not destinations:

@@ -16,14 +16,11 @@ from leveret.core.base.properties import MAX_TTL
 from leveret.core.log.ticket import Ticket
 from leveret.core.node import Node
 from leveret.core.queues.queue import Queue
-from leveret.core.routing.observer import Observer
-from leveret.operations.explain import explain
+from leveret.operations.fates import MAX_JOURNEYS, Follower
+from leveret.operations.report import Publication, report
 
-RECORD_COUNT = 10_000
 RECORD_BYTES = 64 * 1024 * 1024
 MAX_WAIT_SECONDS = 3600
-REPORTED = 5
-REPORTED_LINES = 50
 ALARM = "test"
 
 
@@ -47,18 +44,19 @@ class Recording:
     """The latest messages, within a count and a size."""
 
     def __init__(self) -> None:
-        self.items: deque[tuple[str, Message]] = deque()
+        self.items: deque[Publication] = deque()
         self._weight = 0
 
-    def add(self, vhost: str, message: Message) -> None:
-        self.items.append((vhost, message))
-        self._weight += message.weight()
-        while len(self.items) > RECORD_COUNT or self._weight > RECORD_BYTES:
+    def add(self, publication: Publication) -> None:
+        self.items.append(publication)
+        self._weight += publication[1].weight()
+        while len(self.items) > MAX_JOURNEYS or self._weight > RECORD_BYTES:
             self._weight -= self.items.popleft()[1].weight()
 
 
-class Controls(Observer):
+class Controls(Follower):
     def __init__(self, host: Stage) -> None:
+        super().__init__(lambda: host.node)
         self._host = host
         self.all = Recording()
         self.unroutable = Recording()
@@ -67,9 +65,10 @@ class Controls(Observer):
     # The node tells these two of every publish.
 
     def published(self, vhost: str, message: Message, routed: bool) -> None:
-        self.all.add(vhost, message)
+        publication = vhost, message, self.begin_journey(message, routed)
+        self.all.add(publication)
         if not routed:
-            self.unroutable.add(vhost, message)
+            self.unroutable.add(publication)
 
     def refuses(self, message: Message) -> bool:
         refused, self._nacks = self._nacks > 0, max(0, self._nacks - 1)
@@ -78,13 +77,15 @@ class Controls(Observer):
     # Waiting. Both raise TimeoutError with a report.
 
     async def wait_for(self, vhost: str, name: str, count: int, timeout: float) -> Queue:
-        queues = self._host.node.vhosts[vhost].queues
+        def queues() -> dict[str, Queue]:  # A restart replaces them.
+            found = self._host.node.vhosts.get(vhost)
+            return found.queues if found else {}
 
         def arrived() -> bool:
-            return name in queues and queues[name].ready >= count
+            return name in queues() and queues()[name].ready >= count
 
         await self._until(arrived, timeout, f"{count} ready in queue {name!r}")
-        return queues[name]
+        return queues()[name]
 
     async def wait_until_idle(self, timeout: float) -> None:
         def idle() -> bool:
@@ -155,62 +156,28 @@ class Controls(Observer):
         holders = [holder for each in vhosts.values() for holder in each.holders]
         return sum(holder.redeliver(queue) for holder in holders)
 
-    def reset(self) -> list[Ticket]:
+    async def reset(self) -> list[Ticket]:
         """Connections, consumers and topology stay, for an application that sets them up once."""
+        self._nacks = 0
+        self.block(None)
+        # What blocked publishers have sent, and what is on its way from the disk, must go too.
+        await self.advance(0)
         for vhost in self._host.node.vhosts.values():
             for queue in vhost.queues.values():
                 queue.clear()
+            for holder in list(vhost.holders):
+                holder.purge()
             for exchange in vhost.exchanges.values():
                 if exchange.delayed:
                     exchange.delayed.clear()
             vhost.flush_keys()
             vhost.router.unroutable.clear()
-        self.all, self.unroutable, self._nacks = Recording(), Recording(), 0
-        self.block(None)
+        self.all, self.unroutable = Recording(), Recording()
+        self.forget_journeys()
         return self._host.node.pending()
 
-    # Telling.
-
     def report(self) -> str:
-        node = self._host.node
-        sections = {
-            "queues": [
-                f"{queue.name}: {queue.ready} ready, {queue.unacked} unacked, "
-                f"{len(queue.consumers)} consumers"
-                for queue in node.queues()
-            ],
-            "bindings": [
-                f"{exchange.name} ({exchange.type}) -> {each.destination.name} on {each.key!r}"
-                for vhost in node.vhosts.values()
-                for exchange in vhost.exchanges.values()
-                for each in exchange.live_bindings()
-            ],
-            "alarms": list(node.alarms.values()),
-            "last published": [
-                _summary(message) for _, message in list(self.all.items)[-REPORTED:]
-            ],
-            "last unroutable": [
-                line
-                for vhost, message in list(self.unroutable.items)[-REPORTED:]
-                if vhost in node.vhosts
-                for line in [
-                    _summary(message),
-                    *str(explain(node.vhosts[vhost], message)).split("\n")[1:],
-                ]
-            ],
-        }
-        lines = []
-        for title, rows in sections.items():
-            if rows or title == "queues":
-                lines += [f"{title}:", *(f"  {row}" for row in rows[:REPORTED_LINES] or ["none"])]
-            if len(rows) > REPORTED_LINES:
-                lines.append(f"  and {len(rows) - REPORTED_LINES} more")
-        return "\n".join(lines)
-
-
-def _summary(message: Message) -> str:
-    address = message.address
-    return f"exchange {address.exchange!r}, key {address.key!r}: {message.body[:80]!r}"
+        return report(self._host.node, self.all.items, self.unroutable.items)
 
 
 def _check_range(name: str, value: float, highest: float) -> None:

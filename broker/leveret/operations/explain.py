@@ -1,6 +1,8 @@
 """Says where a message would go, and why each binding on the way does or does not take it."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from leveret.core.base.message import Message
@@ -9,6 +11,13 @@ from leveret.core.routing.destination import Binding, Destination
 from leveret.core.routing.exchange import RANDOM_TYPES, Exchange, build_matcher
 from leveret.core.routing.matchers.headers import HeaderRule
 from leveret.core.vhost import Vhost
+
+HEADERS_SHOWN = 10
+VALUE_CHARACTERS = 100
+_TYPE_NAMES = {
+    str: "string", bytes: "byte array", bool: "boolean", int: "integer", float: "float",
+    Decimal: "decimal", datetime: "timestamp", list: "array", dict: "table",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,8 @@ def explain(vhost: Vhost, message: Message) -> Explanation:
         reached = vhost.router.step(exchange, message)
         verdicts = [_judge(exchange, b, message, reached) for b in exchange.live_bindings()]
         found.bindings.extend(verdicts)
+        if exchange.internal and exchange is not first:
+            found.notes.append(f"exchange {exchange.name!r} is internal, which lets it pass")
         if not verdicts:
             found.notes.append(f"exchange {exchange.name!r} has no bindings")
         if exchange.alternate is not None and not any(each.matched for each in verdicts):
@@ -78,6 +89,13 @@ def explain(vhost: Vhost, message: Message) -> Explanation:
                     found.notes.append("Redis subscribers get it")
                 else:
                     found.notes.append(f"exchange {exchange.name!r} holds it for its delay")
+    if first.internal:
+        onward = f"would go to {', '.join(found.queues) or 'no queue'}"
+        found.notes[:0] = [
+            f"exchange {first.name!r} is internal, so a publish to it is refused",
+            f"coming from another exchange or as a dead letter, the message {onward}",
+        ]
+        found.queues.clear()
     return found
 
 
@@ -96,8 +114,8 @@ def _judge(
     elif kind == "topic":
         reason = f"key {shown!r} {'fits' if matched else 'does not fit'} {binding.key!r}"
     elif kind == "headers":
-        misses = HeaderRule(binding.arguments).misses(message.properties.headers().to_dict())
-        reason = "the headers match" if matched else f"headers missing or different: {misses}"
+        headers = message.properties.headers().to_dict()
+        reason = "the headers match" if matched else _misses(HeaderRule(binding.arguments), headers)
     elif kind == "fanout":
         reason = "a fanout exchange takes every key"
     else:
@@ -107,3 +125,30 @@ def _judge(
     return Verdict(
         exchange.name, destination.name, destination.kind, binding.key, arguments, matched, reason
     )
+
+
+def _misses(rule: HeaderRule, headers: dict[str, object]) -> str:
+    names = rule.misses(headers)
+    if not names:
+        return "the binding wants any one of its headers, and names none that counts"
+    reasons = [_miss(name, rule.wanted[name], headers) for name in names[:HEADERS_SHOWN]]
+    if len(names) > HEADERS_SHOWN:
+        reasons.append(f"and {len(names) - HEADERS_SHOWN} more")
+    return "; ".join(reasons) + ("" if rule.needs_all or len(names) == 1 else "; any one would do")
+
+
+def _miss(name: str, wanted: object, headers: dict[str, object]) -> str:
+    if name not in headers:
+        value = "any value" if wanted is None else _show(wanted)
+        return f"header {name!r} is missing, wanted {value}"
+    show = _show if type(headers[name]) is type(wanted) else _show_with_type
+    return f"header {name!r} is {show(headers[name])}, wanted {show(wanted)}"
+
+
+def _show(value: object) -> str:
+    text = str(value) if isinstance(value, datetime | Decimal) else repr(value)
+    return text if len(text) <= VALUE_CHARACTERS else f"{text[:VALUE_CHARACTERS]}..."
+
+
+def _show_with_type(value: object) -> str:
+    return "void" if value is None else f"the {_TYPE_NAMES[type(value)]} {_show(value)}"

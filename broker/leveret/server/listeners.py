@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import socket
+import sys
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from leveret.config.model import Config, Endpoint
@@ -26,6 +28,7 @@ class Listeners:
         self.picked: dict[str, list[Endpoint]] = {}  # With a number for each port that was 0.
         self.suspended: list[str] = []
         self._config = config
+        self._reserved: list[socket.socket] = []
         self._servers: dict[str, list[asyncio.AbstractServer]] = defaultdict(list)
 
     def bind(self) -> None:
@@ -73,6 +76,24 @@ class Listeners:
             self._close(protocol)
             self.suspended.append(protocol)
 
+    def vacate(self) -> None:
+        """Close every port, the API's too, until `resume`."""
+        places = [(each.family, each.getsockname()) for g in self.sockets.values() for each in g]
+        for protocol in list(self.sockets):
+            self._close(protocol)
+            self.suspended.append(protocol)
+        # Linux refuses connections to a socket that is only bound, and gives its port to nobody
+        # who asks for a free one. Elsewhere, such a socket may leave a client waiting.
+        for family, address in places if sys.platform == "linux" else ():
+            self._reserved.append(reserved := socket.socket(family))
+            reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            with suppress(OSError):
+                reserved.bind(address)
+
+    def _end_reservations(self) -> None:
+        while self._reserved:
+            self._reserved.pop().close()
+
     async def resume(self) -> None:
         """Raises StartupError if a port has been taken meanwhile."""
         while self.suspended:
@@ -84,6 +105,7 @@ class Listeners:
                 self._close(protocol)
                 raise
             await self._open(self.suspended.pop())
+        self._end_reservations()
 
     def _close(self, protocol: str) -> None:
         for server in self._servers.pop(protocol, ()):
@@ -97,3 +119,4 @@ class Listeners:
         for listening in (each for group in self.sockets.values() for each in group):
             listening.close()
         self.sockets.clear()
+        self._end_reservations()

@@ -93,11 +93,27 @@ class Server:
     async def restart(self) -> None:
         """Keep the ports, and recover from the store."""
         await self.catch_up()
+        await self._shut()
+        await self._boot()
+
+    async def go_away(self) -> None:
+        """The first half of a restart, with every port closed."""
+        await self.catch_up()
+        self.listeners.vacate()
+        await self.web.stop()
+        self.web = Web(self)
+        await self._shut()
+
+    async def come_back(self) -> None:
+        """Raises StartupError if a port has been taken meanwhile."""
+        await self._boot()
+        await self.listeners.resume()
+
+    async def _shut(self) -> None:
         await self._see_clients_off()
         await self.storage.close()
         self._driver.clock.cancel_all()
         self.storage = Storage(Store(self._backend), self.notify)
-        await self._boot()
 
     def port(self, protocol: str) -> int:
         return int(self.sockets[protocol][0].getsockname()[1])
@@ -143,6 +159,8 @@ class Server:
         node.budget.limit = min(node.budget.limit, self.resources.memory_limit // BUDGET_SHARE)
         node.recover(snapshots)
         snapshots.clear()
+        if self.controls:
+            self.controls.recovered()
         # Once a cluster exists, its vhosts may be anywhere, so definitions wait for the joining.
         postponed = self._joining is not None and node.seeded
         changed = definitions.changed_definitions(node, config, self._definitions)

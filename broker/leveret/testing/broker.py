@@ -1,6 +1,7 @@
 """A broker inside the caller's process, and what a test can do to it."""
 
 import asyncio
+import json
 import os
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
@@ -17,7 +18,8 @@ from leveret.operations import messages, peek
 from leveret.operations.controls import Controls, Recording
 from leveret.operations.explain import Explanation, explain
 from leveret.server.server import Server
-from leveret.testing.message import Message, describe
+from leveret.testing.message import Message, describe, describe_with_fate
+from leveret.testing.outage import Outage
 from leveret.testing.thread import LoopThread
 
 HOST = "127.0.0.1"
@@ -30,7 +32,7 @@ T = TypeVar("T")
 
 
 class Broker:
-    """Runs on its own thread and on free ports, in memory unless it is given `data_dir`.
+    """Runs on its own thread and on loopback, in memory unless it is given `data_dir`.
 
     Every method first lets the broker read what clients have already sent.
     """
@@ -40,9 +42,15 @@ class Broker:
         *,
         data_dir: str | os.PathLike[str] | None = None,
         definitions: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        port: int = 0,
     ) -> None:
-        """`definitions` is in RabbitMQ's format: a JSON file, a folder of them, or a dict."""
-        listeners = {protocol: [Endpoint(0)] for protocol in ("amqp", "http", "resp")}
+        """`definitions` is in RabbitMQ's format: a JSON file, a folder of them, or a dict.
+
+        `port` is AMQP's. With 0 a free one is picked, as it always is for the other protocols.
+        """
+        if type(port) is not int or not 0 <= port <= 65535:
+            raise ValueError(f"port must be a whole number from 0 to 65535, not {port!r}")
+        listeners = {"amqp": [Endpoint(port)], "http": [Endpoint(0)], "resp": [Endpoint(0)]}
         self._config = Config(HOST, listeners, farewell_seconds=0.005, embedded=True)
         self._config.data_dir = None if data_dir is None else Path(data_dir)
         if definitions is not None:
@@ -51,10 +59,12 @@ class Broker:
             ]
         self._thread: LoopThread | None = None
         self._ports: dict[str, int] = {}
+        self._is_down = False
 
     # Life.
 
     def start(self) -> Self:
+        """Raises StartupError for bad definitions, or a port or folder that is in use."""
         if self._thread:
             raise RuntimeError("the broker is running already")
         thread = LoopThread()
@@ -63,7 +73,7 @@ class Broker:
         except BaseException:
             thread.stop()
             raise
-        self._thread = thread
+        self._thread, self._is_down = thread, False
         return self
 
     def stop(self) -> None:
@@ -110,14 +120,17 @@ class Broker:
         self,
         exchange: str,
         routing_key: str,
-        body: bytes | str,
+        body: bytes | str | dict[str, Any] | list[Any],
         *,
         vhost: str = "/",
         **properties: object,
     ) -> bool:
-        """Returns whether any queue took it."""
+        """Returns whether any queue took it. A dict or a list is sent as JSON."""
+        if isinstance(body, dict | list):
+            body = json.dumps(body, allow_nan=False)
+            properties.setdefault("content_type", "application/json")
         if not isinstance(body, bytes | str):
-            raise TypeError(f"a body is bytes or str, not {type(body).__name__}")
+            raise TypeError(f"a body is bytes, str, dict or list, not {type(body).__name__}")
         message = messages.compose(
             exchange, routing_key, body.encode() if isinstance(body, str) else body, properties
         )
@@ -160,7 +173,7 @@ class Broker:
 
     @property
     def published(self) -> list[Message]:
-        """The latest messages that were published, oldest first, consumed or not."""
+        """The latest messages that were published, oldest first, each with its fate."""
         return self._do(lambda: _described(self._controls.all))
 
     @property
@@ -214,9 +227,23 @@ class Broker:
         """Close all connections, and keep the ports and what a broker with a disk would keep."""
         self._submit(lambda: self._server.restart()).result()
 
+    def down(self) -> Outage:
+        """A restart that lasts for a `with` block, in which every port refuses connections."""
+        return Outage(self._go_away, self._come_back)
+
     def reset(self) -> None:
-        """Empty queues and records, and end faults. Connections and topology stay."""
-        self._do(lambda: self._controls.reset())
+        """Remove every message, key and record, and end faults. Connections and topology stay."""
+        self._submit(lambda: self._controls.reset()).result()
+
+    def _go_away(self) -> None:
+        thread = self._serving_thread()
+        self._is_down = True
+        thread.submit(self._server.go_away()).result()
+
+    def _come_back(self) -> None:
+        if self._thread and self._is_down:  # Or else it was stopped meanwhile.
+            self._thread.submit(self._server.come_back()).result()
+            self._is_down = False
 
     # On the broker's thread.
 
@@ -268,9 +295,14 @@ class Broker:
             await self._server.storage.caught_up()
             return result
 
+        return self._serving_thread().submit(perform())
+
+    def _serving_thread(self) -> LoopThread:
         if not self._thread:
             raise RuntimeError("the broker is not running")
-        return self._thread.submit(perform())
+        if self._is_down:
+            raise RuntimeError("the broker is down: make this call after the `with down()` block")
+        return self._thread
 
     def _do(self, action: Callable[[], T]) -> T:
         async def perform() -> T:
@@ -280,7 +312,7 @@ class Broker:
 
 
 def _described(record: Recording) -> list[Message]:
-    return [describe(message) for _, message in record.items]
+    return [describe_with_fate(message, journey) for _, message, journey in record.items]
 
 
 def _waited(waiting: Future[T]) -> T:

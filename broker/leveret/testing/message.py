@@ -1,16 +1,17 @@
 """A message as a test sees it."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from leveret.core.base import message
 from leveret.core.base.table import Table
+from leveret.operations.fates import Fate, Journey
 
 
 @dataclass(frozen=True, kw_only=True)
 class Message:
-    """A property that the publisher left out is None."""
+    """A property that the publisher left out is None. Only a record has a fate."""
 
     body: bytes
     exchange: str
@@ -30,6 +31,8 @@ class Message:
     user_id: str | None = field(default=None, repr=False)
     app_id: str | None = field(default=None, repr=False)
     cluster_id: str | None = field(default=None, repr=False)
+    fate: str = field(default="", compare=False)
+    fates: tuple[Fate, ...] = field(default=(), repr=False, compare=False)
 
     def json(self) -> Any:
         return json.loads(self.body)
@@ -48,3 +51,7 @@ def describe(source: message.Message, redelivered: bool = False) -> Message:
         redelivered=redelivered,
         **properties,
     )
+
+
+def describe_with_fate(source: message.Message, journey: Journey) -> Message:
+    return replace(describe(source), fate=str(journey), fates=journey.fates())

@@ -1,5 +1,6 @@
 """The pytest plugin. Every run of pytest loads it, so the broker is imported only on use."""
 
+import sys
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -31,9 +32,13 @@ def pytest_runtest_makereport(
     item: pytest.Item,
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if report.failed and report.when != "teardown":
+    if report.failed and report.when != "teardown" and "leveret.testing.broker" in sys.modules:
+        names: dict[Broker, str] = {}
         for name, value in getattr(item, "funcargs", {}).items():
-            if type(value).__module__ == "leveret.testing.broker":
-                with suppress(RuntimeError):  # The test has stopped it.
-                    report.sections.append((f"Leveret broker ({name})", value.report()))
+            # Not isinstance, which would wake a lazy proxy and believe a mock.
+            if issubclass(type(value), leveret.Broker):
+                names.setdefault(value, name)
+        for broker, name in names.items():
+            with suppress(RuntimeError):  # The test has stopped it.
+                report.sections.append((f"Leveret broker ({name})", broker.report()))
     return report

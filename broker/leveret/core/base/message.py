@@ -46,7 +46,7 @@ def build_address(
 
 @mypyc_attr(acyclic=True)
 class Message:
-    __slots__ = ("address", "body", "body_id", "dead_lettered", "old_deaths", "properties")
+    __slots__ = ("address", "body", "body_id", "dead_lettered", "note", "old_deaths", "properties")
 
     def __init__(self, address: Address, properties: Properties, body: bytes) -> None:
         self.address = address
@@ -57,6 +57,7 @@ class Message:
         self.dead_lettered = False
         # How many of those deaths came before an operator moved it. They are part of no cycle.
         self.old_deaths = 0
+        self.note: object = None  # The observer's. It is not stored, and must not lead back here.
 
     def weight(self) -> int:
         return len(self.body) + len(self.properties.raw) + OVERHEAD
@@ -64,7 +65,7 @@ class Message:
     def changed(self, address: Address, properties: Properties) -> "Message":
         copy = Message(address, properties, self.body)
         copy.dead_lettered, copy.old_deaths = self.dead_lettered, self.old_deaths
-        copy.body_id = self.body_id
+        copy.body_id, copy.note = self.body_id, self.note
         return copy
 
     def with_header(self, name: str, value: object) -> "Message":

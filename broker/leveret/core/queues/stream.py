@@ -140,6 +140,8 @@ class StreamQueue(Queue):
 
     def clear(self) -> None:
         self.entries.clear()
+        for cursor in self._cursors.values():
+            cursor.give_way()
         self._recount(PURGED)
 
     def total(self) -> int:

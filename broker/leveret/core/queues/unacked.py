@@ -7,7 +7,7 @@ from mypy_extensions import mypyc_attr
 
 from leveret.core.base.counters import Counters
 from leveret.core.base.errors import PreconditionFailed
-from leveret.core.base.exits import CONSUMED, MOVED
+from leveret.core.base.exits import CONSUMED, MOVED, PURGED
 from leveret.core.base.message import Entry, Message
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
@@ -260,6 +260,16 @@ class Holder(Tenant):
             self._withdrawn.add(delivery.tag)
         self._reject(taken, True)
         return len(taken)
+
+    def purge(self) -> None:
+        """Like `redeliver`, but all that it holds is gone, even what a transaction has settled."""
+        self.roll_back()
+        taken = self.take(0, True)
+        for delivery in taken:
+            self._withdrawn.add(delivery.tag)
+            delivery.queue.ack(delivery.entry, PURGED)
+            self._give_credit(delivery)
+        self._resume(taken)
 
     def _ack(self, taken: list[Delivery]) -> None:
         for delivery in taken:

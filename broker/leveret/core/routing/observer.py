@@ -8,7 +8,7 @@ from leveret.core.routing.destination import Destination
 
 @mypyc_attr(allow_interpreted_subclasses=True)
 class Observer:
-    """It must change nothing. Reasons are those in `base/exits.py`."""
+    """It must change nothing but a message's `note`. Reasons are those in `base/exits.py`."""
 
     def refuses(self, message: Message) -> bool:
         """Whether to nack a publish in confirm mode, as a test may ask."""
@@ -16,6 +16,9 @@ class Observer:
 
     def published(self, vhost: str, message: Message, routed: bool) -> None:
         pass
+
+    def routed(self, message: Message, destinations: list[Destination]) -> None:
+        """Where the one just published is about to be put. A full queue may yet refuse it."""
 
     def entered(self, place: Destination, entry: Entry) -> None:
         pass

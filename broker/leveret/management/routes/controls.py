@@ -1,6 +1,7 @@
 """The test kit's controls. These routes exist only with --test-controls."""
 
 from collections.abc import Awaitable
+from dataclasses import asdict
 from typing import TypeVar
 
 from leveret.management.call import Call, Routes, present
@@ -25,7 +26,11 @@ def _vhost(call: Call) -> str:
 
 
 def _show(call: Call, record: Recording) -> object:
-    return [show_message(message, call.query) | {"vhost": vhost} for vhost, message in record.items]
+    return [
+        show_message(message, call.query)
+        | {"vhost": vhost, "fate": str(journey), "fates": list(map(asdict, journey.fates()))}
+        for vhost, message, journey in record.items
+    ]
 
 
 async def _in_time(waiting: Awaitable[T]) -> T:
@@ -108,5 +113,5 @@ async def restart(call: Call) -> None:
 
 
 @routes.on("POST", "/test/reset")
-def reset(call: Call) -> None:
-    call.needs(*_controls(call).reset())
+async def reset(call: Call) -> None:
+    call.needs(*await _controls(call).reset())

@@ -53,3 +53,10 @@ def test_celery_runs_tasks_retries_countdowns_and_inspect(leveret, api, queue_ty
     expected = ["5", "worked after 2 retries", "9", "['tasks.add', 'tasks.flaky']"]
     assert done.stdout.splitlines() == expected, done.stderr
     assert api.get("queues/%2F/celery")["type"] == queue_type
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Celery's workers do not support Windows")
+def test_celery_countdown_follows_the_brokers_clock():
+    """In a process of its own, since a worker takes over logging."""
+    done = run_python("-m", "pytest", "-p", "no:cacheprovider", cwd=ROOT / "examples/with_celery")
+    assert "1 passed" in done.stdout, done.stdout

@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+from datetime import timedelta
 from unittest import mock
 
 import aio_pika
@@ -69,6 +70,11 @@ def test_bad_definitions_raise_a_public_error(definitions, words):
     with pytest.raises(StartupError, match=words) as caught:
         Broker(definitions=definitions).start()
     assert isinstance(caught.value, BrokerError)
+
+
+def test_definitions_of_another_type_are_refused():
+    with pytest.raises(TypeError, match="a dict or a path, not list"):
+        Broker(definitions=[SHOP])
 
 
 def test_url_works_though_the_definitions_name_other_users():
@@ -146,7 +152,7 @@ def test_one_advance_runs_a_whole_chain_in_order(either):
     )
     either.publish("", "slow", b"after 250 s")
     either.publish("", "first", b"after 200 s")
-    either.advance(86_400)
+    either.advance(timedelta(days=1))
     assert bodies(either.peek("dead")) == [b"after 200 s", b"after 250 s"]
     assert channel.is_open
 

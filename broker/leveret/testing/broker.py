@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
@@ -50,6 +51,8 @@ class Broker:
         """
         if type(port) is not int or not 0 <= port <= 65535:
             raise ValueError(f"port must be a whole number from 0 to 65535, not {port!r}")
+        if not isinstance(definitions, str | os.PathLike | Mapping | None):
+            raise TypeError(f"definitions are a dict or a path, not {type(definitions).__name__}")
         listeners = {"amqp": [Endpoint(port)], "http": [Endpoint(0)], "resp": [Endpoint(0)]}
         self._config = Config(HOST, listeners, farewell_seconds=0.005, embedded=True)
         self._config.data_dir = None if data_dir is None else Path(data_dir)
@@ -200,8 +203,10 @@ class Broker:
 
     # Time and faults.
 
-    def advance(self, seconds: float) -> None:
+    def advance(self, seconds: float | timedelta) -> None:
         """Move the broker's clock, and return when all that came due has happened."""
+        if isinstance(seconds, timedelta):
+            seconds = seconds.total_seconds()
         self._submit(lambda: self._controls.advance(seconds)).result()
 
     def drop_connections(self, code: int | None = None, reason: str = "dropped by a test") -> int:

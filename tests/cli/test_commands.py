@@ -70,6 +70,8 @@ def test_subcommands_work_on_a_running_broker(leveret, channel, tmp_path):
         "\\x1b[2Jwork",
     ]
     assert "key 'jobs' does not fit 'job.*'" in command("explain", "amq.topic", "jobs")
+    channel.queue_bind("jobs", "amq.match", arguments={"n": 2})
+    assert command("explain", "amq.match", "-H", "n:=2").startswith("routed to jobs")
     channel.basic_nack(channel.basic_get("jobs")[0].delivery_tag, requeue=False)
     assert json.loads(command("replay", "dead", "--json"))["moved"] == 1
     assert command("move", "jobs", "dead").startswith("moved 1 ")

@@ -157,6 +157,15 @@ def test_delays_streams_and_waiting_dead_letters_are_told(leveret, api, channel)
     assert texts(api, "m")[-1] == "removed from stream 's' by its retention"
 
 
+def test_broker_tells_the_same_until_it_is_reset(leveret, api, channel):
+    channel.queue_declare("q", arguments={"x-max-length": 0})
+    leveret.publish("", "q", "work", message_id="m")
+    assert leveret.trace("m") == trace(api, "m")
+    assert leveret.trace("m")["events"][0]["text"].endswith("by the test")
+    leveret.reset()
+    assert leveret.trace("m")["events"] == leveret.trace("m")["now"] == []
+
+
 def test_direct_reply_is_told(leveret, api, channel):
     channel.queue_declare("rpc")
     channel.basic_consume("amq.rabbitmq.reply-to", lambda *_: None, auto_ack=True)

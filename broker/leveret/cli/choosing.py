@@ -1,5 +1,6 @@
 """The options that choose messages, and the progress of a long job on them."""
 
+import json
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -34,7 +35,12 @@ def choosing(function: F) -> F:
 
 
 def as_query(options: dict[str, Any]) -> dict[str, object]:
-    headers = {f"header.{name}": value for name, value in options.get("headers", {}).items()}
+    headers: dict[str, object] = {
+        f"header.{name}": value
+        if isinstance(value, str)
+        else json.dumps(value, separators=(",", ":"))
+        for name, value in options.get("headers", {}).items()
+    }
     return headers | {
         name: value for name, value in options.items() if name != "headers" and value is not None
     }

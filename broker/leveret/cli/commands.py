@@ -76,7 +76,7 @@ def publish(
     exchange: str,
     routing_key: str,
     body: str | None,
-    headers: dict[str, str],
+    headers: dict[str, object],
     properties: dict[str, str],
     vhost: str,
 ) -> object:
@@ -128,7 +128,7 @@ def _show_explanation(answer: dict[str, Any]) -> None:
 @header_option
 @vhost_option
 def explain(
-    api: Api, exchange: str, routing_key: str, headers: dict[str, str], vhost: str
+    api: Api, exchange: str, routing_key: str, headers: dict[str, object], vhost: str
 ) -> object:
     """Say which bindings would take a message, and which would not."""
     body = {"routing_key": routing_key, "headers": headers}

@@ -32,7 +32,7 @@ def _show_trace(trace: Answer) -> None:
     echo_table((), zip(*columns, strict=True))
     if not rows:
         click.echo(printable(f"Nothing is known of {trace['id']!r}."))
-    elif not trace["now"]:
+    elif not (trace["now"] or trace["notes"]):
         click.echo("It is now in no queue that you may read.")
     for note in trace["notes"]:
         click.echo(note)

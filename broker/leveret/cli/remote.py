@@ -1,5 +1,6 @@
 """What the commands that talk to a running broker have in common."""
 
+import json
 import os
 from collections.abc import Callable
 from functools import wraps
@@ -28,14 +29,26 @@ def pairs(
     return dict(each.split("=", 1) for each in given)
 
 
+def _headers(
+    context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
+) -> dict[str, object]:
+    try:
+        return {
+            name.removesuffix(":"): json.loads(text) if name.endswith(":") else text
+            for name, text in pairs(context, parameter, given).items()
+        }
+    except (ValueError, RecursionError):
+        raise click.BadParameter("what follows := must be JSON") from None
+
+
 header_option = click.option(
     "-H",
     "--header",
     "headers",
     multiple=True,
-    callback=pairs,
+    callback=_headers,
     metavar="NAME=VALUE",
-    help="A header. It may be repeated.",
+    help="A header, which is text unless given as NAME:=JSON. It may be repeated.",
 )
 
 

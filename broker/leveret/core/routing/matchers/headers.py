@@ -3,10 +3,22 @@ from typing import Final
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.message import Message
 from leveret.core.base.table import Table, same_value
+from leveret.core.base.text import to_bytes
 from leveret.core.routing.destination import Binding, Destination
 from leveret.core.routing.matchers.base import Matcher, distinct
 
 MODES: Final = ("all", "any", "all-with-x", "any-with-x")
+
+
+def _fits(wanted: object, given: object) -> bool:
+    """As on RabbitMQ, a byte array equals the string that has its bytes."""
+    if isinstance(given, bytes) or isinstance(wanted, bytes):
+        return _as_bytes(wanted) == _as_bytes(given)
+    return same_value(wanted, given)
+
+
+def _as_bytes(value: object) -> object:
+    return to_bytes(value) if isinstance(value, str) else value
 
 
 class HeaderRule:
@@ -28,7 +40,7 @@ class HeaderRule:
         return [
             name
             for name, value in self.wanted.items()
-            if name not in headers or not (value is None or same_value(value, headers[name]))
+            if name not in headers or not (value is None or _fits(value, headers[name]))
         ]
 
     def accepts(self, headers: dict[str, object]) -> bool:

@@ -12,6 +12,7 @@ from setuptools.errors import BaseError, CCompilerError
 HOT_MODULES = """
     core/base/actor core/base/clock core/base/counters core/base/exits core/base/message
     core/base/properties core/base/scheduler core/base/summed core/base/table core/base/text
+    core/base/meters core/queues/capacity
     core/log/budget core/log/changes core/log/chunk core/log/journal core/log/lane core/log/log
     core/log/pages core/log/ranges core/log/segments core/log/shelf core/log/ticket core/log/track
     core/routing/* core/routing/matchers/* core/auth/access core/auth/rights

@@ -1,10 +1,11 @@
 """What the rest of the broker may know of a connection, whatever its protocol."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from leveret.core.base.counters import Counters
+from leveret.core.base.counters import Counters, SocketCounts
 from leveret.core.base.errors import BrokerError
+from leveret.core.base.meters import Meter
 from leveret.core.queues.consumer import Consumer
 from leveret.core.queues.queue import Queue
 from leveret.core.session import Session
@@ -13,7 +14,7 @@ from leveret.core.session import Session
 @dataclass
 class ChannelView:
     number: int
-    counters: Counters
+    counters: Meter
     consumers: list[tuple[Queue, Consumer]]
     details: dict[str, Any]  # Under the names of the management API.
 
@@ -27,15 +28,20 @@ class ConnectionView:
     bytes_sent: int
     channels: list[ChannelView]
     details: dict[str, Any]
+    # A census fills these in.
+    id: str = ""
+    socket: SocketCounts = field(default_factory=SocketCounts)
 
 
 class Client(Protocol):
     session: Session | None
     name: str
+    meter_id: str
     bytes_received: int
 
     def has_input(self) -> bool: ...
     def traffic(self) -> list[Counters]: ...
+    def add_socket_counts(self, counts: SocketCounts) -> None: ...
     def view(self) -> ConnectionView: ...
     def disconnect(self, error: BrokerError) -> None: ...
     def abort(self) -> None: ...

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 
 from leveret.core.base.clock import Clock
-from leveret.core.base.counters import Counters, SizeHistogram
+from leveret.core.base.counters import SizeHistogram
 from leveret.core.base.errors import PublishersBlocked
+from leveret.core.base.meters import Meter, Meters
 from leveret.core.base.notices import Notices
 from leveret.core.base.scheduler import Scheduler
 from leveret.core.base.tuning import Tuning
@@ -25,11 +26,13 @@ class Commons:
         self.alarms: dict[str, str] = {}
         self.short_of_memory = False
         self.message_sizes = SizeHistogram()
+        self.meters = Meters()
+        self.churn: Counter[str] = Counter()
         # By user, for their limits.
         self.open_sessions: Counter[str | None] = Counter()
         self.open_channels: Counter[str | None] = Counter()
         # By vhost, what was done outside any channel that is still open.
-        self.past_traffic: dict[str, Counters] = defaultdict(Counters)
+        self.past_traffic: dict[str, Meter] = defaultdict(Meter)
 
     def count_queues(self) -> int:
         raise NotImplementedError

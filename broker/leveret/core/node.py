@@ -1,7 +1,6 @@
 """One running broker: its vhosts, its users, its clients and its alarms."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
@@ -10,6 +9,7 @@ from leveret.core.auth.identity import Identity
 from leveret.core.auth.users import User
 from leveret.core.base.actor import Actor
 from leveret.core.base.clock import Clock
+from leveret.core.base.counters import Counters
 from leveret.core.base.errors import ConnectionForced, NotAllowed
 from leveret.core.base.tuning import Tuning
 from leveret.core.clients import Client
@@ -49,7 +49,6 @@ class Node(Commons):
         self.clients: dict[Client, None] = {}
         self.default_user = "guest"
         self.is_persistent = False
-        self.churn: Counter[str] = Counter()
         clock.on_absence = self._excuse_clients
 
     def _excuse_clients(self, absence: int) -> None:
@@ -89,6 +88,8 @@ class Node(Commons):
             for client, session in self.sessions() if vhost.open_sessions else []:
                 if session.vhost is vhost:
                     client.disconnect(reason)
+            vhost.forget_meters()
+            self.past_traffic[NODE_SCOPE].absorb(self.past_traffic.pop(name, Counters()))
         return vhost
 
     def mark_seeded(self) -> Ticket:

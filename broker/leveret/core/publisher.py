@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from leveret.core.base.counters import Counters
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.message import Message
+from leveret.core.base.meters import Meter, Meters
 from leveret.core.routing.destination import Destination
 
 
@@ -47,7 +47,7 @@ class Transaction:
 
 class Publisher:
     def __init__(
-        self, counters: Counters, on_unroutable: Callable[[Message, bool], None], heeds_alarms: bool
+        self, counters: Meter, on_unroutable: Callable[[Message, bool], None], heeds_alarms: bool
     ) -> None:
         """`on_unroutable` is also told whether the message was mandatory.
 
@@ -59,3 +59,17 @@ class Publisher:
         self.confirming = False
         self.reply_to: str | None = None
         self.transaction: Transaction | None = None
+        self.last_exchange = counters  # A stand-in until it has published.
+
+    def count(
+        self,
+        meters: Meters,
+        exchange: Destination | None,
+        found: list[Destination],
+        mandatory: bool,
+    ) -> None:
+        """A transaction's exchange may have been deleted before the commit."""
+        meter = self.last_exchange = Meter() if exchange is None else exchange.counters
+        way = meters.count_publish(self.counters, meter, len(found), mandatory)
+        for destination in found:
+            meters.count_arrival(way, meter, destination.counters)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from leveret.core.auth.identity import Identity
 from leveret.core.base.actor import BROKER, Actor
-from leveret.core.base.counters import Counters
 from leveret.core.base.errors import AccessRefused, PreconditionFailed, Refused
 from leveret.core.base.message import Message
+from leveret.core.base.meters import Meter
 from leveret.core.log.ticket import Ticket
 from leveret.core.publisher import Publisher, Transaction, Unfinished
 from leveret.core.queues.unacked import Holder, close_together
@@ -52,10 +52,7 @@ class Session(Topology):
         if self._checks_topics:
             self.require_topics(exchange, message.address)
         destinations = self.vhost.router.route(exchange, message)
-        publisher.counters.publish += 1
         commons.message_sizes.add(size)
-        exchange.publish_in += 1
-        exchange.publish_out += len(destinations)
         transaction = publisher.transaction
         if transaction is None:
             return self._put(message, destinations, publisher, mandatory)
@@ -71,6 +68,8 @@ class Session(Topology):
         publisher: Publisher,
         mandatory: bool,
     ) -> Ticket | None:
+        exchange = self.vhost.exchanges.get(message.address.exchange)
+        publisher.count(self._commons.meters, exchange, destinations, mandatory)
         observer = self._commons.observer
         if observer is not None:
             if publisher.confirming and observer.refuses(message):
@@ -94,10 +93,6 @@ class Session(Topology):
 
     def _give_up(self, message: Message, publisher: Publisher, mandatory: bool) -> None:
         self.vhost.router.note_unroutable(message)
-        if mandatory:
-            publisher.counters.return_unroutable += 1
-        else:
-            publisher.counters.drop_unroutable += 1
         publisher.on_unroutable(message, mandatory)
 
     def _exchange_for_publish(self, name: str) -> Exchange:
@@ -161,11 +156,11 @@ class Session(Topology):
 
     # Holding messages.
 
-    def traffic(self) -> Counters:
+    def traffic(self) -> Meter:
         """Where to count what is done outside a channel."""
         return self._commons.past_traffic[self.vhost.name]
 
-    def hold(self, counters: Counters, on_timeout: Callable[[int], None] | None = None) -> Holder:
+    def hold(self, counters: Meter, on_timeout: Callable[[int], None] | None = None) -> Holder:
         holder = Holder(self._commons.budget, counters, on_timeout)
         holder.short_of_memory = self._commons.short_of_memory
         holder.prefetch = self._tuning.default_prefetch

@@ -1,11 +1,9 @@
 """One virtual host's topology, and the record of it in the store. Sessions check who may ask."""
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
 from leveret.core.auth.access import Access
-from leveret.core.base.counters import Counters
 from leveret.core.base.errors import NotFound
 from leveret.core.base.scheduler import Chores
 from leveret.core.base.table import Table
@@ -17,7 +15,6 @@ from leveret.core.keys.pubsub import BridgeMatcher, PubSub
 from leveret.core.log.batch import Record, StoredLog, definition_key
 from leveret.core.log.journal import Journal
 from leveret.core.log.ticket import Ticket
-from leveret.core.queues.arguments import QUEUE_TYPES
 from leveret.core.queues.context import Context
 from leveret.core.queues.policies import Policies
 from leveret.core.queues.queue import Queue
@@ -49,14 +46,15 @@ class Vhost:
         self.is_protected = False  # From deletion.
         self.open_sessions = 0
         self.closing = False
-        self.churn: Counter[str] = Counter()
-        self.deleted_queues = {queue_type: Counters() for queue_type in QUEUE_TYPES}
+        self.churn = commons.churn
+        journal.entries = commons.meters.entries
         self._track = journal.topology
         self.bindings = Bindings(self.router, self._track, commons.scheduler, self.delete_exchange)
         self._chores = Chores(commons.scheduler)
         self._context = Context(
             name, commons.scheduler, journal, commons.budget, self.router, self.policies,
             commons.observer, commons.notices, commons.tuning.consumer_timeout, self._delete_unused,
+            commons.meters,
         )  # fmt: skip
         for exchange_name, exchange_type in BUILT_IN.items():
             if exchange_name == "amq.rabbitmq.log" and name != "/":
@@ -119,6 +117,10 @@ class Vhost:
     def close(self) -> None:
         for queue in self.queues.values():
             queue.close()
+
+    def forget_meters(self) -> None:
+        for each in [*self.exchanges.values(), *self.queues.values()]:
+            self.commons.meters.forget(each.counters)
 
     def destroy(self) -> Ticket:
         self.flush_keys()
@@ -183,6 +185,7 @@ class Vhost:
             return None
         exchange.deleted = True
         del self.exchanges[exchange.name]
+        self.commons.meters.forget(exchange.counters)
         if exchange.delayed is not None:
             exchange.delayed.destroy()
         ticket = self.bindings.remove_all([*exchange.bindings.values(), *exchange.incoming])
@@ -216,7 +219,7 @@ class Vhost:
             return None
         del self.queues[queue.name], self.router.named[queue.name]
         self.churn["queue_deleted"] += 1
-        self.deleted_queues[queue.type].absorb(queue.counters)
+        self.commons.meters.forget(queue.counters)
         queue.destroy()
         ticket = self.bindings.remove_all(list(queue.incoming))
         self.router.changed()

@@ -14,15 +14,16 @@ from aiohttp import hdrs, web
 
 from leveret.config.model import HttpListener
 from leveret.core.base.errors import BrokerError
-from leveret.management import guard, metrics
+from leveret.management import guard
 from leveret.management.access_log import ACCESS_LOG, AccessLogger
 from leveret.management.bodies import read_body
 from leveret.management.call import OPEN, Ask, Call, Route
+from leveret.management.metrics.scrape import DEFAULT, Scrapes
 from leveret.management.rates import History
 from leveret.management.replies import Refusal, no_object, refusal_for, reply, with_warnings
 from leveret.management.routes import ROUTES, controls, definitions, local
 from leveret.management.views import totals
-from leveret.management.views.node import CHURN, GAUGES, gauges
+from leveret.management.views.node import CHURN, GAUGES, STORE, gauges, store_counts
 from leveret.operations.host import Host
 from leveret.operations.waiting import stored
 
@@ -47,6 +48,7 @@ class Management:
         self._http = host.config.http
         self._dispatch = dispatch
         self._history = History(host.started_at, self._http.retention)
+        self._scrapes = Scrapes(host)
         self._runners: dict[str, web.AppRunner] = {}
 
     async def start(self) -> None:
@@ -79,10 +81,10 @@ class Management:
         router, is_control = application.router, listener == "control"
         is_for_metrics = listener.endswith("prometheus")
         prefix = "" if is_control else self._http.path_prefix
-        scrape = _answering_errors(partial(self._scrape, listener), options)
+        scrape = _answering_errors(partial(self._scrape, listener, options), options)
         metrics_path = self._http.metrics_path if is_for_metrics else f"{prefix}/metrics"
         router.add_get(metrics_path + "{slash:/?}", scrape)
-        router.add_get(metrics_path + "/{endpoint:per-object|detailed|memory-breakdown}", scrape)
+        router.add_get(metrics_path + "/{registry}{slash:/?}", scrape)
         if is_for_metrics:
             return application
         more = local.routes if is_control else controls.routes * self._host.config.test_controls
@@ -146,21 +148,24 @@ class Management:
             log.warning("%s", warning)
         return with_warnings(answer, call.warnings)
 
-    async def _scrape(self, listener: str, request: web.Request) -> web.StreamResponse:
+    async def _scrape(
+        self, listener: str, options: HttpListener, request: web.Request
+    ) -> web.StreamResponse:
         """The management port is often public, so there the names of queues need a login."""
         host, http = self._host, self._http
-        names_queues = "endpoint" in request.match_info or http.per_object_metrics
+        registry = request.match_info.get("registry", DEFAULT)
+        names_queues = registry != DEFAULT or http.per_object_metrics
         is_exposed = listener in ("http", "https") and not guard.is_local(request)
         if listener != "control" and (http.metrics_need_login or (names_queues and is_exposed)):
             user = (await guard.authenticate(request, host)).name
             Call(Ask("GET", "", {}, {}, user), host, self._history).require("monitor")
-        return await metrics.scrape(host, request)
+        return await self._scrapes.answer(request, registry, options.compress)
 
     async def _sample_forever(self) -> None:
         while True:
             node = self._host.node
             sources = totals.everything(node, await totals.take_census(node))
-            own = [(CHURN, totals.churn(node))]
+            own = [(CHURN, totals.churn(node)), (STORE, store_counts(self._host))]
             with suppress(OSError):  # There may be no descriptor left to count them with.
                 own.append((GAUGES, gauges(self._host)))
             await self._history.sample(chain(own, sources), node.clock.now())

@@ -21,9 +21,11 @@ MAX_SAMPLES_PER_REQUEST = 1_000_000
 RANGES = {
     "lengths": ("messages",),
     "data_rates": ("recv_oct", "send_oct"),
-    "node_stats": ("mem_", "disk_", "fd_", "connection_", "channel_", "queue_"),
+    "node_stats": (
+        "mem_", "disk_", "fd_", "connection_", "channel_", "queue_", "io_", "mnesia_", "msg_store_",
+    ),
     "msg_rates": ("",),
-}
+}  # fmt: skip
 _LEVELS = ("messages", "mem_", "disk_", "fd_")  # These may fall. The others only grow.
 
 Totals = Mapping[str, int]

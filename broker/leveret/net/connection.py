@@ -11,7 +11,7 @@ from typing import Any, Final, cast
 from leveret.core.auth.identity import Identity
 from leveret.core.auth.users import is_loopback
 from leveret.core.base.actor import Actor
-from leveret.core.base.counters import Counters
+from leveret.core.base.counters import Counters, SocketCounts
 from leveret.core.base.errors import BrokerError
 from leveret.core.clients import ConnectionView
 from leveret.core.log.journal import Journal
@@ -39,7 +39,9 @@ class Connection:
         self.session: Session | None = None
         self.name = ""
         self.connected_at = node.clock.now()
+        self.meter_id = node.meters.new_id()
         self.bytes_received = 0
+        self.reads = 0
         self.paused = False  # While so, `take` only keeps what it is given.
         self.has_added = False  # Only then does it have to wait for the store to catch up.
         self.closing = False
@@ -105,6 +107,7 @@ class Connection:
 
     def data_received(self, data: bytes | bytearray) -> None:
         self.bytes_received += len(data)
+        self.reads += 1
         self._read(bytes(data))  # Windows's loop gives a bytearray. Bytes are not copied.
 
     def eof_received(self) -> bool:
@@ -120,7 +123,15 @@ class Connection:
         self.deaf = True
         self.release()
         self.set_deadline(None)
-        self.node.clients.pop(self, None)
+        if self in self.node.clients:
+            del self.node.clients[self]
+            self.add_socket_counts(self.node.meters.closed_sockets)
+
+    def add_socket_counts(self, counts: SocketCounts) -> None:
+        counts.reads += self.reads
+        counts.writes += self.outbox.writes
+        counts.bytes_received += self.bytes_received
+        counts.bytes_sent += self.outbox.bytes_sent
 
     def is_local(self) -> bool:
         return is_loopback(self.peer[0])

@@ -60,6 +60,7 @@ class Outbox:
         self.size = 0
         self.held = 0  # The bytes that wait in its outlets.
         self.bytes_sent = 0
+        self.writes = 0
         self.has_room = True
         self.has_views = False
         self.on_room: list[Callable[[], None]] = []
@@ -131,4 +132,5 @@ class Outbox:
             self._write(b"".join(self.parts))
         self.parts.clear()
         self.bytes_sent += self.size
+        self.writes += 1
         self.size, self.has_views = 0, False

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from typing import Literal, Protocol
 
 from leveret.config.model import Config
+from leveret.core.base.counters import Durations
 from leveret.login.logins import Logins
 from leveret.net.tls import ServerTls
 from leveret.operations.controls import Controls, Stage
+from leveret.store.storage import Storage
 
 # What an operator may ask of the process, as `rabbitmqctl` names it.
 Wish = Literal["stop", "stop_app", "start_app"]
@@ -17,6 +19,7 @@ class Gauges(Protocol):
     total_memory: int
     memory_limit: int
     disk_limit: int
+    loop_lag: Durations
 
     def memory_used(self) -> int: ...
     def disk_free(self) -> int: ...
@@ -33,6 +36,7 @@ class Ports(Protocol):
 class Host(Stage, Protocol):
     config: Config
     logins: Logins
+    storage: Storage
     controls: Controls | None
     sockets: dict[str, list[socket.socket]]
     tls: dict[str, ServerTls]

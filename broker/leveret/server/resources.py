@@ -7,11 +7,13 @@ import mmap
 import os
 import shutil
 import sys
+import time
 from pathlib import Path, PurePosixPath
 
 import psutil
 
 from leveret.config.model import Config
+from leveret.core.base.counters import Durations
 from leveret.operations.host import Host
 from leveret.server.allocator import return_freed_memory
 
@@ -24,6 +26,7 @@ CGROUPS = {
     "": ("sys/fs/cgroup", "memory.max"),
     "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes"),
 }
+_REAL_TIME = (time.perf_counter,)  # A test that freezes time does not look inside a tuple.
 
 log = logging.getLogger("leveret")
 
@@ -57,6 +60,7 @@ class Resources:
         self.total_memory = config.total_memory or total_memory()
         self.memory_limit = config.memory_watermark.of(self.total_memory)
         self.disk_limit = config.disk_free_limit.of(self.total_memory)
+        self.loop_lag = Durations()
         self._handle: asyncio.Handle | None = None
 
     def memory_used(self) -> int:
@@ -75,7 +79,8 @@ class Resources:
     def check(self) -> None:
         if self._handle:
             self._handle.cancel()
-        self._handle = asyncio.get_running_loop().call_later(CHECK_SECONDS, self.check)
+        due = _REAL_TIME[0]() + CHECK_SECONDS
+        self._handle = asyncio.get_running_loop().call_later(CHECK_SECONDS, self._check_due, due)
         node = self._host.node
         if node.short_of_memory:
             return_freed_memory()  # Or it would stay short after a drain.
@@ -86,6 +91,10 @@ class Resources:
             low_disk = self.disk_free() < self.disk_limit
             node.set_alarm("disk", "low on disk" if low_disk else None)
         self._check_descriptors()
+
+    def _check_due(self, due: float) -> None:
+        self.loop_lag.add(max(0.0, _REAL_TIME[0]() - due))
+        self.check()
 
     def _check_descriptors(self) -> None:
         self._out_of_descriptors -= 1

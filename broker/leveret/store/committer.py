@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from leveret.core.log.batch import Batch
+from leveret.core.log.batch import Batch, Chunk
 from leveret.core.log.journal import Commit, Journal, PageRequest
 from leveret.store.errors import Damaged, Fenced, Full, Unavailable
 from leveret.store.store import Store
@@ -139,7 +139,7 @@ class Committer:
         is_in_doubt = False
         while True:
             try:
-                await self._store.commit(self._scope, batch)
+                await self._measured_commit(batch)
                 return True
             except Fenced:
                 self._on_fenced(self._scope)
@@ -155,6 +155,25 @@ class Committer:
             is_in_doubt = self._store.backend.leaves_doubt
             await self._serve_until(asyncio.get_running_loop().time() + RETRY_SECONDS)
             self._on_activity()
+
+    async def _measured_commit(self, batch: Batch) -> None:
+        """The time is as a client feels it, with the wait behind other vhosts."""
+        (now,), usage = _REAL_TIME, self._store.usage
+        started = now()
+        await self._store.commit(self._scope, batch)
+        usage.commits.add(now() - started)
+        usage.commits_of_definitions += bool(batch.definitions)
+        usage.bytes_written += batch.size()
+
+    async def _measured_read(self, wave: list[PageRequest]) -> list[list[Chunk] | Damaged]:
+        (now,), usage = _REAL_TIME, self._store.usage
+        started = now()
+        pages = await self._store.read([(r.log, r.start, r.max_bytes) for r in wave])
+        usage.reads.add(now() - started)
+        usage.bytes_read += sum(
+            chunk.size() for page in pages if not isinstance(page, Damaged) for chunk in page
+        )
+        return pages
 
     def _set_failing(self, failing: bool) -> None:
         if self.journal.failing != failing:
@@ -175,7 +194,7 @@ class Committer:
         if not wave:
             return False
         try:
-            pages = await self._store.read([(r.log, r.start, r.max_bytes) for r in wave])
+            pages = await self._measured_read(wave)
         except Unavailable as error:
             log.error("cannot read from the store, and will try again: %s", error)
             asyncio.get_running_loop().call_later(RETRY_SECONDS, self._ask_again, wave)

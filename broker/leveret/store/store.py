@@ -11,6 +11,7 @@ from leveret.core.base.errors import StartupError
 from leveret.core.log.batch import Batch, Chunk, Snapshot
 from leveret.store.backend import Backend
 from leveret.store.errors import Damaged, Unavailable
+from leveret.store.usage import Usage
 
 # Space is given back once commits have paused for this long.
 IDLE_SECONDS = 1.0
@@ -30,6 +31,7 @@ class Store:
         self.backend = backend
         self._thread = ThreadPoolExecutor(1, "leveret-store")
         self.is_short_of_space: Callable[[], bool] = lambda: False
+        self.usage = Usage()
         self.is_stuck = False
         self.on_stuck_changed: Callable[[], None] = lambda: None
         self._commits = self._running = self._looks = 0

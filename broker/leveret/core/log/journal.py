@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Final, Protocol
 
+from leveret.core.base.counters import EntryCounts
 from leveret.core.log.batch import RESERVE_BYTES, Batch, Chunk
 from leveret.core.log.ticket import Ticket
 from leveret.core.log.track import Track
@@ -78,6 +79,7 @@ class Journal:
         self.failing = False
         self.unwritten = 0
         self.pages_awaited = 0
+        self.entries = EntryCounts()  # A vhost puts its node's here.
         self.is_held = False  # An event waits for a page, and half of it must not be stored.
         self._carrier = carrier
         self._tracks = [self.topology, self.keys, self.messages, self.removals]

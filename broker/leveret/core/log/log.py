@@ -30,6 +30,8 @@ class Log(Changed):
         self.is_dropped = False
         self.chunk_bytes = chunk.CHUNK_BYTES
         self.keeps_arrivals = False  # If so, that time is stored in place of when an entry is due.
+        self.entries_written = 0
+        self.entries_read = 0
         self._delivered_end = 0
         self._stored_delivered_end = 0
         self._recovered_end = 0
@@ -162,6 +164,8 @@ class Log(Changed):
         def deliver(chunks: list[Chunk]) -> None:
             if chunks:
                 entries, reached = self._unpack(chunks, start, end, weight)
+                self.entries_read += len(entries)
+                self.journal.entries.read += len(entries)
             else:
                 entries = self._in_memory(start, end, weight)
                 reached = entries[-1].seq + 1 if entries else max(start, min(end, self.end))
@@ -267,6 +271,8 @@ class Log(Changed):
             batch.chunks += chunk.pack(
                 self.id, changes.appended, self.keeps_arrivals, self.chunk_bytes
             )
+            self.entries_written += len(changes.appended)
+            self.journal.entries.written += len(changes.appended)
             batch.returned += [Returned(self.id, e.seq, e.returns) for e in changes.returned]
             batch.settled += [Settled(self.id, start, end) for start, end in changes.removed_runs]
         if self._sealed is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from leveret.core.base.meters import Meters
 from leveret.core.base.notices import Notices
 from leveret.core.base.scheduler import Scheduler
 from leveret.core.log.budget import Budget
@@ -24,6 +25,7 @@ class Context:
         notices: Notices,
         consumer_timeout: int,
         on_unused: Callable[[str], None],
+        meters: Meters,
     ) -> None:
         """`on_unused` gets the name of a queue that asks to be deleted."""
         self.vhost_name = vhost_name
@@ -37,3 +39,4 @@ class Context:
         self.notices = notices
         self.consumer_timeout = consumer_timeout
         self.on_unused = on_unused
+        self.meters = meters

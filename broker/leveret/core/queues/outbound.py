@@ -95,6 +95,7 @@ class Outbound:
         self._count(message, -1)
         self._lane.settle(entry)
         self.log.tie(entry)
+        queue.context.meters.confirmed_dead_letters += 1
         queue.note_left(entry, MOVED)
         queue.offer_room()
         return True

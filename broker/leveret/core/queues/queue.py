@@ -3,7 +3,6 @@
 from collections import OrderedDict
 from collections.abc import Callable
 
-from leveret.core.base.counters import Counters
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.exits import Exits
 from leveret.core.base.message import NEVER, Entry, Message
@@ -11,12 +10,14 @@ from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
 from leveret.core.log.batch import Record, definition_key
 from leveret.core.log.lane import Tally
+from leveret.core.log.log import Log
 from leveret.core.log.reader import Steps
 from leveret.core.log.records import Records
 from leveret.core.log.segments import SegmentedLog
 from leveret.core.log.shelf import Shelf
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.arguments import check_consumer_arguments
+from leveret.core.queues.capacity import Capacity
 from leveret.core.queues.consumer import Consumer
 from leveret.core.queues.context import Context
 from leveret.core.queues.settings import QueueSettings
@@ -45,7 +46,7 @@ class Queue(Destination):
         self.unacked_bytes = 0
         self.dead = 0  # Dead letters that wait for their target.
         self.dead_bytes = 0
-        self.counters = Counters()
+        self.capacity: Capacity | None = None  # Since it last gained a first consumer.
         self.exits = Exits()
         self.last_used = context.clock.now()
         self._expiring = Task(context.scheduler, self._expire_if_unused)
@@ -190,6 +191,9 @@ class Queue(Destination):
         raise NotImplementedError
 
     def persistent(self) -> Tally:
+        raise NotImplementedError
+
+    def logs(self) -> list[Log]:
         raise NotImplementedError
 
     def timeline(self) -> SegmentedLog | None:

@@ -5,6 +5,7 @@ from typing import Final
 from leveret.core.base.errors import ResourceLocked, Unsupported
 from leveret.core.base.exits import DELIVERY_LIMIT, PURGED
 from leveret.core.base.message import Entry, Message
+from leveret.core.base.meters import AT_LEAST_ONCE
 from leveret.core.base.table import Table
 from leveret.core.log.log import Log
 from leveret.core.log.records import Records
@@ -117,6 +118,7 @@ class QuorumQueue(WorkQueue):
     def dead_letter(self, message: Message, reason: str) -> bool:
         if not self.settings.at_least_once:
             return super().dead_letter(message, reason)
+        self.context.meters.count_dead_letter(reason, self.type, AT_LEAST_ONCE)
         if self._outbound is None:
             self._outbound = Outbound(self)
         self._outbound.add(with_death(message, self.name, reason, self.context.clock.now()).message)

@@ -154,6 +154,9 @@ class StreamQueue(Queue):
     def persistent(self) -> Tally:
         return self.paged()
 
+    def logs(self) -> list[Log]:
+        return [self.entries.log]
+
     def timeline(self) -> SegmentedLog | None:
         return self.entries
 

@@ -9,6 +9,7 @@ from leveret.core.base.counters import Counters
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.exits import CONSUMED, MOVED
 from leveret.core.base.message import Entry, Message
+from leveret.core.base.meters import Meter
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
 from leveret.core.log.budget import Budget, Tenant
@@ -69,12 +70,9 @@ class Subscription(Consumer):
 
     def deliver(self, entry: Entry) -> None:
         holder, queue = self.holder, self.queue
-        if self.no_ack:
-            holder.counters.deliver_no_ack += 1
-            queue.counters.deliver_no_ack += 1
-        else:
-            holder.counters.deliver += 1
-            queue.counters.deliver += 1
+        meters = queue.context.meters
+        meters.count_delivery(holder.counters, queue.counters, queue.type, self.no_ack)
+        if not self.no_ack:
             holder.shared_unacked += 1
             self.unacked += 1
         tag = holder.record(queue, entry, self, self.no_ack)
@@ -104,7 +102,7 @@ class Holder(Tenant):
     """An AMQP channel has one, and so has anything else that takes messages from a queue."""
 
     def __init__(
-        self, budget: Budget, counters: Counters, on_timeout: Callable[[int], None] | None
+        self, budget: Budget, counters: Meter, on_timeout: Callable[[int], None] | None
     ) -> None:
         """`on_timeout` is told the limit that a delivery has passed, and must close the holder."""
         super().__init__()
@@ -152,8 +150,8 @@ class Holder(Tenant):
         """
         entry = queue.get(no_ack and not keep)
         if entry is not None or not queue.ready:
-            self.counters.count_get(entry is not None, no_ack)
-            queue.counters.count_get(entry is not None, no_ack)
+            for counters in self._concerned(queue):
+                counters.count_get(entry is not None, no_ack)
         if entry is None:
             return None
         return Delivery(self.record(queue, entry, None, no_ack and not keep), queue, entry, None, 0)
@@ -174,13 +172,16 @@ class Holder(Tenant):
         """Returns the delivery's tag."""
         tag = self.last_tag = self.last_tag + 1
         if entry.redelivered:
-            self.counters.redeliver += 1
-            queue.counters.redeliver += 1
+            for counters in self._concerned(queue):
+                counters.redeliver += 1
         if not no_ack:
             now = self._clock.now()
             self._keep(Delivery(tag, queue, entry, consumer, now))
             self._task.start_by(now + queue.settings.consumer_timeout)
         return tag
+
+    def _concerned(self, queue: Queue) -> list[Counters]:
+        return queue.context.meters.concerned(self.counters, queue.counters, queue.type)
 
     def _keep(self, delivery: Delivery) -> None:
         self.unacked[delivery.tag] = delivery
@@ -265,9 +266,8 @@ class Holder(Tenant):
         for delivery in taken:
             queue = delivery.queue
             queue.ack(delivery.entry, CONSUMED)
-            queue.counters.ack += 1
+            queue.context.meters.count_ack(self.counters, queue.counters, queue.type)
             self._give_credit(delivery)
-        self.counters.ack += len(taken)
         self._resume(taken)
 
     def _reject(self, taken: list[Delivery], requeue: bool) -> None:

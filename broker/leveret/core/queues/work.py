@@ -12,6 +12,7 @@ from leveret.core.base.exits import (
     REJECTED,
 )
 from leveret.core.base.message import NEVER, Entry, Message
+from leveret.core.base.meters import AT_MOST_ONCE, DISABLED
 from leveret.core.base.properties import NO_TTL
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
@@ -22,6 +23,7 @@ from leveret.core.log.records import Records
 from leveret.core.log.shelf import Shelf
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.backlog import Backlog
+from leveret.core.queues.capacity import Capacity
 from leveret.core.queues.condemned import Condemned
 from leveret.core.queues.consumer import Consumer
 from leveret.core.queues.context import Context
@@ -141,6 +143,8 @@ class WorkQueue(Queue):
     def _count_ready(self, entry: Entry) -> None:
         self.ready += 1
         self.ready_bytes += entry.size
+        if self.ready == 1:
+            self._note_capacity()
         if self.waiters:
             self.task.soon()
 
@@ -211,6 +215,8 @@ class WorkQueue(Queue):
     def _count_taken(self, entry: Entry) -> None:
         self.ready -= 1
         self.ready_bytes -= entry.size
+        if self.ready == 0:
+            self._note_capacity()
         if self._wanting_room is not None:
             self.offer_room()
 
@@ -316,6 +322,9 @@ class WorkQueue(Queue):
 
     def dead_letter(self, message: Message, reason: str) -> bool:
         """Pass it on at most once. Returns whether it may live on."""
+        has_exchange = self.settings.dead_letter_exchange in self.context.router.exchanges
+        strategy = AT_MOST_ONCE if has_exchange else DISABLED
+        self.context.meters.count_dead_letter(reason, self.type, strategy)
         if self.settings.dead_letter_exchange is None:
             return False
         router = self.context.router
@@ -344,6 +353,7 @@ class WorkQueue(Queue):
 
     def _empty(self) -> None:
         self.ready = self.ready_bytes = 0
+        self._note_capacity()
         self.backlog.clear()
         self.offer_room()
         if self.waiters:
@@ -432,6 +442,10 @@ class WorkQueue(Queue):
 
     # Consumers.
 
+    def _note_capacity(self) -> None:
+        if self.capacity is not None:
+            self.capacity.note(self.context.clock.now(), self.ready == 0)
+
     def check_consumer(self, consumer: Consumer, shared_prefetch: bool) -> None:
         super().check_consumer(consumer, shared_prefetch)
         self._check_intact()
@@ -441,6 +455,9 @@ class WorkQueue(Queue):
         self._delivery_mark = self.backlog.begin_deliveries() or self._delivery_mark
         self.backlog.set_consumed(True)
         self.lineup.add(consumer)
+        if len(self.consumers) == 1:
+            self.capacity = Capacity(self.context.clock.now())
+            self._note_capacity()
 
     def remove_consumer(self, consumer: Consumer) -> None:
         super().remove_consumer(consumer)

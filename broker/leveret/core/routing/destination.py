@@ -1,6 +1,7 @@
 """Whatever a message can be routed to, and the bindings that lead there."""
 
 from leveret.core.base.message import Message
+from leveret.core.base.meters import EXCHANGE, QUEUE, Meter
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
 from leveret.core.log.batch import Record, definition_key
@@ -18,6 +19,7 @@ class Destination:
         self.generation = ""
         self.incoming: dict[Binding, None] = {}
         self.limited = False  # Only then need it be asked whether it refuses.
+        self.counters = Meter(kind if vhost_name and kind in (EXCHANGE, QUEUE) else "", name)
 
     def put(self, message: Message) -> Ticket | None:
         """It takes the message whatever its limits, so that not asking can lose nothing."""

@@ -71,8 +71,6 @@ class Exchange(Destination):
         self.bound_exchanges = 0
         self.alternate: str | None = None
         self.delayed: DelayedMessages | None = None
-        self.publish_in = 0
-        self.publish_out = 0
 
     @staticmethod
     def from_record(vhost_name: str, name: str, record: Record) -> "Exchange":
@@ -96,6 +94,11 @@ class Exchange(Destination):
     def configure(self, policy: Table) -> None:
         declared = self.arguments.text("alternate-exchange")
         self.alternate = policy.text("alternate-exchange") if declared is None else declared
+
+    def count_passage(self, onward: list[Destination]) -> None:
+        """Another exchange has handed it a message."""
+        self.counters.publish += 1
+        self.counters.routed += len(onward)
 
     def live_bindings(self) -> list[Binding]:
         return [binding for binding in self.bindings.values() if binding.is_live()]

@@ -135,7 +135,11 @@ class Router:
         pending = [first]
         seen: set[Destination] = {first}
         while pending:
-            for destination in self.step(pending.pop(), message):
+            exchange = pending.pop()
+            onward = self.step(exchange, message)
+            if exchange is not first:
+                exchange.count_passage(onward)
+            for destination in onward:
                 if destination not in seen:
                     seen.add(destination)
                     if isinstance(destination, Exchange):

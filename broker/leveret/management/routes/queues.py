@@ -6,6 +6,7 @@ from leveret.management.call import Call, Routes
 from leveret.management.listing import list_objects, with_columns
 from leveret.management.replies import written
 from leveret.management.views.clients import show_consumers
+from leveret.management.views.figures import oldest_held
 from leveret.management.views.queues import show_queue
 from leveret.management.views.totals import take_census
 from leveret.operations.entities import queue_arguments
@@ -26,19 +27,21 @@ routes = Routes()
 @routes.on("GET", "/queues", "/queues/detailed", "/queues/{vhost}")
 async def list_queues(call: Call) -> object:
     queues = [vhost.queues[name] for vhost in call.vhosts() for name in sorted(vhost.queues)]
-    return await list_objects(call, queues, lambda queue: show_queue(call, queue), CHEAP_FIELDS)
+    held = await oldest_held([] if call.hides_stats else call.vhosts())
+    return await list_objects(call, queues, lambda q: show_queue(call, q, held), CHEAP_FIELDS)
 
 
 @routes.on("GET", "/queues/{vhost}/{queue}")
 async def get_queue(call: Call) -> object:
     queue = call.queue()
     connections = (await take_census(call.node)).connections if queue.consumers else []
+    held = await oldest_held([call.vhost()] if queue.unacked else [])
     details = {
         "consumer_details": await show_consumers(call, connections, queue),
         "incoming": [],
         "deliveries": [],
     }
-    return with_columns(call, show_queue(call, queue) | details)
+    return with_columns(call, show_queue(call, queue, held) | details)
 
 
 @routes.on("PUT", "/queues/{vhost}/{queue}")

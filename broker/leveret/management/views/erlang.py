@@ -49,10 +49,8 @@ NODE = {
     "metrics_gc_queue_length": {},
     "ra_open_file_metrics": {},
     **zeros("""
-        sockets_used proc_used gc_num gc_bytes_reclaimed context_switches io_read_count
-        io_read_bytes io_read_avg_time io_write_count io_write_bytes io_write_avg_time
-        io_sync_count io_sync_avg_time io_seek_count io_seek_avg_time io_reopen_count
-        mnesia_ram_tx_count mnesia_disk_tx_count msg_store_read_count msg_store_write_count
-        queue_index_write_count queue_index_read_count
+        sockets_used proc_used gc_num gc_bytes_reclaimed context_switches io_read_avg_time
+        io_write_avg_time io_sync_avg_time io_seek_count io_seek_avg_time io_reopen_count
+        mnesia_ram_tx_count queue_index_write_count queue_index_read_count
     """),
 }

@@ -8,6 +8,7 @@ from typing import Any
 import psutil
 
 from leveret.config.places import BUILT_IN_PLUGINS
+from leveret.core.node import Node
 from leveret.core.routing.exchange import DELAYED, ROUTING_TYPES
 from leveret.core.vhost import Vhost
 from leveret.management.call import Call
@@ -18,7 +19,7 @@ from leveret.operations.entities import Json
 from leveret.operations.host import Host
 from leveret.version import VERSION
 
-GAUGES, CHURN = ("node", "gauges"), ("node", "churn")
+GAUGES, CHURN, STORE = ("node", "gauges"), ("node", "churn"), ("node", "store")
 EXCHANGE_TYPES = [
     {"name": name, "description": f"{name} exchange", "enabled": True}
     for name in (*ROUTING_TYPES, DELAYED)
@@ -74,6 +75,24 @@ def gauges(host: Host) -> Totals:
     }
 
 
+def store_counts(host: Host) -> Totals:
+    usage, entries = host.storage.store.usage, host.node.meters.entries
+    return {
+        "io_read_count": sum(usage.reads.counts),
+        "io_read_bytes": usage.bytes_read,
+        "io_write_count": sum(usage.commits.counts),
+        "io_write_bytes": usage.bytes_written,
+        "io_sync_count": sum(usage.commits.counts),
+        "mnesia_disk_tx_count": usage.commits_of_definitions,
+        "msg_store_read_count": entries.read,
+        "msg_store_write_count": entries.written,
+    }
+
+
+def has_disk_alarm(node: Node) -> bool:
+    return "disk" in node.alarms or "store" in node.alarms
+
+
 def show_memory(host: Host) -> Json:
     """Messages are what Erlang calls binaries. Its other parts have no counterpart."""
     total = host.resources.memory_used()
@@ -93,6 +112,7 @@ def show_node(call: Call) -> Json:
         **erlang.NODE,
         **call.rates.details(GAUGES, gauges(host)),
         **call.rates.details(CHURN, totals.churn(node)),
+        **call.rates.details(STORE, store_counts(host)),
         "name": node.name,
         "type": "disc" if node.is_persistent else "ram",
         "running": True,
@@ -105,7 +125,7 @@ def show_node(call: Call) -> Json:
         "mem_alarm": "memory" in node.alarms,
         "mem_calculation_strategy": "rss",
         "disk_free_limit": resources.disk_limit,
-        "disk_free_alarm": "disk" in node.alarms or "store" in node.alarms,
+        "disk_free_alarm": has_disk_alarm(node),
         "alarms": node.alarms,
         "vhosts": sorted(node.vhosts),
         "rates_mode": host.config.http.rates_mode,

@@ -1,18 +1,18 @@
 """Queues and exchanges."""
 
-from leveret.core.base.message import NEVER, OVERHEAD
+from leveret.core.base.message import NEVER
 from leveret.core.queues.policies import Policies
 from leveret.core.queues.queue import Queue
 from leveret.core.routing.exchange import Exchange
 from leveret.core.vhost import Vhost
 from leveret.management.call import Call
-from leveret.management.views import erlang, totals
+from leveret.management.views import erlang, figures, totals
 from leveret.management.views.messages import show_time
 from leveret.operations import descriptions
 from leveret.operations.entities import Json
 
 
-def show_queue(call: Call, queue: Queue) -> Json:
+def show_queue(call: Call, queue: Queue, held: figures.Held) -> Json:
     depth = totals.depth([queue])
     key = ("queue", queue.context.vhost_name, queue.name)
     shown: Json = descriptions.show_queue(queue) | {
@@ -25,12 +25,11 @@ def show_queue(call: Call, queue: Queue) -> Json:
     if call.hides_stats:
         return shown | _policies(queue) | dict(depth)
     active = [consumer for consumer in queue.consumers if consumer.active]
-    # An instant's reading: consumers keep up unless messages are waiting for them.
-    capacity = float(bool(active) and (not queue.ready or queue.type == "stream"))
+    capacity = figures.capacity(queue)
     shown |= {
         **erlang.PROCESS,
         **call.rates.details(key, depth),
-        **_memory(queue),
+        **{name: read(queue) for name, read in figures.HOLDINGS.items()},
         **_policies(queue),
         "message_stats": call.rates.details(key, totals.queue_traffic(queue)),
         "consumers": len(queue.consumers),
@@ -38,7 +37,7 @@ def show_queue(call: Call, queue: Queue) -> Json:
         "consumer_utilisation": capacity,
         "exclusive_consumer_tag": next((each.tag for each in active if each.exclusive), None),
         "single_active_consumer_tag": active[0].tag if active and queue.single_active else None,
-        "head_message_timestamp": _head_timestamp(queue),
+        "head_message_timestamp": figures.head_timestamp(queue, held),
         "internal": False,
         "internal_owner": False,
     }
@@ -49,7 +48,7 @@ def show_queue(call: Call, queue: Queue) -> Json:
         return shown | {"storage_version": 2}
     shown |= {"leader": call.node.name, "members": [call.node.name]}
     if queue.type == "stream":
-        return shown
+        return shown | {"segments": figures.segments(queue)}
     limit = queue.settings.delivery_limit
     return shown | {
         "delivery_limit": "unlimited" if limit == NEVER else limit,
@@ -65,30 +64,6 @@ def _policies(queue: Queue) -> Json:
         "operator_policy": _policy_name(policies, queue.name, queue.type, operator=True),
         "effective_policy_definition": policies.effective(queue.name, queue.type),
     }
-
-
-def _memory(queue: Queue) -> Json:
-    depth, paged, persistent = totals.depth([queue]), queue.paged(), queue.persistent()
-    count, size = depth["messages"], queue.total_bytes()
-    return {
-        "memory": size - paged.body_bytes + (count - paged.count) * OVERHEAD,
-        "message_bytes": size,
-        "message_bytes_ready": queue.ready_bytes,
-        "message_bytes_unacknowledged": queue.unacked_bytes,
-        "message_bytes_paged_out": paged.body_bytes,
-        "message_bytes_ram": size - paged.body_bytes,
-        "message_bytes_persistent": persistent.body_bytes,
-        "messages_paged_out": paged.count,
-        "messages_ram": count - paged.count,
-        "messages_ready_ram": queue.ready - paged.count,
-        "messages_unacknowledged_ram": depth["messages_unacknowledged"],
-        "messages_persistent": persistent.count,
-    }
-
-
-def _head_timestamp(queue: Queue) -> object:
-    head = queue.head()
-    return None if head is None else head.message.properties.to_dict().get("timestamp")
 
 
 def _policy_name(

@@ -1,16 +1,17 @@
 """The running totals of each kind of thing, and a census of the whole node."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from leveret.core.base.counters import Counters
-from leveret.core.clients import ConnectionView
+from leveret.core.base.counters import Counters, SocketCounts
+from leveret.core.clients import Client, ConnectionView
 from leveret.core.node import Node
 from leveret.core.queues.queue import Queue
 from leveret.core.routing.exchange import Exchange
 from leveret.core.vhost import Vhost
 from leveret.management.rates import Key, Totals
+from leveret.management.views import figures
 from leveret.operations.slices import sliced
 
 CHURN = (
@@ -25,7 +26,7 @@ def depth(queues: Iterable[Queue]) -> Totals:
     for queue in queues:
         ready += queue.ready
         dead += queue.dead
-        unacked += queue.unacked if queue.type != "stream" else 0
+        unacked += figures.unacked(queue)
     return {
         "messages": ready + unacked + dead,
         "messages_ready": ready,
@@ -35,19 +36,20 @@ def depth(queues: Iterable[Queue]) -> Totals:
 
 def traffic(counters: Counters) -> dict[str, int]:
     totals = counters.to_dict()
-    del totals["publish_confirm"]
+    del totals["publish_confirm"], totals["routed"]
     return totals
 
 
 def queue_traffic(queue: Queue) -> Totals:
-    totals = traffic(queue.counters)
+    """As on RabbitMQ, only what clients publish is counted as published."""
+    totals = traffic(queue.counters) | {"publish": queue.counters.routed}
     for name in _ONLY_ON_CHANNELS:
         del totals[name]
     return totals
 
 
 def exchange_traffic(exchange: Exchange) -> Totals:
-    return {"publish_in": exchange.publish_in, "publish_out": exchange.publish_out}
+    return {"publish_in": exchange.counters.publish, "publish_out": exchange.counters.routed}
 
 
 def octets(connections: list[ConnectionView]) -> Totals:
@@ -58,8 +60,7 @@ def octets(connections: list[ConnectionView]) -> Totals:
 
 
 def churn(node: Node) -> Totals:
-    counts = sum((vhost.churn for vhost in node.vhosts.values()), Counter(node.churn))
-    return {name: counts[name] for name in CHURN}
+    return {name: node.churn[name] for name in CHURN}
 
 
 @dataclass
@@ -68,6 +69,7 @@ class Census:
 
     connections: list[ConnectionView] = field(default_factory=list)
     traffic: dict[str, Counters] = field(default_factory=lambda: defaultdict(Counters))
+    sockets: SocketCounts = field(default_factory=SocketCounts)
 
     def connections_to(self, vhosts: list[Vhost]) -> list[ConnectionView]:
         names = {vhost.name for vhost in vhosts}
@@ -75,16 +77,25 @@ class Census:
 
 
 async def take_census(node: Node) -> Census:
-    census = Census()
-    # The totals are added at one moment, or a channel that closed meanwhile would count twice.
+    census = Census(sockets=node.meters.closed_sockets.copy())
+    # The open and the closed are told apart at one moment, or one that closed would count twice.
     for name, counters in node.past_traffic.items():
         census.traffic[name].absorb(counters)
+    for client in node.clients:
+        client.add_socket_counts(census.sockets)
     sessions = node.sessions()
-    for client, session in sessions:
-        for counters in client.traffic():
-            census.traffic[session.vhost.name].absorb(counters)
-    census.connections = [client.view() async for client, _ in sliced(sessions) if client.session]
+    channels = [(s.vhost.name, counters) for client, s in sessions for counters in client.traffic()]
+    async for name, counters in sliced(channels):
+        census.traffic[name].absorb(counters)
+    census.connections = [_view(client) async for client, _ in sliced(sessions) if client.session]
     return census
+
+
+def _view(client: Client) -> ConnectionView:
+    view = client.view()
+    view.id = client.meter_id
+    client.add_socket_counts(view.socket)
+    return view
 
 
 def everything(node: Node, census: Census) -> Iterator[tuple[Key, Totals]]:

@@ -6,7 +6,6 @@ from typing import Any, Final
 
 from pamqp import commands
 
-from leveret.core.base.counters import Counters
 from leveret.core.base.errors import (
     BrokerError,
     CommandInvalid,
@@ -17,6 +16,7 @@ from leveret.core.base.errors import (
     Unsupported,
 )
 from leveret.core.base.message import NOWHERE, Address, Message
+from leveret.core.base.meters import CHANNEL, Meter
 from leveret.core.base.properties import NO_PROPERTIES, Properties
 from leveret.core.base.text import read_long
 from leveret.core.base.tuning import LARGEST_MAX_MESSAGE_SIZE
@@ -50,7 +50,7 @@ class Channel:
         self.session = session
         self.number = number
         self.outlet = outlet
-        self.counters = Counters()
+        self.counters = Meter(CHANNEL, connection.node.meters.new_id())
         self.content = ContentWriter(outlet, number, connection.frame_max)
         self.publisher = Publisher(self.counters, self._on_unroutable, True)
         self.confirms: Confirms | None = None
@@ -200,7 +200,7 @@ class Channel:
                 confirms.refuse()
             return
         if confirms is not None:
-            confirms.accept(ticket)
+            confirms.accept(ticket, self.publisher.last_exchange)
             self.connection.confirm_soon(confirms)
 
     def _on_unroutable(self, message: Message, mandatory: bool) -> None:

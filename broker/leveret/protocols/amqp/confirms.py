@@ -2,14 +2,24 @@
 
 from collections import deque
 
-from leveret.core.base.counters import Counters
+from leveret.core.base.meters import Meter
 from leveret.core.log.ticket import Ticket
 from leveret.net.outlet import Outlet
 from leveret.protocols.amqp import frames
 
 
+class _Run:
+    """Successive tags that went to one exchange, and are not yet acked."""
+
+    __slots__ = ("exchange", "first", "last")
+
+    def __init__(self, exchange: Meter, tag: int) -> None:
+        self.exchange = exchange
+        self.first = self.last = tag
+
+
 class Confirms:
-    def __init__(self, outlet: Outlet, channel: int, counters: Counters) -> None:
+    def __init__(self, outlet: Outlet, channel: int, counters: Meter) -> None:
         self._outlet = outlet
         self._channel = channel
         self._counters = counters
@@ -20,13 +30,21 @@ class Confirms:
         self._waiting: deque[tuple[Ticket, int]] = deque()
         self._newest: Ticket | None = None
         self._newest_tag = 0
+        self._runs: deque[_Run] = deque()
+        self._last_run: _Run | None = None
 
     def unconfirmed(self) -> int:
         return 0 if self._newest is None else self._newest_tag - self._acked
 
-    def accept(self, ticket: Ticket | None) -> None:
+    def accept(self, ticket: Ticket | None, exchange: Meter) -> None:
         self._published += 1
         self._counters.publish_confirm += 1
+        run = self._last_run
+        if run is not None and run.exchange is exchange:
+            run.last += 1
+        else:
+            self._last_run = _Run(exchange, self._published)
+            self._runs.append(self._last_run)
         newest = self._newest
         if ticket is not None and ticket is not newest:
             if newest is not None:
@@ -41,6 +59,7 @@ class Confirms:
     def refuse(self) -> None:
         self._published += 1
         self._counters.publish_confirm += 1
+        self._last_run = None
         self.send_due()
         self._outlet.send(frames.confirm_frame(self._channel, frames.NACK, self._published, False))
 
@@ -48,8 +67,19 @@ class Confirms:
         count = self._due - self._acked
         if count > 0:
             self._outlet.send(frames.confirm_frame(self._channel, frames.ACK, self._due, count > 1))
-            self._counters.confirm += count
             self._acked = self._due
+            self._count_acked()
+
+    def _count_acked(self) -> None:
+        runs, acked = self._runs, self._acked
+        while runs and runs[0].first <= acked:
+            run = runs[0]
+            self._counters.count_confirms(run.exchange, min(run.last, acked) + 1 - run.first)
+            run.first = acked + 1
+            if run.last <= acked:
+                runs.popleft()
+        if not runs:
+            self._last_run = None
 
     def close(self) -> None:
         """The channel's number may be reused, so nothing more may be sent under it."""

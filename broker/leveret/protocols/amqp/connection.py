@@ -154,6 +154,7 @@ class AmqpConnection(Wire):
         self.node.churn["channel_closed"] += 1
         self.node.open_channels[channel.session.user] -= 1
         channel.session.traffic().absorb(channel.counters)
+        self.node.meters.forget(channel.counters)
 
     def traffic(self) -> list[Counters]:
         return [channel.counters for channel in self.channels.values()]

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
+from leveret.core.base.exits import MAXLEN
 from leveret.core.base.message import Message
+from leveret.core.base.meters import DISABLED, VOLATILE, Meters
 from leveret.core.base.table import Table
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.queue import Queue
@@ -74,9 +76,10 @@ class ChannelConsumer(Subscription):
 class ReplyAddress(Destination):
     """The receiving end of direct reply-to: replies skip queues, and are lost if nobody reads."""
 
-    def __init__(self, receiver: Receiver, name: str, tag: str) -> None:
+    def __init__(self, receiver: Receiver, name: str, tag: str, meters: Meters) -> None:
         super().__init__("queue", name, "", False)
         self.tag = tag
+        self._meters = meters
         self._receiver = receiver
         self._writer = receiver.writer_for(tag)
 
@@ -85,4 +88,7 @@ class ReplyAddress(Destination):
         if not self.deleted and not self._receiver.outlet.outbox.is_flooded():
             holder.last_tag += 1
             self._writer.write(holder.last_tag, False, message)
+            self._meters.count_delivery(holder.counters, self.counters, VOLATILE, True)
+        elif not self.deleted:
+            self._meters.count_dead_letter(MAXLEN, VOLATILE, DISABLED)
         return None

@@ -58,7 +58,8 @@ def _consume_replies(channel: Channel, tag: str, no_ack: bool, nowait: bool) -> 
         raise PreconditionFailed("reply consumer cannot acknowledge")
     if channel.reply_address:
         raise PreconditionFailed("reply consumer already set")
-    address = ReplyAddress(channel.receiver, unique_name(f"{REPLY_TO}."), tag)
+    meters = channel.connection.node.meters
+    address = ReplyAddress(channel.receiver, unique_name(f"{REPLY_TO}."), tag, meters)
     channel.reply_address = channel.session.vhost.router.named[address.name] = address
     channel.publisher.reply_to = address.name
     if not nowait:

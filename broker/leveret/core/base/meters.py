@@ -1,0 +1,142 @@
+"""Counts each message for its channel, exchange and queue, for each pair of them, and in all."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Final
+
+from leveret.core.base.counters import Counters, EntryCounts, SocketCounts
+
+# There could be channels times exchanges times queues of them, at some 400 bytes each.
+MAX_PAIRS: Final = 200_000
+CHANNEL: Final = "channel"
+EXCHANGE: Final = "exchange"
+QUEUE: Final = "queue"
+PAIR: Final = "pair"
+# RabbitMQ's name for the type of queue that a direct reply passes through.
+VOLATILE: Final = "volatile"
+# What becomes of a dead letter.
+DISABLED: Final = "disabled"
+AT_MOST_ONCE: Final = "at_most_once"
+AT_LEAST_ONCE: Final = "at_least_once"
+
+
+class Meter(Counters):
+    """The counters of one thing, and those that it shares with each other thing."""
+
+    __slots__ = ("kind", "name", "pairs", "wider")
+
+    def __init__(self, kind: str = "", name: str = "") -> None:
+        """One of no kind is paired with nothing."""
+        super().__init__()
+        self.kind = kind
+        self.name = name
+        self.pairs: dict[Meter, Meter] = {}
+        # For a channel's way through an exchange to a queue: that way for all channels.
+        self.wider: Meter | None = None
+
+    def paired(self, kind: str) -> "Iterator[tuple[Meter, Meter]]":
+        """Each other thing of this kind, and what the two have done together. Others may run."""
+        for other in list(self.pairs):
+            pair = self.pairs.get(other)
+            if pair is not None and other.kind == kind:
+                yield other, pair
+
+    def count_confirms(self, exchange: "Meter", count: int) -> None:
+        self.confirm += count
+        exchange.confirm += count
+        pair = self.pairs.get(exchange)
+        if pair is not None:
+            pair.confirm += count
+
+
+class Meters:
+    """A node's own totals are counted apart, so that they lose nothing when a queue goes."""
+
+    def __init__(self) -> None:
+        self.taken = {name: Counters() for name in ("classic", "quorum", "stream", VOLATILE)}
+        self.dead_letters: Counter[tuple[str, str, str]] = Counter()  # Reason, type and strategy.
+        self.confirmed_dead_letters = 0
+        self.entries = EntryCounts()
+        self.closed_sockets = SocketCounts()
+        self.room_for_pairs = MAX_PAIRS
+        self.unpaired = 0  # How often there was none.
+        self._unread = Meter()
+        self._serial = 0
+
+    def new_id(self) -> str:
+        """For a connection or a channel, shaped like the id of its process in RabbitMQ."""
+        self._serial += 1
+        return f"<0.{self._serial}.0>"
+
+    # Messages coming in.
+
+    def count_publish(self, sender: Meter, exchange: Meter, routed: int, mandatory: bool) -> Meter:
+        """Returns what `count_arrival` takes for each of the places that it was routed to."""
+        way = self._pair(sender, exchange)
+        sender.count_publish(routed, mandatory)
+        exchange.count_publish(routed, mandatory)
+        way.count_publish(routed, mandatory)
+        return way
+
+    def count_arrival(self, way: Meter, exchange: Meter, queue: Meter) -> None:
+        queue.routed += 1
+        route = self._pair(way, queue)
+        route.routed += 1
+        wider = route.wider
+        if wider is None:
+            wider = self._pair(exchange, queue)
+            if route is not self._unread:
+                route.wider = wider
+        wider.routed += 1
+
+    # Messages going out.
+
+    def count_delivery(self, taker: Meter, queue: Meter, queue_type: str, no_ack: bool) -> None:
+        total, pair = self.taken[queue_type], self._pair(taker, queue)
+        if no_ack:
+            total.deliver_no_ack += 1
+            taker.deliver_no_ack += 1
+            queue.deliver_no_ack += 1
+            pair.deliver_no_ack += 1
+        else:
+            total.deliver += 1
+            taker.deliver += 1
+            queue.deliver += 1
+            pair.deliver += 1
+
+    def count_ack(self, taker: Meter, queue: Meter, queue_type: str) -> None:
+        self.taken[queue_type].ack += 1
+        taker.ack += 1
+        queue.ack += 1
+        self._pair(taker, queue).ack += 1
+
+    def concerned(self, taker: Meter, queue: Meter, queue_type: str) -> list[Counters]:
+        """The same four, for what is too rare to need a method of its own."""
+        return [self.taken[queue_type], taker, queue, self._pair(taker, queue)]
+
+    def count_dead_letter(self, reason: str, queue_type: str, strategy: str) -> None:
+        self.dead_letters[reason, queue_type, strategy] += 1
+
+    # Pairs.
+
+    def _pair(self, first: Meter, second: Meter) -> Meter:
+        pair = first.pairs.get(second)
+        if pair is not None:
+            return pair
+        if not (first.kind and second.kind):
+            return self._unread
+        if self.room_for_pairs == 0:
+            self.unpaired += 1
+            return self._unread
+        self.room_for_pairs -= 1
+        pair = first.pairs[second] = second.pairs[first] = Meter(PAIR)
+        return pair
+
+    def forget(self, meter: Meter) -> None:
+        """Its thing is gone, and so is every pair that it is a part of."""
+        pairs, meter.pairs, meter.kind = meter.pairs, {}, ""
+        self.room_for_pairs += len(pairs)
+        for other, pair in pairs.items():
+            del other.pairs[meter]
+            if pair.pairs:
+                self.forget(pair)

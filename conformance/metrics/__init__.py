@@ -1,0 +1,1 @@
+"""One workload, and what RabbitMQ's Prometheus plugin says after it."""

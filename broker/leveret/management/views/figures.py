@@ -62,6 +62,7 @@ async def oldest_held(vhosts: list[Vhost]) -> Held:
         delivery
         for vhost in vhosts
         for holder in list(vhost.holders)
+        if holder.unacked or holder.uncommitted
         for delivery in [
             *islice(holder.unacked.values(), MAX_HELD),
             *islice(chain.from_iterable(taken for taken, _ in holder.uncommitted), MAX_HELD),

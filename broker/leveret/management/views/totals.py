@@ -79,8 +79,8 @@ class Census:
 async def take_census(node: Node) -> Census:
     census = Census(sockets=node.meters.closed_sockets.copy())
     # The open and the closed are told apart at one moment, or one that closed would count twice.
-    for name, counters in node.past_traffic.items():
-        census.traffic[name].absorb(counters)
+    for name, past in node.past_traffic.items():
+        census.traffic[name].absorb(past)
     for client in node.clients:
         client.add_socket_counts(census.sockets)
     sessions = node.sessions()

@@ -49,8 +49,8 @@ FAULTS = {
     ),
     "a confirm does not wait": (
         "protocols/amqp/channel.py",
-        "confirms.accept(ticket)",
-        "confirms.accept(None)",
+        "confirms.accept(ticket,",
+        "confirms.accept(None,",
         "confirmed before it was stored",
     ),
     "half of a move is stored alone": (

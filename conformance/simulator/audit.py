@@ -1,7 +1,10 @@
 """Compares the ledger with what the broker counts and shows, and with what clients hold."""
 
+from collections import Counter
+
 from conformance.simulator.ledger import HELD, READY, WAITING
 from conformance.simulator.plan import DELAYS, STREAM, WORK_QUEUES, number_of, require
+from leveret.core.base.exits import MAXLEN
 from leveret.core.queues.unacked import REQUEUE
 from leveret.operations import peek
 
@@ -28,6 +31,16 @@ def check_counters(ledger):
             require(counted == totals, f"{name} counts {counted}, and not {totals}")
     count = vhost.exchanges[DELAYS].delayed.count if DELAYS in vhost.exchanges else 0
     require(count == len(ledger.places[DELAYS]), f"{count} are counted as delayed")
+    _check_deaths(ledger)
+
+
+def _check_deaths(ledger):
+    counted = Counter()
+    for (reason, _, _), count in ledger.vhost.commons.meters.dead_letters.items():
+        counted[reason] += count
+    # The ledger does not hear of those that a full queue dead-letters at its door.
+    counted[MAXLEN] = min(counted[MAXLEN], ledger.deaths[MAXLEN])
+    require(counted == ledger.deaths, f"the metrics have {counted}, and not {ledger.deaths}")
 
 
 async def check_at_rest(world):

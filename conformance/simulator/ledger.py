@@ -73,6 +73,7 @@ class Ledger(Observer):
         self.chosen = {}  # By place and number, the reason for which an operator takes it out.
         self.traceable = []  # The numbers of those that have been given an id.
         self.trails = defaultdict(list)  # By number: each arrival in a queue, and each death.
+        self.deaths = Counter()  # By reason.
         self.discarded = Counter()  # By family and number, unless they have been put back.
         self.moved_to_list = None
         self.ended = []
@@ -240,6 +241,7 @@ class Ledger(Observer):
         }[reason]
         require(is_allowed(), f"{copy} may not leave as {reason}")
         self.trails[copy.number].append((reason, place.name))
+        self.deaths[reason] += 1
         if reason == exits.REJECTED:
             copy.died_in = []
         elif copy.died_in is not None:

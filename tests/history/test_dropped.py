@@ -2,6 +2,7 @@
 
 import pika
 import pytest
+import requests
 
 from tests.helpers import PERSISTENT, TO_DEAD, Api, bodies, connect, run_command
 
@@ -40,6 +41,8 @@ def test_each_kind_of_drop_is_kept_with_its_cause(leveret, api, channel):
             strict=True,
         )
     }
+    metrics = requests.get(f"{leveret.http_url}/metrics", timeout=60).text
+    assert 'leveret_messages_dropped_total{reason="expired"} 5.0' in metrics
     assert "cycle" in rows["circle"]["cause"]
     assert rows["nowhere"]["cause"] == "there is no queue 'absent'"
     assert rows["no-exchange"]["cause"] == "there is no exchange 'absent'"

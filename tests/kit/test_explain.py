@@ -59,3 +59,10 @@ def test_internal_exchange_refuses_a_publish_and_lets_messages_pass(leveret, cha
     channel.confirm_delivery()
     with refused(403, "internal"):
         channel.basic_publish("inner", "", b"")
+
+
+def test_byte_array_fits_the_string_that_has_its_bytes(leveret, channel):
+    channel.queue_declare("q")
+    channel.queue_bind("q", "amq.headers", arguments={"a": "x"})
+    assert leveret.publish("amq.headers", "", b"", headers={"a": b"x"})
+    assert not leveret.publish("amq.headers", "", b"", headers={"a": b"y"})

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from leveret.core.auth.identity import Identity
 from leveret.core.base.actor import BROKER, Actor
-from leveret.core.base.counters import Counters
 from leveret.core.base.errors import AccessRefused, BrokerError, PreconditionFailed, Refused
 from leveret.core.base.exits import MAXLEN, REFUSED
 from leveret.core.base.message import Message
+from leveret.core.base.meters import Meter
 from leveret.core.history.dropped import Casualty
 from leveret.core.history.events import PUBLISHED, PUT_BACK, ROLLED_BACK, UNROUTABLE, Step
 from leveret.core.log.ticket import Ticket
@@ -65,10 +65,7 @@ class Session(Topology):
         if message.properties.ids:
             self._note_published(exchange, message, publisher)
         destinations = self.vhost.router.route(exchange, message)
-        publisher.counters.publish += 1
         commons.message_sizes.add(size)
-        exchange.publish_in += 1
-        exchange.publish_out += len(destinations)
         transaction = publisher.transaction
         if transaction is None:
             return self._put(message, destinations, publisher, mandatory)
@@ -104,6 +101,8 @@ class Session(Topology):
         publisher: Publisher,
         mandatory: bool,
     ) -> Ticket | None:
+        exchange = self.vhost.exchanges.get(message.address.exchange)
+        publisher.count(self._commons.meters, exchange, destinations, mandatory)
         observer = self._commons.observer
         if observer is not None:
             if publisher.confirming and observer.refuses(message):
@@ -139,10 +138,6 @@ class Session(Topology):
         if message.properties.ids:
             outcome = "returned to its publisher" if mandatory else "discarded"
             self._note(UNROUTABLE, message, f"{router.why_unroutable(message.address)}; {outcome}")
-        if mandatory:
-            publisher.counters.return_unroutable += 1
-        else:
-            publisher.counters.drop_unroutable += 1
         publisher.on_unroutable(message, mandatory)
 
     def _note_published(self, exchange: Exchange, message: Message, publisher: Publisher) -> None:
@@ -222,11 +217,11 @@ class Session(Topology):
 
     # Holding messages.
 
-    def traffic(self) -> Counters:
+    def traffic(self) -> Meter:
         """Where to count what is done outside a channel."""
         return self._commons.past_traffic[self.vhost.name]
 
-    def hold(self, counters: Counters, on_timeout: Callable[[int], None] | None = None) -> Holder:
+    def hold(self, counters: Meter, on_timeout: Callable[[int], None] | None = None) -> Holder:
         holder = Holder(self._commons.budget, counters, self.actor, on_timeout)
         holder.short_of_memory = self._commons.short_of_memory
         holder.prefetch = self._tuning.default_prefetch

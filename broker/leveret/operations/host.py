@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import Literal, Protocol
 
 from leveret.config.model import Config
+from leveret.core.base.counters import Durations
 from leveret.login.logins import Logins
 from leveret.net.tls import ServerTls
 from leveret.operations.controls import Controls, Stage
 from leveret.operations.jobs import PausedJobs
+from leveret.store.storage import Storage
 
 # What an operator may ask of the process, as `rabbitmqctl` names it.
 Wish = Literal["stop", "stop_app", "start_app"]
@@ -18,6 +20,7 @@ class Gauges(Protocol):
     total_memory: int
     memory_limit: int
     disk_limit: int
+    loop_lag: Durations
 
     def memory_used(self) -> int: ...
     def disk_free(self) -> int: ...
@@ -34,6 +37,7 @@ class Ports(Protocol):
 class Host(Stage, Protocol):
     config: Config
     logins: Logins
+    storage: Storage
     controls: Controls | None
     paused_jobs: PausedJobs
     sockets: dict[str, list[socket.socket]]

@@ -107,6 +107,7 @@ class Outbound:
         self._count(message, -1)
         self._lane.settle(entry)
         self.log.tie(entry)
+        queue.context.meters.confirmed_dead_letters += 1
         queue.note_left(entry, MOVED)
         queue.history.note(RELEASED, queue.place, entry.ids)
         queue.offer_room()

@@ -10,6 +10,7 @@ from leveret.core.base.counters import Counters
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.exits import CONSUMED, MOVED, PURGED, REJECTED
 from leveret.core.base.message import Entry, Message
+from leveret.core.base.meters import Meter
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
 from leveret.core.history.events import ACKED, DELIVERED, REQUEUED, Step
@@ -73,12 +74,9 @@ class Subscription(Consumer):
 
     def deliver(self, entry: Entry) -> None:
         holder, queue = self.holder, self.queue
-        if self.no_ack:
-            holder.counters.deliver_no_ack += 1
-            queue.counters.deliver_no_ack += 1
-        else:
-            holder.counters.deliver += 1
-            queue.counters.deliver += 1
+        meters = queue.context.meters
+        meters.count_delivery(holder.counters, queue.counters, queue.type, self.no_ack)
+        if not self.no_ack:
             holder.shared_unacked += 1
             self.unacked += 1
         tag = holder.record(queue, entry, self, self.no_ack)
@@ -122,7 +120,7 @@ class Holder(Tenant):
     def __init__(
         self,
         budget: Budget,
-        counters: Counters,
+        counters: Meter,
         actor: Actor,
         on_timeout: Callable[[int], None] | None,
     ) -> None:
@@ -174,8 +172,8 @@ class Holder(Tenant):
         """
         entry = queue.get(no_ack and not keep)
         if entry is not None or not queue.ready:
-            self.counters.count_get(entry is not None, no_ack)
-            queue.counters.count_get(entry is not None, no_ack)
+            for counters in self._concerned(queue):
+                counters.count_get(entry is not None, no_ack)
         if entry is None:
             return None
         return Delivery(self.record(queue, entry, None, no_ack and not keep), queue, entry, None, 0)
@@ -186,8 +184,8 @@ class Holder(Tenant):
         """Returns the delivery's tag."""
         tag = self.last_tag = self.last_tag + 1
         if entry.redelivered:
-            self.counters.redeliver += 1
-            queue.counters.redeliver += 1
+            for counters in self._concerned(queue):
+                counters.redeliver += 1
         if no_ack and not entry.ids:
             return tag
         now = self._clock.now()
@@ -200,6 +198,9 @@ class Holder(Tenant):
             self._keep(Delivery(tag, queue, entry, consumer, now))
             self._task.start_by(now + queue.settings.consumer_timeout)
         return tag
+
+    def _concerned(self, queue: Queue) -> list[Counters]:
+        return queue.context.meters.concerned(self.counters, queue.counters, queue.type)
 
     def _keep(self, delivery: Delivery) -> None:
         self.unacked[delivery.tag] = delivery
@@ -302,9 +303,8 @@ class Holder(Tenant):
             elif ids:
                 self._note(ACKED, delivery, "")
             queue.ack(delivery.entry, CONSUMED)
-            queue.counters.ack += 1
+            queue.context.meters.count_ack(self.counters, queue.counters, queue.type)
             self._give_credit(delivery)
-        self.counters.ack += len(taken)
         self._resume(taken)
 
     def _reject(self, taken: list[Delivery], requeue: bool) -> None:

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 
+from leveret.core.base.exits import MAXLEN
 from leveret.core.base.message import Message
+from leveret.core.base.meters import DISABLED, VOLATILE
 from leveret.core.base.table import Table
 from leveret.core.history.events import DROPPED, HANDED_OVER
-from leveret.core.history.history import History
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.queue import Queue
 from leveret.core.queues.unacked import Holder, Subscription
 from leveret.core.routing.destination import Destination
+from leveret.core.vhost import Vhost
 from leveret.net.outlet import Outlet
 from leveret.protocols.amqp.content import ContentWriter, DeliverWriter
 
@@ -76,11 +78,12 @@ class ChannelConsumer(Subscription):
 class ReplyAddress(Destination):
     """The receiving end of direct reply-to: replies skip queues, and are lost if nobody reads."""
 
-    def __init__(self, receiver: Receiver, name: str, tag: str, history: History) -> None:
+    def __init__(self, receiver: Receiver, name: str, tag: str, vhost: Vhost) -> None:
         super().__init__("queue", name, "", False)
         self.place = ("exchange", "")
-        self._history = history
+        self._history = vhost.history
         self.tag = tag
+        self._meters = vhost.commons.meters
         self._receiver = receiver
         self._writer = receiver.writer_for(tag)
 
@@ -91,5 +94,8 @@ class ReplyAddress(Destination):
             kind, detail = HANDED_OVER, "as a direct reply"
             holder.last_tag += 1
             self._writer.write(holder.last_tag, False, message)
+            self._meters.count_delivery(holder.counters, self.counters, VOLATILE, True)
+        elif not self.deleted:
+            self._meters.count_dead_letter(MAXLEN, VOLATILE, DISABLED)
         self._history.note(kind, self.place, message.properties.ids, detail, holder.actor)
         return None

@@ -85,7 +85,7 @@ async def _answer(cluster: Membership, call: Call, locally: Answer) -> web.Respo
         )
     if ask.route in EXPORTS:
         require_sections(ask.body)
-        warnings = await import_everywhere(call.host, cluster, ask.body)
+        warnings = await import_everywhere(call.host, cluster, ask.body, call.actor)
         return with_warnings(web.Response(status=204), warnings)
     if NAMED.fullmatch(ask.route):
         answers = await _everywhere(cluster, ask, locally)

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 
 from leveret.cluster.membership import Membership
+from leveret.core.base.actor import BROKER, Actor
 from leveret.core.base.errors import BrokerError, PreconditionFailed
 from leveret.operations.entities import Json
 from leveret.operations.host import Host
@@ -15,7 +16,9 @@ _SHARED_SECTIONS = ("users", "global_parameters")
 log = logging.getLogger("leveret")
 
 
-async def import_everywhere(host: Host, cluster: Membership, definitions: Json) -> list[str]:
+async def import_everywhere(
+    host: Host, cluster: Membership, definitions: Json, actor: Actor = BROKER
+) -> list[str]:
     """Every node checks its share before any node changes. Returns warnings, which are logged."""
     default_vhost = host.config.default_vhost
     shares: dict[str | None, Json] = defaultdict(lambda: defaultdict(list))
@@ -40,11 +43,12 @@ async def import_everywhere(host: Host, cluster: Membership, definitions: Json) 
     for for_real in (False, True):
         for owner, share in shares.items():
             note = {"definitions": share | common, "for_real": for_real}
+            note["actor"] = [actor.user, actor.connection]
             answer = await cluster.ask(str(owner), "import", note)
             if refusal := answer.get("refusal"):
                 raise PreconditionFailed(refusal)
             warnings += answer.get("warnings", [])
-    tickets, own_warnings = await import_definitions(host.node, own, None, default_vhost)
+    tickets, own_warnings = await import_definitions(host.node, own, None, default_vhost, actor)
     await stored(tickets)
     for warning in (warnings := own_warnings + warnings):
         log.warning("%s", warning)
@@ -57,7 +61,8 @@ async def answer_import(host: Host, note: Json) -> Json:
         if not note["for_real"]:
             await rehearse_import(*arguments)
             return {}
-        tickets, warnings = await import_definitions(*arguments)
+        actor = Actor(*note["actor"]) if "actor" in note else BROKER  # An older release sends none.
+        tickets, warnings = await import_definitions(*arguments, actor)
         await stored(tickets)
     except BrokerError as error:
         return {"refusal": str(error)}

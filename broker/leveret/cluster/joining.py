@@ -12,6 +12,7 @@ from aiohttp import web
 from leveret.cluster import api, imports
 from leveret.cluster.dialling import Dialler
 from leveret.cluster.directory import Peer
+from leveret.cluster.events import EventRelay
 from leveret.cluster.hop import Note
 from leveret.cluster.membership import Arrival, Membership
 from leveret.cluster.relay import Doorway
@@ -46,6 +47,7 @@ class Home(Host, Protocol):
 
 class Joining:
     _member: Membership | None = None
+    _event_relay: EventRelay | None = None
 
     def __init__(self, server: Home, url: str) -> None:
         self._server, self._url = server, url
@@ -75,6 +77,7 @@ class Joining:
             member.answerers["import"] = partial(imports.answer_import, server)
             member.answerers["http"] = self._answer_peer
             await member.start()
+            self._event_relay = EventRelay(server.node, member)
             await store.run(self.tables.finish_setup)
             for _, each in definitions:
                 await imports.import_everywhere(server, member, each)
@@ -82,6 +85,8 @@ class Joining:
             raise StartupError(f"cannot join the cluster: {error}") from None
 
     async def leave(self) -> None:
+        if self._event_relay:
+            self._event_relay.stop()
         if self._member:
             await self._member.stop()
         for scope in self._server.storage.scopes():

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from leveret.config import advanced, erlang, variables
+from leveret.config import advanced, plugins, variables
 from leveret.config.conf import Setting, matching_files, parse_conf, read_text
 from leveret.config.keys import apply_settings
 from leveret.config.model import Config, Endpoint
-from leveret.config.places import BUILT_IN_PLUGINS, Places
+from leveret.config.places import Places
 from leveret.core.base.errors import StartupError
 
 
@@ -53,12 +53,8 @@ def _files(file: Path | None, places: Places, warnings: list[str]) -> list[Path]
 
 
 def _check_plugins(config: Config, places: Places) -> None:
-    names: list[erlang.Term] = []
-    where = "RABBITMQ_ENABLED_PLUGINS"
-    if listed := places.variables.get(where):
-        names += listed.replace(",", " ").split()
-    elif path := places.file("ENABLED_PLUGINS_FILE", "enabled_plugins"):
-        names, where = erlang.parse_list(read_text(path), str(path)), str(path)
+    names, where = plugins.listed_plugins(places), plugins.plugins_file(places) or plugins.VARIABLE
+    config.event_exchange = plugins.EVENT_PLUGIN in names
     if "rabbitmq_trust_store" in names:
         raise StartupError(
             f"{where}: Leveret does not support rabbitmq_trust_store, "
@@ -67,5 +63,5 @@ def _check_plugins(config: Config, places: Places) -> None:
     config.warnings += [
         f"{where}: the plugin {name} is missing from Leveret"
         for name in names
-        if name not in BUILT_IN_PLUGINS
+        if name not in plugins.KNOWN_PLUGINS
     ]

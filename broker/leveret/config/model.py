@@ -88,11 +88,15 @@ class LogOutput:
     formatter: str = "plaintext"
     time_format: str | None = None
     level_format: str | None = None
+    # For JSON. Each field's name in the output, or "-" to leave it out. "*" stands for the rest.
+    field_map: dict[str, str] = field(default_factory=dict)
+    verbosity_map: dict[str, int] = field(default_factory=dict)  # By level, or "*".
 
 
 @dataclass
 class Logs:
     level: str = "info"
+    category_levels: dict[str, str] = field(default_factory=dict)
     console: LogOutput = field(default_factory=lambda: LogOutput(enabled=True))
     stdio: str = "stdout"
     file: LogOutput = field(default_factory=LogOutput)
@@ -138,6 +142,8 @@ class Config:
     definitions_hashing: str = "sha256"
     embedded: bool = False  # If so, the default user is made whatever the definitions say.
     redis_vhost: str | None = None
+    event_exchange: bool = False
+    event_vhost: str | None = None
     test_controls: bool = False
     tuning: Tuning = field(default_factory=Tuning)
     memory_watermark: Amount = field(default=Amount(share=0.6))
@@ -164,6 +170,9 @@ class Config:
 
     def vhost_for_redis(self) -> str:
         return self.redis_vhost or self.default_vhost
+
+    def vhost_for_events(self) -> str:
+        return self.event_vhost or self.default_vhost
 
     def join_cluster(self, url: str, peer_address: str | None) -> None:
         require_postgres()

@@ -51,17 +51,20 @@ class Bindings:
 
     def add(
         self, source: Exchange, destination: Destination, key: str, arguments: Table
-    ) -> Ticket | None:
+    ) -> tuple[Binding | None, Ticket | None]:
+        """Also returns the binding, unless it was there already."""
         binding = Binding(source, destination, key, arguments)
         old = source.bindings.get(binding.identity)
-        if old is None or not old.is_live():
+        is_new = old is None or not old.is_live()
+        if is_new:
             if old is not None:
                 self._forget(old)
             source.add_binding(binding)
             self._router.changed()
             if binding.is_durable():
                 self._track.define(binding.record_key(), binding.record())
-        return self._track.ticket_for(binding.record_key()) if binding.is_durable() else None
+        ticket = self._track.ticket_for(binding.record_key()) if binding.is_durable() else None
+        return binding if is_new else None, ticket
 
     def remove(self, binding: Binding) -> Ticket | None:
         source, ticket = _source_of(binding), self._forget(binding)

@@ -8,7 +8,9 @@ from leveret.core.base.errors import PublishersBlocked
 from leveret.core.base.notices import Notices
 from leveret.core.base.scheduler import Scheduler
 from leveret.core.base.tuning import Tuning
+from leveret.core.events.hub import Events
 from leveret.core.log.budget import Budget
+from leveret.core.routing.courier import Courier
 from leveret.core.routing.observer import Observer
 
 
@@ -21,6 +23,8 @@ class Commons:
         self.scheduler = Scheduler(clock)
         self.budget = Budget(self.scheduler)
         self.notices = Notices()
+        self.courier = Courier(clock)
+        self.events = Events(clock, self.courier, self.current_name)
         # While there is any alarm, publishers are blocked. Its value is the reason they are given.
         self.alarms: dict[str, str] = {}
         self.short_of_memory = False
@@ -30,6 +34,9 @@ class Commons:
         self.open_channels: Counter[str | None] = Counter()
         # By vhost, what was done outside any channel that is still open.
         self.past_traffic: dict[str, Counters] = defaultdict(Counters)
+
+    def current_name(self) -> str:
+        return self.name
 
     def count_queues(self) -> int:
         raise NotImplementedError

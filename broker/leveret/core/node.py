@@ -8,18 +8,22 @@ from typing import Any
 
 from leveret.core.auth.identity import Identity
 from leveret.core.auth.users import User
-from leveret.core.base.actor import Actor
+from leveret.core.base.actor import BROKER, Actor
 from leveret.core.base.clock import Clock
 from leveret.core.base.errors import ConnectionForced, NotAllowed
+from leveret.core.base.table import Table
 from leveret.core.base.tuning import Tuning
 from leveret.core.clients import Client
 from leveret.core.commons import Commons
+from leveret.core.events import administration
+from leveret.core.events.hub import EVENT_EXCHANGE
 from leveret.core.log.batch import Snapshot, definition_key
 from leveret.core.log.journal import Journal
 from leveret.core.log.records import Records
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.queue import Queue
 from leveret.core.recovery import recover
+from leveret.core.routing.exchange import Exchange
 from leveret.core.routing.observer import Observer
 from leveret.core.session import Session
 from leveret.core.vhost import VHOST_KEY, Vhost
@@ -80,6 +84,7 @@ class Node(Commons):
 
     def adopt(self, name: str, snapshot: Snapshot) -> None:
         recover(self._create_vhost(name), snapshot)
+        self._house_events(self.vhosts[name])
 
     def withdraw(self, name: str, reason: ConnectionForced) -> Vhost | None:
         """Stop serving a vhost."""
@@ -89,6 +94,9 @@ class Node(Commons):
             for client, session in self.sessions() if vhost.open_sessions else []:
                 if session.vhost is vhost:
                     client.disconnect(reason)
+            self.courier.flush()
+            if self.events.router is vhost.router:
+                self.events.router = None
         return vhost
 
     def mark_seeded(self) -> Ticket:
@@ -100,27 +108,52 @@ class Node(Commons):
         journals = [self.journal, *(vhost.journal for vhost in self.vhosts.values())]
         return [ticket for journal in journals for ticket in journal.pending()]
 
+    # The event exchange. As on RabbitMQ, it is stored like any other.
+
+    def enable_events(self, vhost_name: str) -> None:
+        self.events.vhost_name = vhost_name
+        if vhost_name in self.vhosts:
+            self._house_events(self.vhosts[vhost_name])
+
+    def _house_events(self, vhost: Vhost) -> None:
+        if vhost.name == self.events.vhost_name:
+            if EVENT_EXCHANGE not in vhost.exchanges:
+                vhost.add_exchange(
+                    Exchange(vhost.name, EVENT_EXCHANGE, "topic", True, False, True, Table())
+                )
+            self.events.router = vhost.router
+
+    def disable_events(self) -> None:
+        vhost = self.vhosts.get(self.events.vhost_name or "")
+        self.events.vhost_name, self.events.router = None, None
+        if vhost is not None:
+            vhost.delete_exchange(vhost.exchanges[EVENT_EXCHANGE])
+
     # Vhosts, users and parameters.
 
     def ensure_vhost(self, name: str) -> Vhost:
         if name not in self.vhosts:
             self._create_vhost(name).save()
+            self._house_events(self.vhosts[name])
         return self.vhosts[name]
 
     def _create_vhost(self, name: str) -> Vhost:
         vhost = self.vhosts[name] = Vhost(name, self, self._open_journal(name))
         return vhost
 
-    def delete_vhost(self, vhost: Vhost) -> Ticket:
+    def delete_vhost(self, vhost: Vhost, actor: Actor = BROKER) -> Ticket:
+        vhost.announce_end(actor)
         self.withdraw(vhost.name, ConnectionForced(f"vhost '{vhost.name}' is deleted"))
-        return vhost.destroy()
+        return vhost.destroy(actor)
 
-    def put_user(self, user: User) -> Ticket:
+    def put_user(self, user: User, actor: Actor = BROKER) -> Ticket:
+        administration.user_put(self.events, self.users.get(user.name), user, actor)
         self.users[user.name] = user
         return self.journal.topology.define(definition_key("user", user.name), asdict(user))
 
-    def delete_user(self, name: str) -> list[Ticket | None]:
+    def delete_user(self, name: str, actor: Actor = BROKER) -> list[Ticket | None]:
         del self.users[name]
+        administration.user_deleted(self.events, name, actor)
         ticket = self.journal.topology.define(definition_key("user", name), None)
         return [ticket, *self._forget_user(name)]
 
@@ -133,8 +166,10 @@ class Node(Commons):
     def cluster_name(self) -> str:
         return str(self.parameters.get("cluster_name", self.name))
 
-    def set_parameter(self, name: str, value: object) -> Ticket:
+    def set_parameter(self, name: str, value: object, actor: Actor = BROKER) -> Ticket:
         """None removes it."""
+        if value != self.parameters.get(name):
+            administration.parameter_changed(self.events, name, value, actor)
         if value is None:
             del self.parameters[name]
         else:
@@ -200,6 +235,8 @@ class Node(Commons):
         else:
             self.alarms[name] = reason
             log.warning("%s alarm set: publishers are blocked (%s)", name, reason)
+        key = "alarm.cleared" if reason is None else "alarm.set"
+        self.events.tell(key, None, {"source": name, "node": self.name})
         for client in list(self.clients):
             client.alarms_changed()
 
@@ -225,5 +262,8 @@ class Node(Commons):
             vhost.closing = True
         for client in list(self.clients):
             client.disconnect(ConnectionForced(reason))
+        self.courier.flush()
+        self.events.vhost_name, self.events.router = None, None
+        self.events.logbook.flush()
         for vhost in self.vhosts.values():
             vhost.close()

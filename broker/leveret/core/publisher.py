@@ -57,5 +57,6 @@ class Publisher:
         self.on_unroutable = on_unroutable
         self.heeds_alarms = heeds_alarms
         self.confirming = False
+        self.channel = 0
         self.reply_to: str | None = None
         self.transaction: Transaction | None = None

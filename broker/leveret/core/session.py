@@ -13,6 +13,7 @@ from leveret.core.queues.unacked import Holder, close_together
 from leveret.core.review import review
 from leveret.core.routing.destination import Destination
 from leveret.core.routing.exchange import Exchange
+from leveret.core.routing.firehose import Tap
 from leveret.core.stamps import stamp
 from leveret.core.topology import Topology
 from leveret.core.vhost import Vhost
@@ -52,6 +53,8 @@ class Session(Topology):
         if self._checks_topics:
             self.require_topics(exchange, message.address)
         destinations = self.vhost.router.route(exchange, message)
+        if self.vhost.firehose.is_on:
+            self.vhost.firehose.published(message, destinations, self.actor, publisher.channel)
         publisher.counters.publish += 1
         commons.message_sizes.add(size)
         exchange.publish_in += 1
@@ -168,6 +171,7 @@ class Session(Topology):
     def hold(self, counters: Counters, on_timeout: Callable[[int], None] | None = None) -> Holder:
         holder = Holder(self._commons.budget, counters, on_timeout)
         holder.short_of_memory = self._commons.short_of_memory
+        holder.tap = Tap(self.vhost.firehose, self.actor)
         holder.prefetch = self._tuning.default_prefetch
         holder.shared_prefetch = self._tuning.default_shared_prefetch
         self._holders[holder] = self.vhost.holders[holder] = None

@@ -11,6 +11,7 @@ from leveret.core.base.errors import (
 from leveret.core.base.table import Table
 from leveret.core.base.text import unique_name
 from leveret.core.base.tuning import UNLIMITED
+from leveret.core.events import resources
 from leveret.core.log.batch import definition_key
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues import arguments as rules
@@ -68,7 +69,7 @@ class Topology(Rights):
             exchange = Exchange(
                 self.vhost.name, name, type, durable, auto_delete, internal, arguments
             )
-            self.vhost.add_exchange(exchange)
+            self.vhost.add_exchange(exchange, self.actor)
         label = exchange.label
         rules.require_same("type", type, exchange.type, label)
         rules.require_same("durable", durable, exchange.durable, label)
@@ -99,7 +100,7 @@ class Topology(Rights):
         if exchange is not None:
             if if_unused and exchange.bindings:
                 raise PreconditionFailed(f"{exchange.label} in use")
-            return self.vhost.delete_exchange(exchange)
+            return self.vhost.delete_exchange(exchange, self.actor)
         return self._track.ticket_for(definition_key("exchange", name))
 
     def _check_exchange_argument(self, arguments: Table, key: str, kind: str, name: str) -> None:
@@ -172,6 +173,7 @@ class Topology(Rights):
         if exclusive:
             queue.owner = self
             self._remember_exclusive(queue)
+        resources.queue_created(vhost.events, queue, self.actor)
         return queue
 
     def _check_features(self, name: str, queue_type: str, is_kept: bool, arguments: Table) -> None:
@@ -219,11 +221,11 @@ class Topology(Rights):
         if queue is None:
             return 0, self._track.ticket_for(definition_key("queue", name))
         self._unlocked(queue).check_deletable(if_unused, if_empty)
-        return queue.ready, self.vhost.delete_queue(queue)
+        return queue.ready, self.vhost.delete_queue(queue, self.actor)
 
     def purge_queue(self, name: str) -> tuple[int, Ticket | None]:
         queue = self.readable_queue(name)
-        return queue.purge(), queue.removal_ticket()
+        return self.vhost.purge_queue(queue, self.actor), queue.removal_ticket()
 
     def _unlocked(self, queue: Queue) -> Queue:
         if queue.owner is not None and queue.owner is not self:
@@ -238,7 +240,10 @@ class Topology(Rights):
         exchange = self.vhost.exchange(source)
         destination = self.find_queue(name) if kind == "queue" else self.vhost.exchange(name)
         self._require_room(len(exchange.bindings), "bindings from an exchange")
-        return self.vhost.bindings.add(exchange, destination, key, arguments)
+        added, ticket = self.vhost.bindings.add(exchange, destination, key, arguments)
+        if added is not None:
+            self._announce_binding("created", added)
+        return ticket
 
     def unbind(
         self, source: str, kind: str, name: str, key: str, arguments: Table
@@ -258,7 +263,11 @@ class Topology(Rights):
             return self._track.ticket_for(wanted.record_key())
         if kind == "queue":
             self.find_queue(name)
+        self._announce_binding("deleted", binding)
         return self.vhost.bindings.remove(binding)
+
+    def _announce_binding(self, how: str, binding: Binding) -> None:
+        resources.binding_changed(self.vhost.events, how, self.vhost.name, binding, self.actor)
 
     def _check_binding(self, source: str, kind: str, name: str, key: str) -> None:
         self.require("write", kind, name)

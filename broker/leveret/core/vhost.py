@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from functools import partial
 
 from leveret.core.auth.access import Access
+from leveret.core.base.actor import BROKER, Actor
 from leveret.core.base.counters import Counters
 from leveret.core.base.errors import NotFound
 from leveret.core.base.scheduler import Chores
 from leveret.core.base.table import Table
 from leveret.core.bindings import Bindings
 from leveret.core.commons import Commons
+from leveret.core.events import administration, resources
 from leveret.core.keys.database import DATABASES, Database, Key
 from leveret.core.keys.keyspace import Keyspace
 from leveret.core.keys.pubsub import BridgeMatcher, PubSub
@@ -19,13 +21,14 @@ from leveret.core.log.journal import Journal
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.arguments import QUEUE_TYPES
 from leveret.core.queues.context import Context
-from leveret.core.queues.policies import Policies
+from leveret.core.queues.policies import Policies, Policy
 from leveret.core.queues.queue import Queue
 from leveret.core.queues.types import build_queue
 from leveret.core.queues.unacked import Holder
 from leveret.core.routing.delayed import DelayedMessages
 from leveret.core.routing.destination import describe
 from leveret.core.routing.exchange import BRIDGE, BUILT_IN, DELAYED, Exchange
+from leveret.core.routing.firehose import Firehose
 from leveret.core.routing.router import Router
 
 VHOST_KEY = definition_key("vhost")
@@ -38,6 +41,8 @@ class Vhost:
         self.journal = journal
         self.router = Router(commons.clock, commons.observer)
         self.exchanges = self.router.exchanges
+        self.events = commons.events
+        self.firehose = Firehose(name, self.router, commons.courier, commons.current_name)
         self.queues: dict[str, Queue] = {}
         self.holders: dict[Holder, None] = {}
         self.access = Access(journal.topology)
@@ -75,19 +80,54 @@ class Vhost:
 
     def save(self) -> Ticket:
         """Store the description, tags, default queue type, limits and protection."""
-        record: Record = {
+        return self._track.define(VHOST_KEY, self.record())
+
+    def record(self) -> Record:
+        return {
             "description": self.description,
             "tags": list(self.tags),
             "default_queue_type": self.default_queue_type,
             "limits": dict(self.limits),
             "protected": self.is_protected,
         }
-        return self._track.define(VHOST_KEY, record)
 
     def recover(self, record: Record) -> None:
         self.description, self.tags = record["description"], record["tags"]
         self.default_queue_type, self.limits = record["default_queue_type"], record["limits"]
         self.is_protected = record.get("protected", False)
+
+    def announce(self, actor: Actor, *, is_new: bool) -> None:
+        """Tell of its settings, once they are made."""
+        for exchange in self.listed_exchanges() if is_new else []:
+            self._announce_exchange(exchange, actor)
+        how = "created" if is_new else "updated"
+        administration.vhost_saved(
+            self.events, how, self.name, self.record(), self.firehose.is_on, actor
+        )
+
+    def set_limits(self, limits: dict[str, int], actor: Actor) -> Ticket:
+        if limits != self.limits:
+            administration.vhost_limited(self.events, self.name, limits, actor)
+        self.limits = limits
+        return self.save()
+
+    def set_tracing(self, is_on: bool, actor: Actor) -> None:
+        """As on RabbitMQ, it is not stored."""
+        if is_on != self.firehose.is_on:
+            self.firehose.is_on = is_on
+            verb = "started" if is_on else "stopped"
+            self.events.audit(actor, f"{verb} tracing in vhost {self.name!r}")
+
+    def change_policy(self, policy: Policy, actor: Actor, *, is_set: bool) -> Ticket:
+        """The caller then calls `apply_policies`."""
+        ticket = self.policies.put(policy) if is_set else self.policies.remove(policy)
+        if self.events.is_heard():
+            queues = list(self.queues.values())
+            self._chores.add(
+                administration.queues_affected(self.events, queues, policy, is_set, actor)
+            )
+        administration.policy_changed(self.events, self.name, policy, is_set, actor)
+        return ticket
 
     def apply_policies(self) -> Ticket:
         """The ticket is done when they hold for every queue, which for a few is at once."""
@@ -120,11 +160,27 @@ class Vhost:
         for queue in self.queues.values():
             queue.close()
 
-    def destroy(self) -> Ticket:
+    def announce_end(self, actor: Actor) -> None:
+        """One line in the log stands for all that it holds. The event exchange hears of each."""
+        events, queues = self.events, list(self.queues.values())
+        held = resources.counted(sum([queue.total() for queue in queues]), "message")
+        held = f"{resources.counted(len(queues), 'queue')} and {held}"
+        events.audit(actor, f"deleted vhost {self.name!r}, with {held}")
+        if events.is_heard():
+            for user in self.access.permissions:
+                events.tell("permission.deleted", actor, {"user": user, "vhost": self.name})
+            for queue in queues:
+                events.tell("queue.deleted", actor, resources.identify(queue))
+            for exchange in self.listed_exchanges():
+                events.tell("exchange.deleted", actor, {"name": exchange.name, "vhost": self.name})
+            events.tell("vhost.deleted", actor, {"name": self.name})
+            events.tell("vhost.down", BROKER, {"name": self.name, "node": self.commons.name})
+
+    def destroy(self, actor: Actor = BROKER) -> Ticket:
         self.flush_keys()
         self.keyspace.destroy()
         for queue in list(self.queues.values()):
-            self.delete_queue(queue)
+            self.delete_queue(queue, actor)
         for exchange in list(self.exchanges.values()):
             self.delete_exchange(exchange)
         self.bindings.sweeps.finish()
@@ -162,11 +218,18 @@ class Vhost:
             if self.exchanges[name] is not hidden
         ]
 
-    def add_exchange(self, exchange: Exchange) -> None:
+    def add_exchange(self, exchange: Exchange, actor: Actor = BROKER) -> None:
         exchange.generation = self.bindings.new_generation()
         self.install_exchange(exchange, [])
         if exchange.durable:
             self._track.define(exchange.key, exchange.record())
+        self._announce_exchange(exchange, actor)
+
+    def _announce_exchange(self, exchange: Exchange, actor: Actor) -> None:
+        if self.events.is_heard():
+            policy = self.policies.applied(exchange.name, None, operator=False)
+            name = "" if policy is None else policy.name
+            resources.exchange_created(self.events, self.name, exchange, name, actor)
 
     def install_exchange(self, exchange: Exchange, logs: list[StoredLog]) -> None:
         self.exchanges[exchange.name] = exchange
@@ -178,9 +241,11 @@ class Vhost:
             )  # fmt: skip
         self.router.changed()
 
-    def delete_exchange(self, exchange: Exchange) -> Ticket | None:
+    def delete_exchange(self, exchange: Exchange, actor: Actor = BROKER) -> Ticket | None:
         if exchange.deleted:
             return None
+        if not self.closing:
+            resources.exchange_deleted(self.events, self.name, exchange, actor)
         exchange.deleted = True
         del self.exchanges[exchange.name]
         if exchange.delayed is not None:
@@ -211,9 +276,17 @@ class Vhost:
         self.router.changed()
         return queue
 
-    def delete_queue(self, queue: Queue) -> Ticket | None:
+    def purge_queue(self, queue: Queue, actor: Actor) -> int:
+        count = queue.purge()
+        resources.queue_purged(self.events, queue, count, actor)
+        return count
+
+    def delete_queue(self, queue: Queue, actor: Actor = BROKER) -> Ticket | None:
         if queue.deleted:
             return None
+        if not self.closing:
+            queue.cancel_consumers()
+            resources.queue_deleted(self.events, queue, actor)
         del self.queues[queue.name], self.router.named[queue.name]
         self.churn["queue_deleted"] += 1
         self.deleted_queues[queue.type].absorb(queue.counters)

@@ -5,9 +5,11 @@ import logging
 from collections import Counter
 
 from leveret.core.auth.identity import Identity
+from leveret.core.base.actor import BROKER, Actor
+from leveret.core.events.logbook import note
 from leveret.core.node import Node
 
-log = logging.getLogger("leveret")
+ONLY_LOCAL = "it can only connect from this machine"
 
 
 class Logins:
@@ -23,16 +25,21 @@ class Logins:
         protocol: str,
         is_local: bool,
         quietly: bool = False,
+        origin: Actor = BROKER,
     ) -> asyncio.Future[Identity | None]:
         """It yields None for a refusal. Without a password, a certificate has proved the name."""
         outcome: asyncio.Future[Identity | None] = asyncio.get_running_loop().create_future()
         user, refusal = self._node.users.get(name), ""
         if user is None or not (password is None or user.has_password(password)):
-            refusal = "login refused for user %r: invalid credentials"
+            refusal = "invalid credentials"
         elif name in self._node.tuning.loopback_users and not is_local:
-            refusal = "login refused: user %r can only connect from this machine"
+            refusal = ONLY_LOCAL
         if refusal and not quietly:
-            log.warning(refusal, name)
+            self.log_refusal(name, refusal, origin)
         self.outcomes[protocol, not refusal] += 1
         outcome.set_result(user.identity() if user and not refusal else None)
         return outcome
+
+    def log_refusal(self, name: str, reason: str, origin: Actor) -> None:
+        text = f": login refused for user {name!r}: {reason}"
+        note(self._node.events.logbook.logins, logging.WARNING, origin, text, text)

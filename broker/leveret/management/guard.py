@@ -8,7 +8,9 @@ from aiohttp import hdrs, web
 from leveret.config.model import Http
 from leveret.core.auth.identity import Identity
 from leveret.core.auth.users import is_loopback
+from leveret.core.base.actor import API, Actor
 from leveret.core.base.text import to_text
+from leveret.login.logins import ONLY_LOCAL
 from leveret.management.replies import Refusal, not_authorised
 from leveret.operations.host import Host
 
@@ -35,10 +37,12 @@ async def authenticate(request: web.Request, host: Host) -> Identity:
         name, _, password = to_text(base64.b64decode(encoded)).partition(":")
     except ValueError:
         name = password = ""
-    user = await host.logins.attempt(name, password, is_local=True, quietly=True, protocol="http")
+    origin = Actor("", f"{request.remote} -> {API}")
+    user = await host.logins.attempt(name, password, is_local=True, protocol="http", origin=origin)
     if user is None:
         raise Refusal(401, "not_authorized", "Not_Authorized")
     if name in host.node.tuning.loopback_users and not is_local(request):
+        host.logins.log_refusal(name, ONLY_LOCAL, origin)
         raise not_authorised("User can only log in via localhost")
     return user
 

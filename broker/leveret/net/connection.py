@@ -13,7 +13,11 @@ from leveret.core.auth.users import is_loopback
 from leveret.core.base.actor import Actor
 from leveret.core.base.counters import Counters
 from leveret.core.base.errors import BrokerError
+from leveret.core.base.summed import SummedLog
+from leveret.core.base.table import Table
 from leveret.core.clients import ConnectionView
+from leveret.core.events import traffic
+from leveret.core.events.logbook import note
 from leveret.core.log.journal import Journal
 from leveret.core.node import Node
 from leveret.core.session import Session
@@ -26,8 +30,9 @@ TURN_SECONDS: Final = 0.01
 STEPS_PER_LOOK: Final = 32
 # A client that is hung up on has this long to read what is left.
 LINGER_SECONDS: Final = 30
+MAX_PLACES_NAMED: Final = 5
 
-log: Final = logging.getLogger("leveret")
+log: Final = logging.getLogger("leveret.connection")
 
 
 class Connection:
@@ -38,6 +43,8 @@ class Connection:
         self.loop = flusher.loop
         self.session: Session | None = None
         self.name = ""
+        self.stranger = Actor("", "")  # What is known of it before it has a session.
+        self.logbook = node.events.logbook
         self.connected_at = node.clock.now()
         self.bytes_received = 0
         self.paused = False  # While so, `take` only keeps what it is given.
@@ -85,6 +92,13 @@ class Connection:
     def view(self) -> ConnectionView:
         raise NotImplementedError
 
+    def client_properties(self) -> Table:
+        return Table()
+
+    def count_unacked(self) -> dict[str, int]:
+        """By where they are, as in "queue 'jobs'"."""
+        return {}
+
     # The socket.
 
     def connection_made(self, transport: BaseTransport) -> None:
@@ -94,11 +108,12 @@ class Connection:
         self.peer: Any = (transport.get_extra_info("peername") or ("0.0.0.0", 0))[:2]
         self.local: Any = (transport.get_extra_info("sockname") or ("0.0.0.0", 0))[:2]
         self.name = "{}:{} -> {}:{}".format(*self.peer, *self.local)
+        self.stranger = Actor("", self.name)
         node = self.node
         node.clients[self] = None
         self.set_deadline(node.tuning.handshake_timeout / 1000)
         if len(node.clients) > node.tuning.connection_max:
-            log.warning("%s: refused, since connection_max is reached", self.name)
+            self.warn("refused, since connection_max is reached")
             self.turn_away()
         else:
             self.begin()
@@ -211,24 +226,58 @@ class Connection:
             selector.register(socket.fileno(), selectors.EVENT_READ)
             return bool(selector.select(0))
 
+    # The log.
+
+    def write_log(self, summed: SummedLog, level: int, text: str, gist: str) -> None:
+        session = self.session
+        if session is None:
+            note(summed, level, self.stranger, f": {text}", gist)
+        else:
+            where = f" in vhost {session.vhost.name!r}"
+            note(summed, level, session.actor, f"{where}: {text}", f"{where}: {gist}")
+
+    def warn(self, text: str) -> None:
+        self.write_log(self.logbook.connections, logging.WARNING, text, text)
+
+    def warn_of_unacked(self, what: str, counts: dict[str, int]) -> None:
+        """`what` has ended: the connection, or one of its channels."""
+        if counts:
+            places = sorted(counts)
+            named = [f"{counts[place]} of {place}" for place in places[:MAX_PLACES_NAMED]]
+            more = len(places) - MAX_PLACES_NAMED
+            text = f"{what} ended holding unacked messages: {', '.join(named)}"
+            text += f", and some of {more} more" if more > 0 else ""
+            self.write_log(self.logbook.unacked, logging.WARNING, text, ", ".join(places))
+
+    def announce_login(self, name: str, protocol: str, mechanism: str, succeeded: bool) -> None:
+        if self.node.events.is_heard():
+            details = self.socket_details() | {"protocol": protocol, "auth_mechanism": mechanism}
+            traffic.login_tried(self.node.events, Actor(name, self.name), details, succeeded)
+
     # Its session.
 
     def open_session(self, identity: Identity, vhost_name: str, label: str) -> None:
         """`label` is what the client calls itself. Raises NotAllowed, leaving it as it was."""
         actor = Actor(identity.name, self.name, label)
         session = self.node.open_session(identity, vhost_name, actor)
-        if self.session is None:
-            self.node.churn["connection_created"] += 1
+        earlier, self.session = self.session, session
+        if earlier is not None:
+            self.node.close_session(earlier)
         else:
-            self.node.close_session(self.session)
-        self.session = session
+            self.node.churn["connection_created"] += 1
+            if self.node.events.is_heard():
+                details, properties = self.view().details, self.client_properties()
+                traffic.connection_created(self.node.events, actor, vhost_name, details, properties)
         self.set_deadline(None)
         log.debug("%s: user %r opened vhost %r", self.name, identity.name, vhost_name)
 
     def end_session(self) -> None:
         if self.session is not None:
+            actor = self.session.actor
             self.node.close_session(self.session)
             self.session = None
+            if self.node.events.is_heard():
+                traffic.connection_closed(self.node.events, actor, self.client_properties())
             self.node.churn["connection_closed"] += 1
             log.debug("%s: closed", self.name)
 
@@ -242,7 +291,7 @@ class Connection:
         return before != self.bytes_received or self.paused
 
     def _gave_up(self, seconds: int) -> None:
-        log.warning("%s: missed heartbeats, timeout %ds", self.name, seconds)
+        self.warn(f"missed heartbeats, timeout {seconds}s")
         self.abort()
 
     # Closing.
@@ -269,6 +318,7 @@ class Connection:
             self.closing = True
             if self.heartbeat is not None:
                 self.heartbeat.stop()
+            self.warn_of_unacked("the connection", self.count_unacked())
             self.wind_up()
             self.end_session()
             self._flusher.notify()

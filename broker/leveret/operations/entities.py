@@ -12,11 +12,13 @@ from leveret.core.auth.users import (
     User,
     hash_password,
 )
+from leveret.core.base.actor import BROKER, Actor
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.patterns import TooSlow, checked_pattern, matches
 from leveret.core.base.table import Table
 from leveret.core.base.text import to_bytes
 from leveret.core.base.tuning import Tuning, VhostDefault
+from leveret.core.events import administration
 from leveret.core.log.ticket import Ticket
 from leveret.core.node import Node
 from leveret.core.queues.arguments import QUEUE_TYPES
@@ -31,7 +33,9 @@ USER_LIMITS = ("max-connections", "max-channels")
 VHOST_LIMITS = ("max-connections", "max-queues")
 
 
-def put_user(node: Node, name: str, fields: Fields, keeps_password: bool = False) -> list[Ticket]:
+def put_user(
+    node: Node, name: str, fields: Fields, keeps_password: bool = False, actor: Actor = BROKER
+) -> list[Ticket]:
     """As on RabbitMQ, giving no password removes it. Whatever else is left out stays as it was."""
     is_new = name not in node.users
     user = node.users.get(name) or User(_nonempty(name, "a user's name"), "")
@@ -43,7 +47,9 @@ def put_user(node: Node, name: str, fields: Fields, keeps_password: bool = False
         raise PreconditionFailed("give 'password' or 'password_hash', not both")
     if password := fields.text("password", ""):
         _check_password(password, node.tuning)
-        user = replace(user, password_hash=hash_password(password, algorithm), algorithm=algorithm)
+        if not (user.algorithm == algorithm and user.has_password(password)):
+            hashed = hash_password(password, algorithm)
+            user = replace(user, password_hash=hashed, algorithm=algorithm)
     elif "password" in fields or "password_hash" in fields or not keeps_password:
         hashed = _base64(fields.text("password_hash", ""))
         user = replace(user, password_hash=hashed, algorithm=algorithm)
@@ -56,7 +62,7 @@ def put_user(node: Node, name: str, fields: Fields, keeps_password: bool = False
         (_existing_vhost(node, vhost), _permission(name, Fields(patterns)))
         for vhost, patterns in (fields.mapping("permissions") if is_new else {}).items()
     ]
-    return [node.put_user(user), *(vhost.access.grant(permission) for vhost, permission in grants)]
+    return [node.put_user(user, actor), *(permit(vhost, each, actor) for vhost, each in grants)]
 
 
 def _check_password(password: str, tuning: Tuning) -> None:
@@ -96,7 +102,7 @@ def with_limits(limits: dict[str, int], changes: Json, known: tuple[str, ...]) -
     return limits | {name: Fields(changes).integer(name) for name in changes}
 
 
-def put_vhost(node: Node, name: str, fields: Fields) -> list[Ticket]:
+def put_vhost(node: Node, name: str, fields: Fields, actor: Actor = BROKER) -> list[Ticket]:
     metadata = Fields(fields.mapping("metadata"))
     fields = Fields(
         metadata.values | {key: fields.get(key) for key in fields.values if key in fields}
@@ -108,15 +114,20 @@ def put_vhost(node: Node, name: str, fields: Fields) -> list[Ticket]:
     description = fields.text("description", old.description if old else "")
     tags = fields.words("tags", old.tags if old else [])
     is_protected = metadata.flag("protected_from_deletion", bool(old and old.is_protected))
+    is_tracing = fields.flag("tracing", bool(old and old.firehose.is_on))
     if old is None and len(node.vhosts) >= (limit := node.tuning.max_vhosts):
         raise PreconditionFailed(f"cannot create vhost '{name}': vhost limit of {limit} is reached")
     vhost = node.ensure_vhost(_nonempty(name, "a vhost's name"))
+    before = vhost.record()
     vhost.description, vhost.tags, vhost.default_queue_type = description, tags, queue_type
     vhost.is_protected = is_protected
-    return [*(() if old else _give_defaults(node, vhost)), vhost.save()]
+    if old is None or vhost.record() != before:
+        vhost.announce(actor, is_new=old is None)
+    vhost.set_tracing(is_tracing, actor)
+    return [*(() if old else _give_defaults(node, vhost, actor)), vhost.save()]
 
 
-def _give_defaults(node: Node, vhost: Vhost) -> list[Ticket]:
+def _give_defaults(node: Node, vhost: Vhost, actor: Actor) -> list[Ticket]:
     def fitting(defaults: list[VhostDefault]) -> list[tuple[str, Fields]]:
         return [
             (d.name, Fields(d.fields)) for d in defaults if matches(d.vhost_pattern, vhost.name)
@@ -124,13 +135,13 @@ def _give_defaults(node: Node, vhost: Vhost) -> list[Ticket]:
 
     tickets = []
     for _, limits in fitting(node.tuning.default_limits)[:1]:
-        set_vhost_limits(vhost, limits.values)
+        set_vhost_limits(vhost, limits.values, actor)
     for name, policy in fitting(node.tuning.default_policies):
-        put_policy(vhost, name, policy, operator=True)
+        put_policy(vhost, name, policy, operator=True, actor=actor)
     for name, user in fitting(node.tuning.default_users):
         if name not in node.users:
-            tickets += put_user(node, name, user)
-        grant(vhost, name, user)
+            tickets += put_user(node, name, user, actor=actor)
+        grant(vhost, name, user, actor)
     return tickets
 
 
@@ -149,9 +160,8 @@ def queue_arguments(fields: Fields) -> Table:
     return arguments
 
 
-def set_vhost_limits(vhost: Vhost, changes: Json) -> Ticket:
-    vhost.limits = with_limits(vhost.limits, changes, VHOST_LIMITS)
-    return vhost.save()
+def set_vhost_limits(vhost: Vhost, changes: Json, actor: Actor = BROKER) -> Ticket:
+    return vhost.set_limits(with_limits(vhost.limits, changes, VHOST_LIMITS), actor)
 
 
 def _pattern(fields: Fields, key: str) -> str:
@@ -162,17 +172,35 @@ def _permission(user: str, fields: Fields) -> Permission:
     return Permission(user, *(_pattern(fields, key) for key in ("configure", "write", "read")))
 
 
-def grant(vhost: Vhost, user: str, fields: Fields) -> Ticket:
-    return vhost.access.grant(_permission(user, fields))
+def permit(vhost: Vhost, permission: Permission, actor: Actor) -> Ticket:
+    administration.granted(vhost.events, vhost.name, permission, actor)
+    return vhost.access.grant(permission)
 
 
-def grant_topic(vhost: Vhost, user: str, fields: Fields) -> Ticket:
+def grant(vhost: Vhost, user: str, fields: Fields, actor: Actor = BROKER) -> Ticket:
+    return permit(vhost, _permission(user, fields), actor)
+
+
+def grant_topic(vhost: Vhost, user: str, fields: Fields, actor: Actor = BROKER) -> Ticket:
     patterns = [_pattern(fields, key) for key in ("write", "read")]
-    return vhost.access.grant_topic(TopicPermission(user, fields.name("exchange"), *patterns))
+    permission = TopicPermission(user, fields.name("exchange"), *patterns)
+    administration.granted(vhost.events, vhost.name, permission, actor)
+    return vhost.access.grant_topic(permission)
+
+
+def revoke(vhost: Vhost, user: str, actor: Actor) -> Ticket | None:
+    administration.revoked(vhost.events, "permission", vhost.name, user, actor)
+    return vhost.access.revoke(user)
+
+
+def revoke_topics(vhost: Vhost, user: str, exchange: str | None, actor: Actor) -> Ticket | None:
+    if ticket := vhost.access.revoke_topics(user, exchange):
+        administration.revoked(vhost.events, "topic permission", vhost.name, user, actor)
+    return ticket
 
 
 def put_policy(
-    vhost: Vhost, name: str, fields: Fields, *, operator: bool
+    vhost: Vhost, name: str, fields: Fields, *, operator: bool, actor: Actor = BROKER
 ) -> tuple[Ticket, list[str]]:
     """Also returns warnings. The caller then calls `vhost.apply_policies`."""
     policy = Policy(
@@ -187,19 +215,20 @@ def put_policy(
         policy.check()
     except PreconditionFailed as error:  # Tools look for these first words.
         raise PreconditionFailed(f"Validation failed: {error}") from None
-    return vhost.policies.put(policy), policy.warnings()
+    return vhost.change_policy(policy, actor, is_set=True), policy.warnings()
 
 
 def put_parameter(
-    vhost: Vhost, component: str, name: str, value: object
+    vhost: Vhost, component: str, name: str, value: object, actor: Actor = BROKER
 ) -> tuple[Ticket, list[str]]:
     """Also returns warnings."""
     if component in ("operator_policy", "policy"):
-        return put_policy(vhost, name, Fields(value), operator=component == "operator_policy")
+        return put_policy(
+            vhost, name, Fields(value), operator=component == "operator_policy", actor=actor
+        )
     if component != "vhost-limits":
         raise PreconditionFailed(
             f"Validation failed: parameter '{name}' is for the component '{component}', "
             "which Leveret does not have"
         )
-    vhost.limits = with_limits({}, Fields(value).values, VHOST_LIMITS)
-    return vhost.save(), []
+    return vhost.set_limits(with_limits({}, Fields(value).values, VHOST_LIMITS), actor), []

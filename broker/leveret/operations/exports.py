@@ -1,7 +1,6 @@
 """Exports definitions in RabbitMQ's format."""
 
 from leveret.core.node import Node
-from leveret.core.routing.exchange import BUILT_IN
 from leveret.core.vhost import Vhost
 from leveret.operations import descriptions
 from leveret.operations.entities import Json
@@ -34,7 +33,7 @@ async def _vhost_sections(vhost: Vhost) -> dict[str, list[Json]]:
         "exchanges": [
             with_exact(descriptions.show_exchange(vhost, exchange), exchange.arguments)
             async for exchange in sliced(exchanges)
-            if exchange.name not in BUILT_IN
+            if exchange.name and not exchange.name.startswith("amq.")
         ],
         "bindings": [
             with_exact(descriptions.show_binding(vhost, binding), binding.arguments)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
+from leveret.core.base.actor import BROKER, Actor
 from leveret.core.base.clock import Clock
 from leveret.core.base.errors import BrokerError, NotFound, PreconditionFailed
 from leveret.core.base.table import Table
@@ -45,26 +46,39 @@ def require_sections(definitions: Json) -> None:
 
 
 async def import_definitions(
-    node: Node, definitions: Json, into: str | None = None, default_vhost: str = "/"
+    node: Node,
+    definitions: Json,
+    into: str | None = None,
+    default_vhost: str = "/",
+    actor: Actor = BROKER,
 ) -> tuple[list[Ticket | None], list[str]]:
     """Also returns warnings. A rehearsal on a copy raises any error before the real node changes.
 
     With `into`, everything goes into that vhost, and users and permissions are not read.
     """
     await rehearse_import(node, definitions, into, default_vhost)
-    importing = _Import(node, into, default_vhost)
+    importing = _Import(node, into, default_vhost, actor)
     warnings = [f"definitions: {warning}" for warning in await importing.run(definitions)]
+    node.events.audit(actor, _summary(definitions, into), node.events.logbook.changes)
     node.enforce_access()
     journals = (node.journal, *importing.journals)
     return [*(journal.topology.latest() for journal in journals), *importing.applied], warnings
+
+
+def _summary(definitions: Json, into: str | None) -> str:
+    sections = VHOST_SECTIONS if into else SECTIONS
+    sizes = [f"{name} {len(definitions[name])}" for name in sections if definitions.get(name)]
+    where = f" into vhost {into!r}" if into else ""
+    return f"imported definitions{where}: {', '.join(sizes) or 'none'}"
 
 
 async def rehearse_import(
     node: Node, definitions: Json, into: str | None, default_vhost: str
 ) -> None:
     copy = await _stand_in(node)
-    await _Import(copy, into, default_vhost).run(definitions)
+    await _Import(copy, into, default_vhost, BROKER).run(definitions)
     for vhost in copy.vhosts.values():  # Or all would be left to one long run of the collector.
+        vhost.closing = True
         async for queue in sliced(list(vhost.queues.values())):
             vhost.delete_queue(queue)
 
@@ -89,12 +103,15 @@ async def _stand_in(node: Node) -> Node:
             )
         async for queue in sliced(list(vhost.queues.values())):
             twin.add_queue(queue.name, queue.durable, False, queue.arguments).owner = queue.owner
+    if node.events.vhost_name is not None:
+        copy.enable_events(node.events.vhost_name)
     return copy
 
 
 class _Import:
-    def __init__(self, node: Node, into: str | None, default_vhost: str) -> None:
+    def __init__(self, node: Node, into: str | None, default_vhost: str, actor: Actor) -> None:
         self._node = node
+        self._actor = actor
         self._into = into
         self._default_vhost = default_vhost
         self._warnings: list[str] = []
@@ -136,7 +153,7 @@ class _Import:
         """A vhost's export may go into another vhost, which keeps its own words."""
         own = {"description": vhost.description, "tags": vhost.tags}
         fields = {"metadata": metadata.values} | {key: own[key] for key in own if own[key]}
-        entities.put_vhost(self._node, vhost.name, Fields(fields))
+        entities.put_vhost(self._node, vhost.name, Fields(fields), self._actor)
 
     def _user(self, row: Fields) -> str:
         if (name := row.name("user")) not in self._node.users:
@@ -146,7 +163,7 @@ class _Import:
     def users(self, row: Fields) -> None:
         if self._is_from_md5_days and "password_hash" in row and "hashing_algorithm" not in row:
             row = Fields(row.values | {"hashing_algorithm": "md5"})
-        entities.put_user(self._node, row.name("name"), row)
+        entities.put_user(self._node, row.name("name"), row, actor=self._actor)
         self.journals.update(
             vhost.journal
             for name in row.mapping("permissions")
@@ -154,41 +171,43 @@ class _Import:
         )
 
     def vhosts(self, row: Fields) -> None:
-        entities.put_vhost(self._node, row.name("name"), row)
+        entities.put_vhost(self._node, row.name("name"), row, self._actor)
         vhost = self._node.vhosts[row.name("name")]
         self.journals.add(vhost.journal)
         if limits := row.mapping("limits"):
             self._limited.add(vhost.name)
-            entities.set_vhost_limits(vhost, limits)
-        if row.flag("tracing"):
-            self._warnings.append(f"ignoring the tracing of vhost {vhost.name!r}")
+            entities.set_vhost_limits(vhost, limits, self._actor)
 
     def permissions(self, row: Fields) -> None:
-        entities.grant(self._vhost(row), self._user(row), row)
+        entities.grant(self._vhost(row), self._user(row), row, self._actor)
 
     def topic_permissions(self, row: Fields) -> None:
-        entities.grant_topic(self._vhost(row), self._user(row), row)
+        entities.grant_topic(self._vhost(row), self._user(row), row, self._actor)
 
     def global_parameters(self, row: Fields) -> None:
         if row.name("name") not in _NOT_IMPORTED:
-            self._node.set_parameter(row.name("name"), row.get("value"))
+            self._node.set_parameter(row.name("name"), row.get("value"), self._actor)
 
     def parameters(self, row: Fields) -> None:
         vhost, component = self._vhost(row), row.text("component")
-        _, warnings = entities.put_parameter(vhost, component, row.name("name"), row.get("value"))
+        _, warnings = entities.put_parameter(
+            vhost, component, row.name("name"), row.get("value"), self._actor
+        )
         self._warnings += warnings
         if component == "vhost-limits":
             self._limited.add(vhost.name)
 
     def policies(self, row: Fields) -> None:
-        _, warnings = entities.put_policy(self._vhost(row), row.name("name"), row, operator=False)
+        _, warnings = entities.put_policy(
+            self._vhost(row), row.name("name"), row, operator=False, actor=self._actor
+        )
         self._warnings += warnings
 
     def exchanges(self, row: Fields) -> None:
         vhost, name = self._vhost(row), row.name("name")
         if name and not name.startswith("amq."):
             with self._keeping(name in vhost.exchanges):
-                Session(vhost, None).declare_exchange(
+                Session(vhost, None, self._actor).declare_exchange(
                     name, row.text("type", "direct"), row.flag("durable", True),
                     row.flag("auto_delete"), row.flag("internal"),
                     exact_arguments(row) or row.table("arguments"),
@@ -204,7 +223,7 @@ class _Import:
         if arguments.text("x-queue-type") in ("quorum", "stream") and not durable:
             self._warnings.append(f"the queue {name!r} is made durable, as its type demands")
             durable = True
-        session = Session(vhost, None)
+        session = Session(vhost, None, self._actor)
         # A limit stops new queues and removes none, so an export may hold more than its limit.
         session.heeds_queue_limit = vhost.name not in self._limited
         with self._keeping(name in vhost.queues):
@@ -217,7 +236,7 @@ class _Import:
         if kind == "queue" and name.startswith("amq."):
             self._warnings.append(f"ignoring a binding to the reserved queue {name!r}")
         elif source and not _is_bound(vhost, source, kind, name, key, arguments):
-            Session(vhost, None).bind(source, kind, name, key, arguments)
+            Session(vhost, None, self._actor).bind(source, kind, name, key, arguments)
 
     @contextmanager
     def _keeping(self, exists: bool) -> Iterator[None]:

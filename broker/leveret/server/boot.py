@@ -36,6 +36,8 @@ async def populate(node: Node, config: Config, definitions: Definitions) -> None
         if "cluster_tags" not in node.parameters:
             node.set_parameter("cluster_tags", [])
         await _mark_seeded(node)
+    if config.event_exchange and not config.store_url:
+        _ensure_event_vhost(node, config)
     if config.refuses_emptied_data and config.data_dir:
         (config.data_dir / MARKER_FILE).touch()
     if (
@@ -48,6 +50,13 @@ async def populate(node: Node, config: Config, definitions: Definitions) -> None
         node.set_parameter("cluster_name", config.cluster_name)
     if config.cluster_tags:
         node.set_parameter("cluster_tags", config.cluster_tags)
+
+
+def _ensure_event_vhost(node: Node, config: Config) -> None:
+    try:
+        put_vhost(node, config.vhost_for_events(), Fields({}))
+    except BrokerError as error:
+        raise StartupError(f"event_exchange.vhost: {error}") from None
 
 
 def _refuse_if_emptied(node: Node, marker: Path) -> None:

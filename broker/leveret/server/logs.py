@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import partial
 from logging import handlers
 from pathlib import Path
 
@@ -35,10 +36,10 @@ class Outputs:
         logs = self._logs = config.logs
         self._console = Console(1 if logs.stdio == "stdout" else 2)
         self._exchange = _ExchangeHandler()
-        self._outputs: dict[logging.Handler, LogOutput] = {}
+        self._outputs: list[LogOutput] = []
+        self._is_starting = True
         self._add(self._console, logs.console)
         self._add(self._exchange, logs.exchange)
-        self._console.setLevel(min(self._console.level, logging.INFO))
         # An output that cannot be opened must not cost the start: the console says so instead.
         try:
             if logs.syslog.enabled:
@@ -50,37 +51,56 @@ class Outputs:
         except OSError as error:
             logs.console.enabled = True
             log.warning("cannot open an output of the log, so it goes to the console: %s", error)
-        log.setLevel(min(handler.level for handler in logging.root.handlers))
+        self._set_lowest_level()
         with suppress(StartupError):
             for line in read_text(logs.motd_file).splitlines() if logs.motd_file else ():
                 log.info("%s", line)
 
     def _add(self, handler: logging.Handler, output: LogOutput) -> None:
-        handler.setLevel(self._level(output))
+        handler.addFilter(partial(self._admits, output))
         handler.setFormatter(_Formatter(output))
         logging.root.addHandler(handler)
-        self._outputs[handler] = output
+        self._outputs.append(output)
 
     def set_level(self, name: str) -> None:
-        for handler, output in self._outputs.items():
+        self._logs.category_levels.clear()
+        for output in self._outputs:
             output.level = name
-            handler.setLevel(self._level(output))
-        log.setLevel(min(logging.INFO, *(handler.level for handler in self._outputs)))
+        self._set_lowest_level()
 
-    def _level(self, output: LogOutput) -> int:
-        name = (output.level or self._logs.level) if output.enabled else "none"
-        return _LEVELS.get(name) or logging.getLevelNamesMapping()[name.upper()]
+    def _set_lowest_level(self) -> None:
+        categories = ["", *self._logs.category_levels]
+        levels = [self._level(output, each) for output in self._outputs for each in categories]
+        log.setLevel(min(logging.INFO, *levels))
+
+    def _level(self, output: LogOutput, category: str) -> int:
+        """An output's own level and a category's must both be reached."""
+        names = [name for name in (output.level, self._logs.category_levels.get(category)) if name]
+        return max(map(_number, names or [self._logs.level])) if output.enabled else SILENT
+
+    def _admits(self, output: LogOutput, record: logging.LogRecord) -> bool:
+        if self._is_starting and output is self._logs.console and record.levelno >= logging.INFO:
+            return True
+        return record.levelno >= self._level(output, _category(record))
 
     @contextmanager
     def starting(self, host: Host) -> Iterator[None]:
         """The console has the lines of a start whatever its level, since tools wait for them."""
-        self._console.setLevel(min(self._console.level, logging.INFO))
+        self._is_starting = True
         yield
-        self._console.setLevel(self._level(self._logs.console))
+        self._is_starting = False
         self._exchange.target = host, asyncio.get_running_loop()
 
     def leave_exchange(self) -> None:
         self._exchange.target = None
+
+
+def _number(level: str) -> int:
+    return _LEVELS.get(level) or logging.getLevelNamesMapping()[level.upper()]
+
+
+def _category(record: logging.LogRecord) -> str:
+    return record.name.removeprefix("leveret.") if record.name.startswith("leveret.") else ""
 
 
 class _Formatter(logging.Formatter):
@@ -92,8 +112,20 @@ class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time, level, text = self._time(record), self._level(record), super().format(record)
         if self._is_json:
-            return json.dumps({"time": time, "level": level, "msg": text}, separators=(",", ":"))
+            fields = self._arrange({"time": time, "level": level, "msg": text}, record)
+            return json.dumps(fields, separators=(",", ":"))
         return f"{time} [{level}] {text}"
+
+    def _arrange(self, fields: dict[str, object], record: logging.LogRecord) -> dict[str, object]:
+        names, verbosities = self._output.field_map, self._output.verbosity_map
+        fields["pid"] = f"<0.{record.process}.0>"
+        fields["domain"] = f"rabbitmq.{_category(record)}".rstrip(".")
+        verbosity = verbosities.get(record.levelname.lower(), verbosities.get("*"))
+        if verbosity is not None:
+            fields["verbosity"] = verbosity
+        if names.get("*") != "-":
+            names = names | {name: name for name in fields if name not in names}
+        return {new: fields[name] for name, new in names.items() if name in fields and new != "-"}
 
     def _time(self, record: logging.LogRecord) -> str | int:
         moment = datetime.fromtimestamp(record.created).astimezone()

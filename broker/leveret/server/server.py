@@ -18,6 +18,7 @@ from leveret.server import boot, definitions
 from leveret.server.listeners import Listeners
 from leveret.server.loop import ClockDriver
 from leveret.server.resources import Resources
+from leveret.server.stops import RunningMark
 from leveret.server.web import Web
 from leveret.store.backend import Backend
 from leveret.store.memory import MemoryBackend
@@ -66,6 +67,7 @@ class Server:
         }
         self._driver = ClockDriver(self.notify)
         self._serving = False
+        self._running_mark = RunningMark(None if config.store_url else config.data_dir)
 
     async def start(self) -> None:
         """Raises StartupError, having let go of all that it took."""
@@ -88,7 +90,9 @@ class Server:
         if self._joining:
             await self._joining.leave()
         self._driver.stop()
-        return await self.storage.close()
+        if is_whole := await self.storage.close():
+            self._running_mark.clear()
+        return is_whole
 
     async def restart(self) -> None:
         """Keep the ports, and recover from the store."""
@@ -129,6 +133,7 @@ class Server:
 
     async def _boot(self) -> None:
         config, snapshots = self.config, await self.storage.store.open()
+        self._running_mark.set()
         self.node = node = Node(
             self._driver.clock, config.tuning, self.storage.journal, self.controls
         )
@@ -143,6 +148,8 @@ class Server:
         node.budget.limit = min(node.budget.limit, self.resources.memory_limit // BUDGET_SHARE)
         node.recover(snapshots)
         snapshots.clear()
+        if config.event_exchange:
+            node.enable_events(config.vhost_for_events())
         # Once a cluster exists, its vhosts may be anywhere, so definitions wait for the joining.
         postponed = self._joining is not None and node.seeded
         changed = definitions.changed_definitions(node, config, self._definitions)

@@ -15,6 +15,7 @@ from leveret.cli.rabbitmq.tool import (
     choose_columns,
     if_missing,
 )
+from leveret.core.base import pids
 
 _CONNECTION_COLUMNS = """
     pid name port host ssl ssl_protocol ssl_key_exchange ssl_cipher ssl_hash peer_cert_subject
@@ -33,7 +34,7 @@ commands = Commands()
 
 
 def _pid(row: Row) -> str:
-    return terms.pid(row["node"], row["name"])
+    return pids.pid(row["node"], row["name"])
 
 
 def _show_connection(row: Row) -> Row:

@@ -13,6 +13,7 @@ from leveret.cli.rabbitmq.tool import (
     choose_columns,
     if_missing,
 )
+from leveret.core.base import pids
 
 _QUEUE_COLUMNS = """
     durable auto_delete arguments policy operator_policy effective_policy_definition pid owner_pid
@@ -41,7 +42,7 @@ def rows_in_vhost(tool: Tool, route: str) -> list[Row]:
 def _show_queue(queue: Row) -> Row:
     node = queue["node"]
     return {"leader": node, "members": [node]} | queue | {
-        "pid": terms.pid(node, f"{queue['vhost']} {queue['name']}"),
+        "pid": pids.pid(node, f"{queue['vhost']} {queue['name']}"),
         "effective_policy_definition": terms.pairs(queue["effective_policy_definition"]),
     }  # fmt: skip
 

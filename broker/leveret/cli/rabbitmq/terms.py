@@ -1,6 +1,5 @@
 """Values as RabbitMQ's tools print them, which is often as Erlang's terms."""
 
-import hashlib
 import json
 import struct
 from ipaddress import ip_address
@@ -39,12 +38,6 @@ def cell(value: object) -> str:
 
 def for_json(value: object) -> object:
     return value.as_json if isinstance(value, Term) else "" if value is None else value
-
-
-def pid(node: str, name: str) -> str:
-    """Scripts pick a process id from one command's table and pass it to the next."""
-    digest = hashlib.blake2b(name.encode(errors="replace"), digest_size=8).digest()
-    return f"<{node}.{int.from_bytes(digest[:4])}.{int.from_bytes(digest[4:])}.0>"
 
 
 def address(text: str) -> Term:

@@ -1,4 +1,4 @@
-"""Where the log goes, and in what form."""
+"""Where the log and the events go, and in what form."""
 
 import re
 from logging.handlers import SysLogHandler
@@ -8,6 +8,7 @@ from leveret.config.given import Attributes, Given
 from leveret.config.model import Config
 
 LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency", "none")
+CATEGORIES = ("channel", "connection", "queue")
 
 
 def _level(text: str) -> str:
@@ -21,7 +22,20 @@ def _schedule(text: str) -> str:
     return text.upper()
 
 
+def _field_map(text: str) -> dict[str, str]:
+    pairs = [word.partition(":") for word in text.split()]
+    return {name: renamed or name for name, _, renamed in pairs}
+
+
+def _verbosity_map(text: str) -> dict[str, int]:
+    if not re.fullmatch(rf"(({'|'.join(LEVELS)}|\*)=-?[0-9]+(\s+|$))*", text):
+        raise ValueError("levels and numbers, as in debug=2 info=1 *=0")
+    return {level: int(number) for level, number in (word.split("=") for word in text.split())}
+
+
 _OUTPUT_KEYS: Attributes = {
+    "formatter.json.field_map": ("field_map", _field_map),
+    "formatter.json.verbosity_map": ("verbosity_map", _verbosity_map),
     "level": ("level", _level),
     "formatter": ("formatter", values.one_of("plaintext", "json")),
     "formatter.level_format": (
@@ -56,6 +70,10 @@ _KEYS: Attributes = {
 def read(config: Config, given: Given) -> None:
     logs = config.logs
     given.fill(logs, _KEYS)
+    given.fill(config, {"event_exchange.vhost": ("event_vhost", str)})
+    for category in CATEGORIES:
+        if level := given.get(f"log.{category}.level", _level):
+            logs.category_levels[category] = level
     for name in ("console", "file", "exchange", "syslog"):
         given.fill(getattr(logs, name), _OUTPUT_KEYS, f"log.{name}.")
         if name != "file":

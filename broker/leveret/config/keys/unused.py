@@ -19,6 +19,7 @@ ALREADY_SO = {
     "internal rabbit_auth_backend_internal": "auth_backends http_dispatch.auth_backends",
     "local* http* rabbit*_local_filesystem rabbit*_https": "definitions.import_backend",
     "rss": "vm_memory_calculation_strategy",
+    "amqp_0_9_1": "event_exchange.protocol",
     "rfc3164": "log.syslog.protocol",
     "none": "tcp_listen_options TLS",
     "true": """
@@ -77,7 +78,7 @@ IGNORED = {
         log_levels log.channel log.connection log.console.color_esc_seqs log.console.use_colors
         log.default.rotation log.federation log.journald log.mirroring log.queue log.ra
         log.syslog.multiline_mode log.syslog.protocol log.syslog.ssl_options log.upgrade
-        log.*.formatter.json log.*.formatter.plaintext log.*.formatter.single_line
+        log.*.formatter.plaintext log.*.formatter.single_line
     """,
     "since Leveret lacks that feature": """
         amqp1_0 deprecated_features event_exchange federation link_max_per_session

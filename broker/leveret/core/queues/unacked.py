@@ -15,6 +15,7 @@ from leveret.core.log.budget import Budget, Tenant
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.consumer import Consumer
 from leveret.core.queues.queue import Queue
+from leveret.core.routing.firehose import Tap
 
 # How a delivery can be settled.
 ACK: Final = 0
@@ -54,6 +55,9 @@ class Subscription(Consumer):
     def announce_cancel(self) -> None:
         raise NotImplementedError
 
+    def ended(self) -> None:
+        """Whether the client or the broker has ended it."""
+
     def has_credit(self) -> bool:
         holder = self.holder
         if 0 < self.prefetch <= self.unacked:
@@ -82,6 +86,7 @@ class Subscription(Consumer):
 
     def cancelled(self) -> None:
         self.holder.consumers.pop(self.tag, None)
+        self.ended()
         self.announce_cancel()
 
 
@@ -122,6 +127,7 @@ class Holder(Tenant):
         # What a transaction has settled is still held until it commits.
         self.uncommitted: list[tuple[list[Delivery], int]] = []
         self.condemned_in: list[Queue] = []  # Where what it has rejected may still wait.
+        self.tap: Tap | None = None
         self._lowest_tag = 1
         self._withdrawn: set[int] = set()
         self._budget = budget
@@ -143,6 +149,7 @@ class Holder(Tenant):
         consumer = self.consumers.pop(tag, None)
         if consumer is not None:
             self.stalled.pop(consumer, None)
+            consumer.ended()
             consumer.queue.remove_consumer(consumer)
 
     def get(self, queue: Queue, no_ack: bool, keep: bool = False) -> Delivery | None:
@@ -173,6 +180,8 @@ class Holder(Tenant):
     ) -> int:
         """Returns the delivery's tag."""
         tag = self.last_tag = self.last_tag + 1
+        if self.tap is not None and self.tap.firehose.is_on:
+            self.tap.delivered(queue.outgoing(entry), queue.name, entry.redelivered)
         if entry.redelivered:
             self.counters.redeliver += 1
             queue.counters.redeliver += 1

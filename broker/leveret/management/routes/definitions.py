@@ -17,6 +17,8 @@ async def load(call: Call) -> None:
     into = call.vhost().name if "vhost" in call.path else None
     default_vhost = call.host.config.default_vhost
     require_sections(call.body.values)
-    tickets, warnings = await import_definitions(call.node, call.body.values, into, default_vhost)
+    tickets, warnings = await import_definitions(
+        call.node, call.body.values, into, default_vhost, call.actor
+    )
     call.needs(*tickets)
     call.warnings += warnings

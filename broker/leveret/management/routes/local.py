@@ -4,10 +4,13 @@ import os
 
 from leveret.config import values
 from leveret.config.keys.logs import LEVELS
+from leveret.config.plugins import EVENT_PLUGIN
 from leveret.core.base.errors import ConnectionForced, StartupError
 from leveret.management.call import Call, Routes
 from leveret.management.replies import Refusal, bad_request, not_authorised
 from leveret.management.views.node import listeners
+from leveret.operations.entities import put_vhost
+from leveret.operations.fields import Fields
 
 routes = Routes(level="administrator")
 
@@ -41,6 +44,24 @@ def set_limits(call: Call) -> None:
 @routes.on("PUT", "/local/log-level")
 def set_log_level(call: Call) -> None:
     call.host.on_log_level(call.body.choice("level", LEVELS))
+
+
+@routes.on("GET", "/local/event-exchange")
+def event_exchange(call: Call) -> object:
+    return {"enabled": call.node.events.vhost_name is not None}
+
+
+@routes.on("PUT", "/local/event-exchange")
+def switch_event_exchange(call: Call) -> None:
+    node, config, wanted = call.node, call.host.config, call.body.flag("enabled")
+    if wanted:
+        if not config.store_url:  # In a cluster, the vhost may be another node's.
+            put_vhost(node, config.vhost_for_events(), Fields({}), call.actor)
+        node.enable_events(config.vhost_for_events())
+    else:
+        node.disable_events()
+    node.events.audit(call.actor, f"{'enabled' if wanted else 'disabled'} {EVENT_PLUGIN}")
+    call.needs(*node.pending())
 
 
 @routes.on("POST", "/local/suspend_listeners")

@@ -66,7 +66,7 @@ def cluster_name(call: Call) -> object:
 
 @routes.on("PUT", "/cluster-name", level="administrator")
 def set_cluster_name(call: Call) -> None:
-    call.needs(call.node.set_parameter("cluster_name", call.body.name("name")))
+    call.needs(call.node.set_parameter("cluster_name", call.body.name("name"), call.actor))
 
 
 @routes.on("GET", "/version", level=OPEN)

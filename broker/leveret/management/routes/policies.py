@@ -63,9 +63,8 @@ def put_policy(call: Call) -> object:
     vhost, existed = call.vhost(), _named(call, _policies(call)) is not None
     _refuse_if_locked(call, _is_operator(call))
     call.require_keys("pattern", "definition")
-    _apply(
-        call, *entities.put_policy(vhost, call.path["name"], call.body, operator=_is_operator(call))
-    )
+    name, operator = call.path["name"], _is_operator(call)
+    _apply(call, *entities.put_policy(vhost, name, call.body, operator=operator, actor=call.actor))
     return written(existed)
 
 
@@ -78,7 +77,8 @@ def delete_policy(call: Call) -> None:
 def _remove_policy(call: Call, *, operator: bool) -> None:
     _refuse_if_locked(call, operator)
     vhost, name = call.vhost(), call.path["name"]
-    call.needs(vhost.policies.remove(present(vhost.policies.by_name.get((operator, name)))))
+    policy = present(vhost.policies.by_name.get((operator, name)))
+    call.needs(vhost.change_policy(policy, call.actor, is_set=False))
     call.needs(vhost.apply_policies())
 
 
@@ -101,7 +101,7 @@ def put_parameter(call: Call) -> object:
     _apply(
         call,
         *entities.put_parameter(
-            vhost, call.path["component"], call.path["name"], call.body.get("value")
+            vhost, call.path["component"], call.path["name"], call.body.get("value"), call.actor
         ),
     )
     return written(existed)
@@ -112,8 +112,7 @@ def delete_parameter(call: Call) -> None:
     get_parameter(call)
     vhost = call.vhost()
     if call.path["component"] == "vhost-limits":
-        vhost.limits = {}
-        call.needs(vhost.save())
+        call.needs(vhost.set_limits({}, call.actor))
     else:
         _remove_policy(call, operator=True)
 
@@ -132,7 +131,7 @@ def get_global_parameter(call: Call) -> object:
 def put_global_parameter(call: Call) -> object:
     name = checked_name(call.path["name"], "a parameter's name")
     existed = name in call.node.parameters
-    call.needs(call.node.set_parameter(name, call.body.get("value")))
+    call.needs(call.node.set_parameter(name, call.body.get("value"), call.actor))
     return written(existed)
 
 
@@ -140,4 +139,4 @@ def put_global_parameter(call: Call) -> object:
 def delete_global_parameter(call: Call) -> None:
     if call.path["name"] not in call.node.parameters:
         raise no_object()
-    call.needs(call.node.set_parameter(call.path["name"], None))
+    call.needs(call.node.set_parameter(call.path["name"], None, call.actor))

@@ -62,7 +62,7 @@ def delete_queue(call: Call) -> None:
     queue = call.queue()
     call.session().require("configure", "queue", queue.name)
     queue.check_deletable(call.query.flag("if-unused"), call.query.flag("if-empty"))
-    call.needs(call.vhost().delete_queue(queue))
+    call.needs(call.vhost().delete_queue(queue, call.actor))
 
 
 @routes.on("DELETE", "/queues/{vhost}/{queue}/contents")

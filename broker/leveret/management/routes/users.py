@@ -48,21 +48,23 @@ def put_user(call: Call) -> object:
     existed = call.path["user"] in call.node.users
     # `rabbitmqctl` changes one thing at a time, and the page says so with a null password.
     keeps_password = call.user is None or "password" in call.body.values
-    call.needs(*entities.put_user(call.node, call.path["user"], call.body, keeps_password))
+    call.needs(
+        *entities.put_user(call.node, call.path["user"], call.body, keeps_password, call.actor)
+    )
     call.node.enforce_access()
     return written(existed)
 
 
 @routes.on("DELETE", "/users/{user}")
 def delete_user(call: Call) -> None:
-    call.needs(*call.node.delete_user(_user(call).name))
+    call.needs(*call.node.delete_user(_user(call).name, call.actor))
 
 
 @routes.on("POST", "/users/bulk-delete")
 def delete_users(call: Call) -> None:
     call.require_keys("users")
     for name in call.node.users.keys() & call.body.words("users", []):
-        call.needs(*call.node.delete_user(name))
+        call.needs(*call.node.delete_user(name, call.actor))
 
 
 @routes.on("GET", "/auth/hash_password/{password}")
@@ -78,18 +80,15 @@ def list_limits(call: Call) -> object:
 @routes.on("PUT", "/user-limits/{user}/{limit}")
 def put_limit(call: Call) -> None:
     user, change = _user(call), {call.path["limit"]: call.body.integer("value")}
-    call.needs(
-        call.node.put_user(
-            replace(user, limits=entities.with_limits(user.limits, change, entities.USER_LIMITS))
-        )
-    )
+    limits = entities.with_limits(user.limits, change, entities.USER_LIMITS)
+    call.needs(call.node.put_user(replace(user, limits=limits), call.actor))
 
 
 @routes.on("DELETE", "/user-limits/{user}/{limit}")
 def delete_limit(call: Call) -> None:
     user = _user(call)
     limits = {name: value for name, value in user.limits.items() if name != call.path["limit"]}
-    call.needs(call.node.put_user(replace(user, limits=limits)))
+    call.needs(call.node.put_user(replace(user, limits=limits), call.actor))
 
 
 def _matching(call: Call, rows: list[Json]) -> list[Json]:
@@ -137,7 +136,7 @@ def put_permission(call: Call) -> object:
     vhost, user = _grantee(call)
     call.require_keys("configure", "write", "read")
     existed = user in vhost.access.permissions
-    call.needs(entities.grant(vhost, user, call.body))
+    call.needs(entities.grant(vhost, user, call.body, call.actor))
     call.node.enforce_access()
     return written(existed)
 
@@ -147,14 +146,14 @@ def put_topic_permission(call: Call) -> object:
     vhost, user = _grantee(call)
     call.require_keys("exchange", "write", "read")
     existed = bool(list_topic_permissions(call))
-    call.needs(entities.grant_topic(vhost, user, call.body))
+    call.needs(entities.grant_topic(vhost, user, call.body, call.actor))
     return written(existed)
 
 
 @routes.on("DELETE", "/permissions/{vhost}/{user}")
 def delete_permission(call: Call) -> None:
     get_permission(call)
-    call.needs(call.vhost().access.revoke(call.path["user"]))
+    call.needs(entities.revoke(call.vhost(), call.path["user"], call.actor))
     call.node.enforce_access()
 
 
@@ -163,4 +162,5 @@ def delete_permission(call: Call) -> None:
 )
 def delete_topic_permissions(call: Call) -> None:
     get_topic_permissions(call)
-    call.needs(call.vhost().access.revoke_topics(call.path["user"], call.path.get("exchange")))
+    user, exchange = call.path["user"], call.path.get("exchange")
+    call.needs(entities.revoke_topics(call.vhost(), user, exchange, call.actor))

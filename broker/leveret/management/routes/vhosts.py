@@ -30,11 +30,10 @@ async def get_vhost(call: Call) -> object:
 @routes.on("PUT", "/vhosts/{vhost}")
 def put_vhost(call: Call) -> object:
     existed = call.path["vhost"] in call.node.vhosts
-    if call.body.flag("tracing"):
-        call.warnings.append("ignoring 'tracing', since Leveret has no firehose")
-    call.needs(*entities.put_vhost(call.node, call.path["vhost"], call.body))
+    call.needs(*entities.put_vhost(call.node, call.path["vhost"], call.body, call.actor))
     if call.user and not existed:
-        call.needs(call.vhost().access.grant(Permission(call.user.name, ".*", ".*", ".*")))
+        everything = Permission(call.user.name, ".*", ".*", ".*")
+        call.needs(entities.permit(call.vhost(), everything, call.actor))
     return written(existed)
 
 
@@ -46,7 +45,7 @@ def delete_vhost(call: Call) -> None:
             f"Refusing to delete virtual host '{vhost.name}' because it is protected from deletion"
         )
         raise Refusal(412, "precondition_failed", reason)
-    call.needs(call.node.delete_vhost(vhost))
+    call.needs(call.node.delete_vhost(vhost, call.actor))
 
 
 @routes.on("POST", PROTECTION)
@@ -54,6 +53,7 @@ def delete_vhost(call: Call) -> None:
 def set_protection(call: Call) -> None:
     vhost = call.vhost()
     vhost.is_protected = call.ask.method == "POST"
+    vhost.announce(call.actor, is_new=False)
     call.needs(vhost.save())
 
 
@@ -74,13 +74,12 @@ def list_limits(call: Call) -> object:
 
 @routes.on("PUT", "/vhost-limits/{vhost}/{limit}")
 def put_limit(call: Call) -> None:
-    call.needs(
-        entities.set_vhost_limits(call.vhost(), {call.path["limit"]: call.body.integer("value")})
-    )
+    vhost, change = call.vhost(), {call.path["limit"]: call.body.integer("value")}
+    call.needs(entities.set_vhost_limits(vhost, change, call.actor))
 
 
 @routes.on("DELETE", "/vhost-limits/{vhost}/{limit}")
 def delete_limit(call: Call) -> None:
     vhost = call.vhost()
-    vhost.limits.pop(call.path["limit"], None)
-    call.needs(vhost.save())
+    limits = {name: value for name, value in vhost.limits.items() if name != call.path["limit"]}
+    call.needs(vhost.set_limits(limits, call.actor))

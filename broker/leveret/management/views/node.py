@@ -7,7 +7,7 @@ from typing import Any
 
 import psutil
 
-from leveret.config.places import BUILT_IN_PLUGINS
+from leveret.config.plugins import running_plugins
 from leveret.core.routing.exchange import DELAYED, ROUTING_TYPES
 from leveret.core.vhost import Vhost
 from leveret.management.call import Call
@@ -115,7 +115,7 @@ def show_node(call: Call) -> Json:
             for name in node.tuning.auth_mechanisms
         ],
         "applications": [{"name": "leveret", "description": "Leveret", "version": VERSION}],
-        "enabled_plugins": BUILT_IN_PLUGINS,
+        "enabled_plugins": running_plugins(node.events.vhost_name is not None),
         "contexts": contexts(host),
         "log_files": ["<stdout>", *([str(host.config.log_file())] * host.config.logs.file.enabled)],
         "db_dir": str(host.config.data_dir.resolve()) if host.config.data_dir else "",
@@ -140,7 +140,7 @@ def show_vhost(call: Call, census: totals.Census, vhost: Vhost) -> Json:
         "message_stats": vhost_traffic(call, census, vhost),
         "default_queue_type": vhost.default_queue_type,
         "protected_from_deletion": vhost.is_protected,
-        "tracing": False,
+        "tracing": vhost.firehose.is_on,
         "cluster_state": {call.node.name: "running"},
     }
 

@@ -20,10 +20,11 @@ from leveret.core.base.message import NOWHERE, Address, Message
 from leveret.core.base.properties import NO_PROPERTIES, Properties
 from leveret.core.base.text import read_long
 from leveret.core.base.tuning import LARGEST_MAX_MESSAGE_SIZE
+from leveret.core.events import traffic
 from leveret.core.log.ticket import Ticket
 from leveret.core.publisher import Publisher
 from leveret.core.queues.rereading import await_dead_letters
-from leveret.core.queues.unacked import ACK
+from leveret.core.queues.unacked import ACK, Subscription
 from leveret.core.session import Session, too_large
 from leveret.net.outbox import VIEW_BYTES
 from leveret.net.outlet import Outlet
@@ -56,7 +57,12 @@ class Channel:
         self.confirms: Confirms | None = None
         self.holder = session.hold(self.counters, self._time_out)
         self.holder.join_budget()
-        self.receiver = Receiver(self.holder, outlet, self.content, number, self.announce_cancel)
+        self.publisher.channel = number
+        if self.holder.tap is not None:
+            self.holder.tap.channel = number
+        self.receiver = Receiver(
+            self.holder, outlet, self.content, number, self.announce_cancel, self.tell_of
+        )
         self.reply_address: ReplyAddress | None = None
         self.last_declared_queue = ""
         self.method_id = 0
@@ -259,6 +265,10 @@ class Channel:
         elif not self.closed and self.connection.can("consumer_cancel_notify"):
             self.send(commands.Basic.Cancel, consumer_tag, True)
 
+    def tell_of(self, consumer: Subscription, how: str) -> None:
+        session = self.session
+        traffic.consumer_changed(session.vhost.events, how, session.actor, self.number, consumer)
+
     def drop_reply_address(self) -> None:
         if self.reply_address is not None:
             self.reply_address.deleted = True
@@ -274,12 +284,12 @@ class Channel:
         self.fail(error, 0)
 
     def fail(self, error: BrokerError, method_id: int) -> None:
+        farewell = self.connection.report(self.number, commands.Channel.Close, error, method_id)
         self.close()
-        self.outlet.reply(
-            None, self.connection.report(self.number, commands.Channel.Close, error, method_id)
-        )
+        self.outlet.reply(None, farewell)
 
     def close(self) -> None:
+        self.connection.warn_of_unacked(f"channel {self.number}", count_unacked([self]))
         self.fall_silent()
         self.session.release([self.holder])
 
@@ -299,6 +309,14 @@ class Channel:
             self.session.roll_back(self.publisher, self.holder)
             self.publisher.transaction = None
         self.drop_reply_address()
+
+
+def count_unacked(channels: list[Channel]) -> dict[str, int]:
+    counts: dict[str, int] = {}
+    for channel in channels:
+        for delivery in channel.holder.deliveries():
+            counts[delivery.queue.name] = counts.get(delivery.queue.name, 0) + 1
+    return {f"queue {name!r}": count for name, count in counts.items()}
 
 
 def read_method_id(data: bytes, start: int, end: int) -> int:

@@ -13,11 +13,13 @@ from leveret.core.base.errors import (
     NotAllowed,
     UnexpectedFrame,
 )
+from leveret.core.base.table import Table
 from leveret.core.clients import ConnectionView
+from leveret.core.events import traffic
 from leveret.core.session import Session
 from leveret.net.outlet import Outlet
 from leveret.protocols.amqp import codec, frames
-from leveret.protocols.amqp.channel import Channel, Handlers, read_method_id
+from leveret.protocols.amqp.channel import Channel, Handlers, count_unacked, read_method_id
 from leveret.protocols.amqp.handshake import Handshake
 from leveret.protocols.amqp.views import view_connection
 from leveret.protocols.amqp.wire import Wire
@@ -123,6 +125,9 @@ class AmqpConnection(Wire):
         )
         self.node.churn["channel_created"] += 1
         self.node.open_channels[channel.session.user] += 1
+        traffic.channel_created(
+            self.node.events, self.session.actor, self.session.vhost.name, number
+        )
         channel.send(commands.Channel.OpenOk, b"")
 
     def _channel_refusal(self, session: Session) -> str:
@@ -153,6 +158,8 @@ class AmqpConnection(Wire):
             self._draining[number] = channel.outlet
         self.node.churn["channel_closed"] += 1
         self.node.open_channels[channel.session.user] -= 1
+        consumer_count = len(channel.holder.consumers)
+        traffic.channel_closed(self.node.events, channel.session.actor, number, consumer_count)
         channel.session.traffic().absorb(channel.counters)
 
     def traffic(self) -> list[Counters]:
@@ -160,6 +167,12 @@ class AmqpConnection(Wire):
 
     def view(self) -> ConnectionView:
         return view_connection(self, self.handshake, list(self.channels.values()))
+
+    def client_properties(self) -> Table:
+        return self.handshake.client_properties
+
+    def count_unacked(self) -> dict[str, int]:
+        return count_unacked(list(self.channels.values()))
 
     # Closing.
 

@@ -22,10 +22,12 @@ class Receiver:
         content: ContentWriter,
         number: int,
         on_cancel: Callable[[str], None],
+        on_change: Callable[[Subscription, str], None],
     ) -> None:
         self.holder = holder
         self.outlet = outlet
         self.on_cancel = on_cancel
+        self.on_change = on_change
         self._content = content
         self._number = number
         self._awaiting_room = False
@@ -69,6 +71,9 @@ class ChannelConsumer(Subscription):
 
     def announce_cancel(self) -> None:
         self._receiver.on_cancel(self.tag)
+
+    def ended(self) -> None:
+        self._receiver.on_change(self, "deleted")
 
 
 class ReplyAddress(Destination):

@@ -1,13 +1,14 @@
 """The connection class of methods: from the protocol header to an open session."""
 
-import logging
 import platform
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pamqp.commands import Connection as Methods
 
 from leveret.core.auth.identity import Identity
+from leveret.core.base.actor import Actor
 from leveret.core.base.errors import AccessRefused, ChannelMisuse, CommandInvalid, NotAllowed
 from leveret.core.base.table import Table
 from leveret.login.logins import Logins
@@ -25,8 +26,6 @@ HEADERS = (frames.PROTOCOL_HEADER, b"AMQP\x01\x01\x00\x09")
 # RabbitMQ answers what is not AMQP at all with the header of AMQP 1.0.
 ANSWER_TO_STRANGERS = b"AMQP\x03\x01\x00\x00"
 
-log = logging.getLogger("leveret")
-
 
 class Handshake:
     def __init__(self, connection: Wire, logins: Logins) -> None:
@@ -41,7 +40,7 @@ class Handshake:
     def greet(self, header: bytes) -> None:
         connection = self._connection
         if header not in HEADERS:
-            log.warning("%s: expected the AMQP 0-9-1 header, got %r", connection.name, header)
+            connection.warn(f"expected the AMQP 0-9-1 header, got {header!r}")
             is_amqp = header.startswith(b"AMQP")
             connection.outbox.send(frames.PROTOCOL_HEADER if is_amqp else ANSWER_TO_STRANGERS)
             connection.hang_up()
@@ -87,15 +86,28 @@ class Handshake:
             self._logged_in(connection.vouched_for)
         elif credentials := login.credentials(mechanism, response, tuning, connection.transport):
             attempt = self._logins.attempt(
-                *credentials, protocol="amqp091", is_local=connection.is_local()
+                *credentials,
+                protocol="amqp091",
+                is_local=connection.is_local(),
+                origin=Actor("", connection.name, self._label()),
             )
-            connection.after(attempt, self._logged_in)
+            connection.after(attempt, partial(self._checked, credentials[0]))
         else:
             self._logged_in(None)
+
+    def _label(self) -> str:
+        return self.client_properties.text("connection_name") or ""
+
+    def _checked(self, name: str, identity: Identity | None) -> None:
+        self._connection.announce_login(name, "AMQP 0-9-1", self.mechanism, identity is not None)
+        self._logged_in(identity)
 
     def _logged_in(self, identity: Identity | None) -> None:
         connection, tuning = self._connection, self._tuning
         self._identity = identity
+        connection.stranger = Actor(
+            identity.name if identity else "", connection.name, self._label()
+        )
         if identity:
             self._offer(
                 Methods.Tune, tuning.channel_max, tuning.frame_max, tuning.heartbeat_seconds
@@ -134,8 +146,7 @@ class Handshake:
         if connection.is_served_here and not connection.is_served_here(vhost, self._identity):
             connection.step_aside()
             return
-        label = self.client_properties.text("connection_name") or ""
-        connection.open_session(self._identity, vhost, label)
+        connection.open_session(self._identity, vhost, self._label())
         connection.send(Methods.OpenOk, "")
         self._expected = Methods.UpdateSecret
 

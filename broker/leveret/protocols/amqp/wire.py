@@ -17,7 +17,7 @@ from leveret.protocols.amqp.stall import StallWatch
 
 CLOSE_SECONDS: Final = 3
 
-log: Final = logging.getLogger("leveret")
+log: Final = logging.getLogger("leveret.connection")
 
 
 class Wire(FrameReader):
@@ -97,7 +97,7 @@ class Wire(FrameReader):
             self._stall_watch = None
 
     def _on_stall(self) -> None:
-        log.warning("%s: dropped, since it read nothing within the send timeout", self.name)
+        self.warn("dropped, since it read nothing within the send timeout")
         self.abort()
 
     # Failing.
@@ -106,7 +106,11 @@ class Wire(FrameReader):
         """Log an error, and return the frame that tells the client."""
         text = _fit(error.reply_text)
         level = logging.INFO if isinstance(error, ConnectionForced) else logging.WARNING
-        log.log(level, "%s: closing channel %d: %r", self.name, number, text)
+        summed = self.logbook.channels if number else self.logbook.connections
+        what = f"channel {number}" if number else "the connection"
+        method = codec.BY_ID.get(method_id)
+        cause = "" if method is None else f" after {method.name.lower()}"
+        self.write_log(summed, level, f"closing {what}{cause}: {error.reply_text!r}", text)
         return codec.encode(number, close, error.code, text, method_id >> 16, method_id & 0xFFFF)
 
     def fail(self, error: Exception, method_id: int) -> None:
@@ -114,8 +118,9 @@ class Wire(FrameReader):
             log.error("%s: internal error", self.name, exc_info=error)
             error = InternalError(f"{type(error).__name__}; see the broker's log")
         if not self.closing:
+            farewell = self.report(0, commands.Connection.Close, error, method_id)
             self.release()
-            self.outbox.send_last(self.report(0, commands.Connection.Close, error, method_id))
+            self.outbox.send_last(farewell)
             self.set_deadline(CLOSE_SECONDS)
             self.resume()
 

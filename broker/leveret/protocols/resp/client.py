@@ -12,6 +12,7 @@ from leveret.core.base.actor import Actor
 from leveret.core.base.errors import AccessRefused, BrokerError, PublishersBlocked
 from leveret.core.base.text import to_text
 from leveret.core.keys.database import Database, Key, Watch
+from leveret.core.keys.groups import Group, Member
 from leveret.core.keys.lists import List
 from leveret.core.keys.pubsub import Subscriber, Subscriptions
 from leveret.core.keys.streams import Stream
@@ -44,9 +45,10 @@ MAX_REPLY: Final = 512 * 1024 * 1024
 # A large reply in parts of this size is written from where it lies.
 LARGE_PART_BYTES: Final = 4096
 BRIDGE_PREFIX: Final = b"amqp:"
+MAX_MEMBERS_REMEMBERED: Final = 100
 _QUEUED: Final = Raw(b"+QUEUED\r\n")
-
-log: Final = logging.getLogger("leveret")
+# Clients expect the first. The others follow a line that is in the log already.
+_NOT_LOGGED: Final = ("BUSYGROUP", "EXECABORT", "WRONGPASS")
 
 
 def wrong_type() -> ReplyError:
@@ -86,6 +88,7 @@ class RespClient(Connection, Subscriber):
         self.reading = Reading()
         self.half_done: QueuedCommands | None = None
         self.reply_size = 0
+        self._members: dict[Member, tuple[Stream, Group]] = {}  # Whom it has read as.
         self._touched: list[bytes] = []
         self._running = False
         self._own_messages: list[bytes] = []  # They follow the reply to the command that sent them.
@@ -122,7 +125,7 @@ class RespClient(Connection, Subscriber):
 
     def push(self, data: bytes) -> None:
         if self.outbox.is_flooded():
-            log.warning("%s: dropping a subscriber with %d bytes unread", self.name, FLOOD_BYTES)
+            self.warn(f"dropping a subscriber with {FLOOD_BYTES} bytes unread")
             self.abort()
         else:
             self.outlet.send(data)
@@ -148,7 +151,7 @@ class RespClient(Connection, Subscriber):
         except (ReplyError, BrokerError) as refusal:
             if transaction is not None:
                 transaction.spoilt = True
-            self.answer(_as_reply(refusal))
+            self.answer(self._refuse(words[0], refusal))
             return
         self._attempt(command, words)
 
@@ -203,13 +206,22 @@ class RespClient(Connection, Subscriber):
                 self.enter_keyspace()
             reply = command.handler(self, words)
         except (ReplyError, BrokerError) as failure:
-            reply = _as_reply(failure)
+            reply = self._refuse(words[0], failure)
         if self._touched:
             self._await_touched()
         if command.flags & table.GROWS:
             self.has_added = True
         if command.flags & table.ALL_KEYS:
             self.outlet.wait_for(self.logged_in().vhost.journal.keys.latest())
+        return reply
+
+    def _refuse(self, name: bytes, failure: Exception) -> ReplyError:
+        """Where the reply quotes arguments, the log does not: they may be secret."""
+        reply = _as_reply(failure)
+        reason = str(reply).partition(", with args")[0].partition(" option '")[0]
+        if not reason.startswith(_NOT_LOGGED):
+            text = f"refused {shown(name).upper()!r}: {reason!r}"
+            self.write_log(self.logbook.commands, logging.WARNING, text, text)
         return reply
 
     def _admit(self, command: "Command[RespClient]") -> None:
@@ -277,12 +289,21 @@ class RespClient(Connection, Subscriber):
         self, name: str, password: str, then: Callable[[Identity | None], object]
     ) -> object:
         """`then` gives the reply."""
-        attempt = self.logins.attempt(name, password, protocol="resp", is_local=self.is_local())
+
+        def checked(identity: Identity | None) -> object:
+            protocol = "RESP3" if self.resp3 else "RESP2"
+            self.announce_login(name, protocol, "PLAIN", identity is not None)
+            return then(identity)
+
+        origin = Actor("", self.name, to_text(self.client_name))
+        attempt = self.logins.attempt(
+            name, password, protocol="resp", is_local=self.is_local(), origin=origin
+        )
         if attempt.done():
-            return then(attempt.result())
+            return checked(attempt.result())
         if self.executing:
             raise error("this login has to wait, so it cannot be in a transaction")
-        self.after(attempt, lambda identity: self.answer(self._guarded(then, identity)))
+        self.after(attempt, lambda identity: self.answer(self._guarded(checked, identity)))
         return NOTHING
 
     def log_in(self, identity: Identity) -> None:
@@ -302,6 +323,20 @@ class RespClient(Connection, Subscriber):
         if identity is not None:
             with suppress(BrokerError):
                 self.log_in(identity)
+
+    def read_as(self, member: Member, stream: Stream, group: Group) -> None:
+        if len(self._members) < MAX_MEMBERS_REMEMBERED:
+            self._members[member] = stream, group
+
+    def count_unacked(self) -> dict[str, int]:
+        """Unlike a queue's, they stay with their consumer until another claims them."""
+        counts: dict[str, int] = {}
+        for member, (stream, group) in self._members.items():
+            is_in_use = not stream.deleted and stream.groups.get(group.name) is group
+            if member.pending and is_in_use and group.members.get(member.name) is member:
+                place = f"stream {shown(stream.name)!r} for consumer {shown(member.name)!r}"
+                counts[place] = counts.get(place, 0) + len(member.pending)
+        return counts
 
     def wind_up(self) -> None:
         """Forget everything but the login."""

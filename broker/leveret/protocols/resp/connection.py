@@ -17,7 +17,7 @@ BEFORE_LOGIN_BYTES: Final = 16 * 1024
 # A waiting client is still read from, so that its hanging up is noticed, but only this far.
 READ_AHEAD_BYTES: Final = 1024 * 1024
 
-log: Final = logging.getLogger("leveret")
+log: Final = logging.getLogger("leveret.connection")
 
 
 class RespConnection(RespClient):
@@ -47,7 +47,7 @@ class RespConnection(RespClient):
         try:
             self._serve()
         except ProtocolError as failure:
-            log.warning("%s: closing: %r", self.name, str(failure))
+            self.warn(f"closing the connection: {str(failure)!r}")
             self.answer(error(f"Protocol error: {failure}"))
             self.hang_up()
         except Exception:

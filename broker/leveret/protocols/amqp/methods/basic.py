@@ -47,6 +47,7 @@ def consume(
     queue = session.readable_queue(queue_name)
     consumer = ChannelConsumer(channel.receiver, queue, tag, no_ack, exclusive, arguments)
     holder.subscribe(consumer)
+    channel.tell_of(consumer, "created")
     channel.outlet.wait_for(queue.delivery_ticket())
     if not nowait:
         channel.send(Basic.ConsumeOk, tag)

@@ -5,6 +5,7 @@ from functools import partial
 
 from leveret.core.base.message import NEVER
 from leveret.core.base.text import to_text
+from leveret.core.events import resources
 from leveret.core.keys.database import Database, Key
 from leveret.core.keys.glob import compile_glob
 from leveret.protocols.resp import bridge
@@ -17,7 +18,9 @@ from leveret.protocols.resp.table import ALL_KEYS, READ_ONLY, Command
 def delete(client: RespClient, words: list[bytes]) -> object:
     found = [client.key(name, "configure") for name in words[1:]]
     doomed = [key for key in dict.fromkeys(found) if key]
+    session = client.logged_in()
     for key in doomed:
+        resources.key_deleted(client.node.events, session.vhost.name, key, session.actor)
         key.database.delete(key)
     return len(doomed)
 
@@ -138,6 +141,7 @@ def _flush(client: RespClient, words: list[bytes], databases: list[Database]) ->
     for database in () if session.may_do_anything() else databases:
         for name in database.keys:
             session.require("configure", "key", to_text(name))
+    resources.keys_flushed(client.node.events, session.vhost.name, databases, session.actor)
     for database in databases:
         database.flush()
     return OK

@@ -181,6 +181,7 @@ class _GroupReading:
 
     def serve(self, after: int) -> list[object] | None:
         member = self._group.member(self._request.member, self._client.node.clock.now())
+        self._client.read_as(member, self._stream, self._group)
         return self._serve_new(member) if after == NEW else self._serve_history(member, after)
 
     def _serve_new(self, member: Member) -> list[object] | None:

@@ -42,7 +42,7 @@ async def import_everywhere(
     common = {name: own.get(name) for name in ("users", "rabbit_version", "rabbitmq_version")}
     for for_real in (False, True):
         for owner, share in shares.items():
-            note = {"definitions": share | common, "for_real": for_real}
+            note: Json = {"definitions": share | common, "for_real": for_real}
             note["actor"] = [actor.user, actor.connection]
             answer = await cluster.ask(str(owner), "import", note)
             if refusal := answer.get("refusal"):

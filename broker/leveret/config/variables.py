@@ -50,7 +50,7 @@ def overlay(
     for name in _ERLANG_ARGUMENTS:
         settings = _with_arguments(settings, given.get(name, ""), f"RABBITMQ_{name}", warnings)
     added = [(name, key, given[name]) for name, key in _AS_KEYS.items() if name in given]
-    added += _log_keys(given)
+    added += _log_keys(given, settings)
     address, port = given.get("NODE_IP_ADDRESS", ""), given.get("NODE_PORT")
     if address or port:
         settings = [each for each in settings if not is_within(each.key, ["listeners.tcp"])]
@@ -58,11 +58,12 @@ def overlay(
     return settings + [Setting(key, value, f"RABBITMQ_{name}") for name, key, value in added]
 
 
-def _log_keys(given: dict[str, str]) -> list[tuple[str, str, str]]:
-    keys = []
+def _log_keys(given: dict[str, str], settings: list[Setting]) -> list[tuple[str, str, str]]:
+    keys, outputs = [], ["default", "console"]
+    if any(each.key.lower() == "log.file.level" for each in settings):
+        outputs.append("file")  # Not otherwise, since that key turns the file on.
     for word in given.get("LOG", "").split(","):
         if word in LEVELS:
-            outputs = ("default", "console", "file")
             keys += [("LOG", f"log.{output}.level", word) for output in outputs]
     if target := given.get("LOGS"):
         if target in ("-", "-stderr"):

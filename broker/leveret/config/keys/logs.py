@@ -28,9 +28,9 @@ def _field_map(text: str) -> dict[str, str]:
 
 
 def _verbosity_map(text: str) -> dict[str, int]:
-    if not re.fullmatch(rf"(({'|'.join(LEVELS)}|\*)=-?[0-9]+(\s+|$))*", text):
-        raise ValueError("levels and numbers, as in debug=2 info=1 *=0")
-    return {level: int(number) for level, number in (word.split("=") for word in text.split())}
+    if not re.fullmatch(rf"(({'|'.join(LEVELS)}|\*):-?[0-9]+(\s+|$))*", text):
+        raise ValueError("levels and numbers, as in debug:2 info:1 *:0")
+    return {level: int(number) for level, number in (word.split(":") for word in text.split())}
 
 
 _OUTPUT_KEYS: Attributes = {
@@ -82,7 +82,8 @@ def read(config: Config, given: Given) -> None:
     if file and file.lower() not in ("true", "false"):
         logs.file_name = file
     others = (logs.console, logs.exchange, logs.syslog)
-    is_wanted = logs.folder is not None or not any(output.enabled for output in others)
+    is_implied = logs.folder is not None or logs.file.level not in (None, "none")
+    is_wanted = is_implied or not any(output.enabled for output in others)
     logs.file.enabled = file.lower() != "false" if file else is_wanted
     if logs.rotation_date and logs.rotation_size:
         config.warnings.append("ignoring log.file.rotation.size, since rotation.date is given too")

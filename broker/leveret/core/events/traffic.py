@@ -10,11 +10,11 @@ from leveret.core.events import terms
 from leveret.core.events.hub import Events
 from leveret.core.queues.unacked import Subscription
 
-_BLANK_IF_NONE = """
-    auth_mechanism peer_cert_issuer peer_cert_subject peer_cert_validity ssl_cipher ssl_hash
-    ssl_key_exchange ssl_protocol
-""".split()
-_IF_GIVEN = "channel_max connected_at frame_max port timeout user_provided_name".split()
+_BLANK_IF_NONE = (
+    "auth_mechanism", "peer_cert_issuer", "peer_cert_subject", "peer_cert_validity", "ssl_cipher",
+    "ssl_hash", "ssl_key_exchange", "ssl_protocol",
+)  # fmt: skip
+_IF_GIVEN = ("channel_max", "connected_at", "frame_max", "port", "timeout", "user_provided_name")
 
 # `details` are a connection's, under the names of the management API.
 

@@ -108,4 +108,4 @@ def _integer(value: int) -> bytes:
     """Typed clients expect 32 bits, as RabbitMQ sends. A timestamp may need more."""
     if value < 1 << 31:
         return b"I" + value.to_bytes(4, "big")
-    return b"l" + value.to_bytes(8, "big")
+    return b"l" + min(value, (1 << 63) - 1).to_bytes(8, "big")

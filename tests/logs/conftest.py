@@ -9,4 +9,8 @@ __all__ = ["configured"]
 def lines(caplog):
     """Finds the lines of the log that hold some words."""
     caplog.set_level("INFO", "leveret")
-    return lambda words: [line for line in caplog.messages if words in line]
+    return lambda words: [
+        line
+        for name, _, line in caplog.record_tuples
+        if name.startswith("leveret") and words in line
+    ]

@@ -72,13 +72,14 @@ def test_dead_trace_is_not_traced_again(channel, traces):
     assert (len(drain(channel, "dead")), traces()) == (1, [])
 
 
-def test_longest_name_and_deepest_header_cost_the_client_nothing(channel, traces):
+def test_longest_name_and_deepest_header_cost_the_client_nothing(api, channel, traces):
     name, deep = "x" * 255, {}
     for _ in range(100):
         deep = {"a": deep}
     channel.exchange_declare(name)
     channel.basic_publish(name, "", b"", pika.BasicProperties(timestamp=2**40))
-    channel.basic_publish(name, "", b"", pika.BasicProperties(headers=deep))
+    message = {"routing_key": "", "payload": "", "payload_encoding": "string"}
+    api.post("exchanges/%2F/amq.default/publish", **message, properties={"headers": deep})
     assert keys(traces()) == [f"publish.{name}"[:255]]
 
 

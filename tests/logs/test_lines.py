@@ -1,4 +1,5 @@
 import re
+import socket
 
 import pika
 import pytest
@@ -92,6 +93,16 @@ def test_failed_http_logins_are_summed_and_the_sum_comes_at_a_stop(lines):
             Api(broker, "guest", "secret").request("GET", "overview")
     line = "127.0.0.1 -> the HTTP API: login refused for user 'guest': invalid credentials"
     assert lines("login") == [line, f"{line} (2 more within 60 s)"]
+
+
+def test_malformed_http_is_summed_and_not_quoted(leveret, lines, caplog):
+    for _ in range(3):
+        with socket.create_connection(
+            ("127.0.0.1", int(leveret.http_url.rpartition(":")[2]))
+        ) as client:
+            client.sendall(b"GET / HTTP/1.1\r\nAuthorization secret\r\n\r\n")
+            assert b" 400 " in client.recv(100)
+    assert (len(lines("refused a malformed request")), "secret" in caplog.text) == (1, False)
 
 
 def test_refused_redis_commands_are_summed_without_their_arguments(leveret, lines):

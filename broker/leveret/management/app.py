@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import logging
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -18,6 +17,7 @@ from leveret.management import guard, metrics
 from leveret.management.access_log import ACCESS_LOG, AccessLogger
 from leveret.management.bodies import read_body
 from leveret.management.call import OPEN, Ask, Call, Route
+from leveret.management.parser_log import ParserLog
 from leveret.management.rates import History
 from leveret.management.replies import Refusal, no_object, refusal_for, reply, with_warnings
 from leveret.management.routes import ROUTES, controls, definitions, local
@@ -37,8 +37,6 @@ WebHandler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 Answer = Callable[[Ask], Awaitable[web.Response]]
 Dispatch = Callable[[Call, Answer], Awaitable[web.Response]]
 
-log = logging.getLogger("leveret")
-
 
 class Management:
     def __init__(self, host: Host, dispatch: Dispatch | None) -> None:
@@ -57,6 +55,7 @@ class Management:
                 self._build(name, options),
                 access_log=ACCESS_LOG if self._http.access_log_dir and name in served else None,
                 access_log_class=AccessLogger,
+                logger=ParserLog(self._host),
                 shutdown_timeout=0.1,
                 keepalive_timeout=options.idle_timeout / 1000,
             )
@@ -143,7 +142,7 @@ class Management:
         if not isinstance(answer, web.Response):
             answer = web.Response(status=204) if answer is None else reply(answer)
         for warning in call.warnings:
-            log.warning("%s", warning)
+            host.node.events.logbook.warnings.warn(warning)
         return with_warnings(answer, call.warnings)
 
     async def _scrape(self, listener: str, request: web.Request) -> web.StreamResponse:

@@ -29,6 +29,7 @@ class ServerTls:
         self.settings = tls
         self._protocol = protocol
         self._within_depth: set[bytes] = set()
+        self._too_deep: set[bytes] = set()  # Each is logged once.
         self._stamps = file_stamps(self.settings)
         self._load()
         self.context = _Following(ssl.PROTOCOL_TLS_SERVER)
@@ -62,7 +63,11 @@ class ServerTls:
         # Public only from Python 3.13.
         intermediates = len(cast("Any", connection)._sslobj.get_verified_chain()) - 2
         if intermediates > (self.settings.depth or 0):
-            log.warning("%s: refused a chain of certificates that exceeds depth", self._protocol)
+            if digest not in self._too_deep and len(self._too_deep) < MAX_REMEMBERED_CLIENTS:
+                self._too_deep.add(digest)
+                log.warning(
+                    "%s: refused a chain of certificates that exceeds depth", self._protocol
+                )
             return False
         if len(self._within_depth) >= MAX_REMEMBERED_CLIENTS:
             self._within_depth.pop()

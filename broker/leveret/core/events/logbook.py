@@ -26,6 +26,7 @@ class Logbook:
         self.removals = SummedLog(clock, "purges and deletions", CLIENT_LINES, queue)
         self.keys = SummedLog(clock, "deletions of Redis keys", logger=queue)
         self.changes = SummedLog(clock, "changes by operators", CHANGE_LINES)
+        self.warnings = SummedLog(clock, "warnings about requests", CHANGE_LINES)
 
     def flush(self) -> None:
         for summed in vars(self).values():

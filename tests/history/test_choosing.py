@@ -127,6 +127,19 @@ def test_move_into_a_full_queue_counts_all_that_it_leaves(leveret, channel):
     ]
 
 
+def test_log_says_who_moved_or_deleted(api, channel, caplog):
+    fill(channel, "q", 3)
+    fill(channel, "to", 0)
+    with caplog.at_level("INFO", "leveret"):
+        api.post("queues/%2F/q/delete", id="m1", dry_run=True)
+        api.post("queues/%2F/q/delete", id="m1")
+        api.post("queues/%2F/q/move", destination="to")
+    assert caplog.messages == [
+        "user 'guest' on the HTTP API deleted 1 message from queue 'q' in vhost '/'",
+        "user 'guest' on the HTTP API moved 2 messages from queue 'q' to queue 'to' in vhost '/'",
+    ]
+
+
 def test_short_queue_with_a_quick_consumer_takes_them_all(leveret, api, channel):
     fill(channel, "q", 500)
     fill(channel, "to", 0, **{"x-max-length": 10})

@@ -9,8 +9,10 @@ from leveret.core.base.meters import Meter, Meters
 from leveret.core.base.notices import Notices
 from leveret.core.base.scheduler import Scheduler
 from leveret.core.base.tuning import Tuning
+from leveret.core.events.hub import Events
 from leveret.core.history.history import Archive
 from leveret.core.log.budget import Budget
+from leveret.core.routing.courier import Courier
 from leveret.core.routing.observer import Observer
 
 
@@ -24,6 +26,8 @@ class Commons:
         self.budget = Budget(self.scheduler)
         self.archive = Archive(clock, tuning.history_size, tuning.dropped_size)
         self.notices = Notices()
+        self.courier = Courier(clock)
+        self.events = Events(clock, self.courier, self.current_name)
         # While there is any alarm, publishers are blocked. Its value is the reason they are given.
         self.alarms: dict[str, str] = {}
         self.short_of_memory = False
@@ -35,6 +39,9 @@ class Commons:
         self.open_channels: Counter[str | None] = Counter()
         # By vhost, what was done outside any channel that is still open.
         self.past_traffic: dict[str, Meter] = defaultdict(Meter)
+
+    def current_name(self) -> str:
+        return self.name
 
     def count_queues(self) -> int:
         raise NotImplementedError

@@ -58,6 +58,7 @@ class Publisher:
         self.heeds_alarms = heeds_alarms
         self.confirming = False
         self.is_answered = True  # Even outside confirms and transactions.
+        self.channel = 0
         self.reply_to: str | None = None
         self.transaction: Transaction | None = None
         self.last_exchange = counters  # A stand-in until it has published.

@@ -17,6 +17,7 @@ from leveret.core.queues.unacked import Holder, close_together
 from leveret.core.review import review
 from leveret.core.routing.destination import Destination
 from leveret.core.routing.exchange import Exchange
+from leveret.core.routing.firehose import Tap
 from leveret.core.routing.router import FULL
 from leveret.core.stamps import stamp
 from leveret.core.topology import Topology
@@ -65,6 +66,8 @@ class Session(Topology):
         if message.properties.ids:
             self._note_published(exchange, message, publisher)
         destinations = self.vhost.router.route(exchange, message)
+        if self.vhost.firehose.is_on:
+            self.vhost.firehose.published(message, destinations, self.actor, publisher.channel)
         commons.message_sizes.add(size)
         transaction = publisher.transaction
         if transaction is None:
@@ -224,6 +227,7 @@ class Session(Topology):
     def hold(self, counters: Meter, on_timeout: Callable[[int], None] | None = None) -> Holder:
         holder = Holder(self._commons.budget, counters, self.actor, on_timeout)
         holder.short_of_memory = self._commons.short_of_memory
+        holder.tap = Tap(self.vhost.firehose, self.actor)
         holder.prefetch = self._tuning.default_prefetch
         holder.shared_prefetch = self._tuning.default_shared_prefetch
         self._holders[holder] = self.vhost.holders[holder] = None

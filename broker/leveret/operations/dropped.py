@@ -2,6 +2,7 @@
 
 import asyncio
 
+from leveret.core.events.resources import counted, messages_handled
 from leveret.core.history.dropped import Casualty
 from leveret.core.history.events import PUT_BACK, Place
 from leveret.core.log.ticket import Ticket
@@ -60,6 +61,9 @@ async def put_back(
                 ticket = home.put(message) or ticket
             room.note_all_put()
         await asyncio.sleep(0)
+    if count and not dry_run:
+        deed = f"put back {counted(count, 'dropped message')}"
+        messages_handled(vhost.events, vhost.name, deed, session.actor)
     await stored([ticket])
     return {"put_back": count, **room.report(), "dry_run": dry_run}
 

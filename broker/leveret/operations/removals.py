@@ -6,6 +6,7 @@ from contextlib import suppress
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.exits import MOVED, PURGED
 from leveret.core.base.message import Entry, Message, build_address
+from leveret.core.events.resources import counted, messages_handled
 from leveret.core.history.events import REMOVED
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.deadletter import revived
@@ -40,6 +41,7 @@ class Removal(Job):
         self.dry_run = dry_run
         self.ticket: Ticket | None = None
         self._count = count
+        self._logged = 0
         self._batch: list[Entry] = []
         self._batch_bytes = 0
         self._batch_size = max(SLICE, (source.ready - source.paged().count) // BATCHES)
@@ -70,7 +72,17 @@ class Removal(Job):
         elif self.done == self._count and self.stopped == PAUSED:
             self.stopped = COUNT
         if is_pausing:
+            self._log()
             await stored([self.ticket])
+
+    def _log(self) -> None:
+        count, self._logged = self.done - self._logged, self.done
+        if count and not self.dry_run:
+            deed = self.describe(f"{counted(count, 'message')} from queue {self.source.name!r}")
+            messages_handled(self.vhost.events, self.vhost.name, deed, self.actor)
+
+    def describe(self, messages: str) -> str:
+        raise NotImplementedError
 
     def remove(self, copies: list[Entry]) -> list[Entry]:
         """Returns those that it wants to be given again."""
@@ -91,6 +103,9 @@ class Deletion(Removal):
                 self.source.ack(entry, PURGED)
             self.ticket = self.source.removal_ticket() or self.ticket
         return []
+
+    def describe(self, messages: str) -> str:
+        return f"deleted {messages}"
 
     def report(self) -> Json:
         return {"deleted": self.done} | super().report()
@@ -157,6 +172,10 @@ class Move(Removal):
                     address = build_address(exchange, key)
                     return self.vhost.queues[name], message.changed(address, message.properties)
         return "it is no dead letter"
+
+    def describe(self, messages: str) -> str:
+        target = self._target
+        return f"moved {messages} to queue {target.name!r}" if target else f"replayed {messages}"
 
     def report(self) -> Json:
         report = {"moved": self.done} | self._room.report() | super().report()

@@ -10,17 +10,21 @@ from tests.helpers import ROOT, run_python
 # Each fault: the file, its right text, the wrong one, and what the simulator must then say.
 FAULTS = {
     "a move ignores a refusal": (
-        "operations/messages.py",
-        """target[0].has_room_for(len(target[1].body)):
-                ticket = target[0].put(revived(target[1])) or ticket""",
-        """not target[0].deleted and target[0].fits(1, len(target[1].body)):
-                session.vhost.router.forward(revived(target[1]), target[0])""",
-        "was dropped as refused",
+        "operations/vacancies.py",
+        "queue.has_room_for(size, *self._promised.get(queue, (0, 0)))",
+        "queue.has_room_for(size, 0, 0)",
+        "which is full",
+    ),
+    "the history misses a purge": (
+        "core/vhost.py",
+        "self.history.sweep(PURGED, queue.place, actor)",
+        "pass",
+        "the history has message",
     ),
     "a move does not break a cycle": (
-        "operations/messages.py",
-        "revived(target[1])",
-        "target[1]",
+        "operations/removals.py",
+        "revived(message)",
+        "message",
         "dropped as cycle|could go to",
     ),
     "at-least-once is ignored": (

@@ -39,11 +39,11 @@ def _check_trail(ledger, number, story):
 
 def _check_whereabouts(ledger, number, story):
     told = Counter()
-    for (_, (_, name)), stays in story.stays.items():
-        for stay in stays.values():
-            told[name, READY] += stay.waiting if name == DELAYS else stay.ready
-            told[name, WAITING] += 0 if name == DELAYS else stay.waiting
-            told[name, HELD] += len(stay.deliveries)
+    for (_, (_, name)), by_ids in story.copies.items():
+        for copies in by_ids.values():
+            told[name, READY] += copies.waiting if name == DELAYS else copies.ready
+            told[name, WAITING] += 0 if name == DELAYS else copies.waiting
+            told[name, HELD] += len(copies.deliveries)
     true = Counter(
         (name, copies[number].state) for name, copies in ledger.places.items() if number in copies
     )

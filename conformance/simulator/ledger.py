@@ -152,6 +152,9 @@ class Ledger(Observer):
         self._just_arrived.add(copy)
 
     def _check_arrival(self, copy, name):
+        if copy.state in (GONE, HELD):
+            is_full = self.is_full(name, 1, copy.size)
+            require(not is_full, f"an operator has put {copy} into {name}, which is full")
         if copy.state == GONE:
             require(self.discarded[name[0], copy.number], f"{copy} has come back to {name}")
             self.discarded[name[0], copy.number] -= 1

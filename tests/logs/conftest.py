@@ -1,7 +1,4 @@
 import pytest
-from tests.config.conftest import configured
-
-__all__ = ["configured"]
 
 
 @pytest.fixture

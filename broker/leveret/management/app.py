@@ -19,7 +19,7 @@ from leveret.management.bodies import read_body
 from leveret.management.call import OPEN, Ask, Call, Route
 from leveret.management.metrics.scrape import DEFAULT, Scrapes
 from leveret.management.parser_log import ParserLog
-from leveret.management.rates import History
+from leveret.management.rates import Samples
 from leveret.management.replies import Refusal, no_object, refusal_for, reply, with_warnings
 from leveret.management.routes import ROUTES, controls, definitions, local
 from leveret.management.views import totals
@@ -45,7 +45,7 @@ class Management:
         self._host = host
         self._http = host.config.http
         self._dispatch = dispatch
-        self._history = History(host.started_at, self._http.retention)
+        self._samples = Samples(host.started_at, self._http.retention)
         self._scrapes = Scrapes(host)
         self._runners: dict[str, web.AppRunner] = {}
 
@@ -117,7 +117,7 @@ class Management:
         user = None if trusted else (await guard.authenticate(request, host)).name
         ask = Ask(route.method, route.path, dict(request.match_info), dict(request.query), user)
         ask.reason = request.headers.get("X-Reason", "")
-        call = Call(ask, host, self._history)
+        call = Call(ask, host, self._samples)
         call.require("management")
         call.require(route.level)
         if writes:
@@ -130,7 +130,7 @@ class Management:
         try:
             if ask.route.startswith("/test/"):
                 await host.catch_up()
-            call = Call(ask, host, self._history)
+            call = Call(ask, host, self._samples)
             answer = HANDLERS[ask.method, ask.route](call)
             if inspect.isawaitable(answer):
                 answer = await answer
@@ -157,7 +157,7 @@ class Management:
         is_exposed = listener in ("http", "https") and not guard.is_local(request)
         if listener != "control" and (http.metrics_need_login or (names_queues and is_exposed)):
             user = (await guard.authenticate(request, host)).name
-            Call(Ask("GET", "", {}, {}, user), host, self._history).require("monitor")
+            Call(Ask("GET", "", {}, {}, user), host, self._samples).require("monitor")
         return await self._scrapes.answer(request, registry, options.compress)
 
     async def _sample_forever(self) -> None:
@@ -167,7 +167,7 @@ class Management:
             own = [(CHURN, totals.churn(node)), (STORE, store_counts(self._host))]
             with suppress(OSError):  # There may be no descriptor left to count them with.
                 own.append((GAUGES, gauges(self._host)))
-            await self._history.sample(chain(own, sources), node.clock.now())
+            await self._samples.sample(chain(own, sources), node.clock.now())
             await asyncio.sleep(SAMPLE_SECONDS)
 
 

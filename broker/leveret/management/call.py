@@ -12,7 +12,7 @@ from leveret.core.queues.queue import Queue
 from leveret.core.routing.exchange import Exchange
 from leveret.core.session import Session
 from leveret.core.vhost import Vhost
-from leveret.management.rates import History, Rates
+from leveret.management.rates import Rates, Samples
 from leveret.management.replies import bad_request, no_object, not_authorised, not_found
 from leveret.operations.fields import Fields
 from leveret.operations.host import Host
@@ -43,11 +43,11 @@ class Ask:
 
 
 class Call:
-    def __init__(self, ask: Ask, host: Host, history: History) -> None:
+    def __init__(self, ask: Ask, host: Host, samples: Samples) -> None:
         self.ask = ask
         self.host = host
         self.node = host.node
-        self.history = history
+        self.samples = samples
         self.user = None if ask.user is None else self.node.users.get(ask.user, User(ask.user, ""))
         self.actor = CONTROL_SOCKET if ask.user is None else Actor(ask.user, API)
         self.path = ask.path
@@ -58,7 +58,7 @@ class Call:
 
     @cached_property
     def rates(self) -> Rates:
-        return Rates(self.history, self.query, self.node.clock.now())
+        return Rates(self.samples, self.query, self.node.clock.now())
 
     @cached_property
     def hides_stats(self) -> bool:

@@ -47,7 +47,7 @@ class Past(NamedTuple):
             self.points[0][0] = 0
 
 
-class History:
+class Samples:
     def __init__(self, started_at: float, retention: dict[str, dict[int, int]]) -> None:
         self._now = asyncio.get_running_loop().time
         self._retention = retention
@@ -104,24 +104,24 @@ def _thin(past: Past, steps: dict[int, int], now: int) -> None:
 
 
 class Rates:
-    """What one request sees of the history."""
+    """What one request sees of the samples."""
 
-    def __init__(self, history: History, query: Fields, now: int) -> None:
-        self._history = history
+    def __init__(self, samples: Samples, query: Fields, now: int) -> None:
+        self._samples = samples
         self._times = {prefix: _times(query, prefix, now) for prefix in RANGES}
         self._samples_given = 0
 
     def last_change(self, key: Key) -> int:
-        past = self._history.pasts.get(key)
+        past = self._samples.pasts.get(key)
         return past.points[-1][0] if past else 0
 
     def details(self, key: Key, totals: Totals) -> dict[str, Any]:
         """Each total, and beside it its rate."""
         shown: dict[str, Any] = dict(totals)
-        for name, rate in self._history.rates(key, totals).items():
+        for name, rate in self._samples.rates(key, totals).items():
             shown[f"{name}_details"] = {"rate": rate}
         if any(self._times.values()):
-            self._add_samples(shown, self._history.pasts.get(key), totals)
+            self._add_samples(shown, self._samples.pasts.get(key), totals)
         return shown
 
     def _add_samples(self, shown: dict[str, Any], past: Past | None, totals: Totals) -> None:

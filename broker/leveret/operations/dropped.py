@@ -11,9 +11,9 @@ from leveret.core.queues.queue import Queue
 from leveret.core.session import Session
 from leveret.operations.entities import Json
 from leveret.operations.jobs import SLICE
-from leveret.operations.room import Room
 from leveret.operations.selection import Selection
 from leveret.operations.slices import sliced
+from leveret.operations.vacancies import Vacancies
 from leveret.operations.waiting import stored
 
 
@@ -38,7 +38,7 @@ async def put_back(
     session: Session, casualties: list[Casualty], destination: str | None, dry_run: bool
 ) -> Json:
     """Into the queue that each died in, unless there is a destination."""
-    vhost, room, history = session.vhost, Room(), session.vhost.history
+    vhost, room, history = session.vhost, Vacancies(), session.vhost.history
     session.require("write", "exchange", "")
     target = None if destination is None else vhost.queue(destination)
     ticket: Ticket | None = None

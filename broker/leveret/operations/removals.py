@@ -15,8 +15,8 @@ from leveret.core.queues.work import WorkQueue
 from leveret.core.session import Session
 from leveret.operations.entities import Json
 from leveret.operations.jobs import COUNT, END, GONE, PAUSED, SLICE, Job
-from leveret.operations.room import Room
 from leveret.operations.selection import Selection, last_death
+from leveret.operations.vacancies import Vacancies
 from leveret.operations.waiting import stored
 
 FULL = "full"
@@ -129,7 +129,7 @@ class Move(Removal):
             raise PreconditionFailed("the source and the destination are the same queue")
         super().__init__(session, name, selection, count, dry_run)
         session.require("write", "exchange", "")
-        self._room = Room()
+        self._room = Vacancies()
 
     def remove(self, copies: list[Entry]) -> list[Entry]:
         room, chosen, ways = self._room, [], []

@@ -75,12 +75,12 @@ def join(traces: list[Json]) -> Json:
 
 def _spots_after(story: Story, by_scope: dict[int, Session]) -> Counter[Spot]:
     spots: Counter[Spot] = Counter()
-    for (scope, place), stays in story.stays.items():
+    for (scope, place), by_ids in story.copies.items():
         session = by_scope[scope]
-        for ids, stay in stays.items():
-            spots[Spot(session, place, READY, ids)] = stay.ready
-            spots[Spot(session, place, WAITING, ids)] = stay.waiting
-            for step in stay.deliveries:
+        for ids, copies in by_ids.items():
+            spots[Spot(session, place, READY, ids)] = copies.ready
+            spots[Spot(session, place, WAITING, ids)] = copies.waiting
+            for step in copies.deliveries:
                 spots[Spot(session, place, UNACKED, ids, step.actor, step.consumer)] += 1
     return +spots
 

@@ -15,7 +15,7 @@ BLOCK_EVENTS: Final = 1024
 EVERYONE: Final = b"\x00"
 
 
-class Block:
+class EventBlock:
     def __init__(self, first: int, steps: list[Step], parts: list[bytes], marks: list[int]) -> None:
         """`marks` has an index and a time for each event whose time differs from the one before."""
         self.first = first
@@ -56,7 +56,7 @@ class Ring:
         self.limit = limit
         self.size = 0
         self.forgotten_until = 0  # A time.
-        self._blocks: deque[Block] = deque()
+        self._blocks: deque[EventBlock] = deque()
         self._scopes = 0
         # The block that is being filled.
         self._first = 0
@@ -104,12 +104,12 @@ class Ring:
         self._has_sweeps = True
         self.add(step, EVERYONE, now, notes)
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[EventBlock]:
         """Oldest first. None of them will change."""
         return [*self._blocks, self._open_block()] if self._steps else list(self._blocks)
 
-    def _open_block(self) -> Block:
-        block = Block(self._first, self._steps, self._parts, self._marks)
+    def _open_block(self) -> EventBlock:
+        block = EventBlock(self._first, self._steps, self._parts, self._marks)
         block.has_sweeps = self._has_sweeps
         return block
 

@@ -10,7 +10,7 @@ from leveret.core.base.text import short_string
 from leveret.core.history import events
 from leveret.core.history.events import Event, Place, Step
 from leveret.core.history.history import History
-from leveret.core.history.ring import EVERYONE, Block
+from leveret.core.history.ring import EVERYONE, EventBlock
 
 MAX_EVENTS = 1000
 READY, UNACKED, WAITING = "ready", "unacked", "waiting"
@@ -21,7 +21,7 @@ _LEAVE_READY = {
 
 
 @dataclass
-class Stay:
+class Copies:
     """The copies of a message in one place."""
 
     ready: int = 0
@@ -69,7 +69,7 @@ class Story:
     def __init__(self, wanted: str, histories: list[History]) -> None:
         """The histories are those of one node."""
         self.events: list[Event] = []
-        self.stays: dict[tuple[int, Place], dict[bytes, Stay]] = {}  # By scope, place and ids.
+        self.copies: dict[tuple[int, Place], dict[bytes, Copies]] = {}  # By scope, place and ids.
         self.is_cut = False
         self._wanted = wanted
         self._needle = short_string(wanted)
@@ -104,18 +104,20 @@ class Story:
 
     def _tell(self, found: list[Event]) -> None:
         for event in found:
-            stays = self.stays.setdefault((event.step.scope, event.step.place), defaultdict(Stay))
+            copies = self.copies.setdefault(
+                (event.step.scope, event.step.place), defaultdict(Copies)
+            )
             if event.ids != EVERYONE:
-                stays[event.ids].apply(event)
+                copies[event.ids].apply(event)
                 self.events.append(event)
             else:
-                swept = [ids for ids, stay in stays.items() if stay.sweep(event)]
+                swept = [ids for ids, some in copies.items() if some.sweep(event)]
                 self.events += [
                     Event(event.number, event.time, event.step, ids, []) for ids in swept
                 ]
 
 
-def _sweeps(block: Block, places: Container[tuple[int, Place]]) -> list[Event]:
+def _sweeps(block: EventBlock, places: Container[tuple[int, Place]]) -> list[Event]:
     return block.events(lambda step, ids: ids == EVERYONE and (step.scope, step.place) in places)
 
 

@@ -76,4 +76,4 @@ def forget_login_attempts(call: Call) -> None:
 @routes.on("DELETE", "/reset", "/reset/{node}", level="administrator")
 def forget_samples(call: Call) -> None:
     call.require_node()
-    call.history.forget()
+    call.samples.forget()

@@ -8,7 +8,7 @@ from leveret.operations.entities import Json
 MAX_CAUSES = 20
 
 
-class Room:
+class Vacancies:
     """A queue that is full stays so for the whole move, so that no message overtakes another."""
 
     def __init__(self) -> None:

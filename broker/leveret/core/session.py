@@ -38,7 +38,7 @@ class Session(Topology):
         self._holders: dict[Holder, None] = {}
         self._publishable: dict[str, Exchange] = {}
         self._history = vhost.history
-        self._published: dict[Exchange, Step] = {}
+        self._published: Step | None = None  # The latest.
         self._access_version = vhost.access.version
         self._checks_topics = True
         self._is_stamping = bool(commons.tuning.stamps)
@@ -63,15 +63,16 @@ class Session(Topology):
             raise
         if self._is_stamping:
             message = stamp(message, commons.tuning.stamps, commons.clock.now(), commons.name)
-        if message.properties.ids:
-            self._note_published(exchange, message, publisher)
+        if (ids := message.properties.ids) is not None:
+            step = self._step_for(exchange, publisher)
+            self._history.ring.add(step, ids, commons.clock.latest, message.address.encoded)
         destinations = self.vhost.router.route(exchange, message)
         if self.vhost.firehose.is_on:
             self.vhost.firehose.published(message, destinations, self.actor, publisher.channel)
         commons.message_sizes.add(size)
         transaction = publisher.transaction
         if transaction is None:
-            return self._put(message, destinations, publisher, mandatory)
+            return self._put(message, exchange, destinations, publisher, mandatory)
         self.unfinished.add(message.weight())
         transaction.size += message.weight()
         transaction.publishes.append((message, destinations, mandatory))
@@ -89,6 +90,7 @@ class Session(Topology):
         if not queue.has_room_for(len(message.body), 0, 0):
             raise refusal_by(queue)
         self._history.note(PUT_BACK, queue.place, message.properties.ids, "", self.actor)
+        self._commons.clock.now()  # For its time of arrival.
         return queue.put(message)
 
     def refuse_oversize(self, heading: Message, size: int) -> PreconditionFailed:
@@ -100,11 +102,11 @@ class Session(Topology):
     def _put(
         self,
         message: Message,
+        exchange: Exchange | None,
         destinations: list[Destination],
         publisher: Publisher,
         mandatory: bool,
     ) -> Ticket | None:
-        exchange = self.vhost.exchanges.get(message.address.exchange)
         publisher.count(self._commons.meters, exchange, destinations, mandatory)
         observer = self._commons.observer
         if observer is not None:
@@ -143,15 +145,13 @@ class Session(Topology):
             self._note(UNROUTABLE, message, f"{router.why_unroutable(message.address)}; {outcome}")
         publisher.on_unroutable(message, mandatory)
 
-    def _note_published(self, exchange: Exchange, message: Message, publisher: Publisher) -> None:
-        history, step = self._history, self._published.get(exchange)
+    def _step_for(self, exchange: Exchange, publisher: Publisher) -> Step:
         if publisher.transaction is not None:
-            step = history.step(PUBLISHED, exchange.place, "in a transaction", self.actor)
-        elif step is None:
-            step = history.step(PUBLISHED, exchange.place, "", self.actor)
-            self._published[exchange] = step
-        now = self._commons.clock.now()
-        history.ring.add(step, message.properties.ids, now, message.address.encoded)
+            return self._history.step(PUBLISHED, exchange.place, "in a transaction", self.actor)
+        step = self._published
+        if step is None or step.place[1] != exchange.name:
+            step = self._published = self._history.step(PUBLISHED, exchange.place, "", self.actor)
+        return step
 
     def _note(self, kind: str, message: Message, detail: str) -> None:
         place = ("exchange", message.address.exchange)
@@ -166,7 +166,6 @@ class Session(Topology):
         if self._access_version != version or len(self._publishable) > 1000:
             self._access_version = version
             self._publishable.clear()
-        self._published.clear()  # Or it would keep exchanges that have been deleted.
         self._checks_topics = self.has_topic_permissions()
         self.require("write", "exchange", name)
         exchange = self.vhost.exchange(name)
@@ -183,8 +182,9 @@ class Session(Topology):
         is_whole = True
         for message, destinations, mandatory in self._end_transaction(publisher).publishes:
             remaining = [destination for destination in destinations if not destination.deleted]
+            exchange = self.vhost.exchanges.get(message.address.exchange)
             try:
-                ticket = self._put(message, remaining, publisher, mandatory) or ticket
+                ticket = self._put(message, exchange, remaining, publisher, mandatory) or ticket
             except Refused:
                 is_whole = False
         if holder is not None:

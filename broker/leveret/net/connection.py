@@ -132,6 +132,7 @@ class Connection:
         self.outbox.set_socket_full(True)
 
     def resume_writing(self) -> None:
+        self.node.clock.now()
         self.outbox.set_socket_full(False)
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -165,6 +166,7 @@ class Connection:
     def _read(self, data: bytes) -> None:
         if self.deaf:
             return
+        self.node.clock.now()
         self._flusher.begin_read()
         self.take(data)
         if self.paused != self._socket_paused and not self.transport.is_closing():

@@ -53,6 +53,7 @@ async def put_back(
                 ways.append((casualty, home))
         count += len(ways)
         if not dry_run:
+            vhost.commons.clock.now()  # For their time of arrival.
             history.dropped.remove(history.scope, [casualty for casualty, _ in ways])
             for casualty, home in ways:
                 message = revived(casualty.message)

@@ -34,6 +34,7 @@ def publish(
     publisher = Publisher(
         session.traffic(), lambda each, _: unroutable.append(each), despite_alarms
     )
+    session.vhost.commons.clock.now()  # A socket's reader does so for its messages.
     ticket = session.publish(message, publisher, False)
     return not unroutable, ticket
 

@@ -23,7 +23,7 @@ class Spot(NamedTuple):
     session: Session
     place: Place
     state: str
-    ids: bytes
+    ids: bytes | None
     actor: Actor | None = None
     consumer: str = ""
 

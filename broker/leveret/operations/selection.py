@@ -73,8 +73,10 @@ class Selection:
             and (not self.headers or self._has_headers(message))
         )
 
-    def takes_ids(self, ids: bytes) -> bool:
-        return self.id is None or (to_bytes(self.id) in ids and self.id in split_ids(ids))
+    def takes_ids(self, ids: bytes | None) -> bool:
+        if self.id is None or ids is None:
+            return self.id is None
+        return to_bytes(self.id) in ids and self.id in split_ids(ids)
 
     def _has_key(self, message: Message) -> bool:
         """Dead letters often share one key, so the one that they died with counts too."""

@@ -20,6 +20,8 @@ class Clock:
         """`seconds` is a monotonic source, and `start` the present time of day."""
         self._seconds = seconds
         self._offset = start - int(seconds() * 1000)
+        # What `now` last gave. That costs too much for each message, so it is called for each read.
+        self.latest = start
         self._heap: list[tuple[int, int, Timer]] = []
         self._tickets = 0
         self._stale = 0
@@ -29,7 +31,8 @@ class Clock:
         self.on_absence: Callable[[int], None] = lambda length: None
 
     def now(self) -> int:
-        return int(self._seconds() * 1000) + self._offset
+        self.latest = int(self._seconds() * 1000) + self._offset
+        return self.latest
 
     def running(self) -> int:
         """For measuring real time in which the broker ran. A test cannot move it."""
@@ -37,6 +40,7 @@ class Clock:
 
     def jump_to(self, time: int) -> None:
         self._offset += max(0, time - self.now())
+        self.now()
 
     def next_due(self) -> int:
         heap = self._heap
@@ -91,14 +95,15 @@ class SystemClock(Clock):
         self._turn = turn()
         self._exact = time_of_day()
         self._read_at = monotonic()
-        self._time = int(self._exact * 1000)
+        self.latest = self._time = int(self._exact * 1000)
 
     def now(self) -> int:
         turn = self._seconds()
         if turn != self._turn:
             self._turn = turn
             self._read()
-        return self._time + self._offset
+        self.latest = self._time + self._offset
+        return self.latest
 
     def _read(self) -> None:
         time_of_day, read_at, before = self._time_of_day(), self._monotonic(), self._time

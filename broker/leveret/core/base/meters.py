@@ -23,7 +23,7 @@ AT_LEAST_ONCE: Final = "at_least_once"
 class Meter(Counters):
     """The counters of one thing, and those that it shares with each other thing."""
 
-    __slots__ = ("kind", "name", "pairs", "wider")
+    __slots__ = ("kind", "latest_pair", "latest_partner", "name", "pairs", "wider")
 
     def __init__(self, kind: str = "", name: str = "") -> None:
         """One of no kind is paired with nothing."""
@@ -31,6 +31,9 @@ class Meter(Counters):
         self.kind = kind
         self.name = name
         self.pairs: dict[Meter, Meter] = {}
+        # Of a channel or queue: the pair that the last publish counted in, to save a look-up.
+        self.latest_partner: Meter | None = None
+        self.latest_pair: Meter | None = None
         # For a channel's way through an exchange to a queue: that way for all channels.
         self.wider: Meter | None = None
 
@@ -72,7 +75,9 @@ class Meters:
 
     def count_publish(self, sender: Meter, exchange: Meter, routed: int, mandatory: bool) -> Meter:
         """Returns what `count_arrival` takes for each of the places that it was routed to."""
-        way = self._pair(sender, exchange)
+        way = sender.latest_pair
+        if way is None or sender.latest_partner is not exchange:
+            way = self._recent_pair(sender, exchange)
         sender.count_publish(routed, mandatory)
         exchange.count_publish(routed, mandatory)
         way.count_publish(routed, mandatory)
@@ -80,7 +85,9 @@ class Meters:
 
     def count_arrival(self, way: Meter, exchange: Meter, queue: Meter) -> None:
         queue.routed += 1
-        route = self._pair(way, queue)
+        route = queue.latest_pair
+        if route is None or queue.latest_partner is not way:
+            route = self._recent_pair(queue, way)
         route.routed += 1
         wider = route.wider
         if wider is None:
@@ -91,33 +98,20 @@ class Meters:
 
     # Messages going out.
 
-    def count_delivery(self, taker: Meter, queue: Meter, queue_type: str, no_ack: bool) -> None:
-        total, pair = self.taken[queue_type], self._pair(taker, queue)
-        if no_ack:
-            total.deliver_no_ack += 1
-            taker.deliver_no_ack += 1
-            queue.deliver_no_ack += 1
-            pair.deliver_no_ack += 1
-        else:
-            total.deliver += 1
-            taker.deliver += 1
-            queue.deliver += 1
-            pair.deliver += 1
-
-    def count_ack(self, taker: Meter, queue: Meter, queue_type: str) -> None:
-        self.taken[queue_type].ack += 1
-        taker.ack += 1
-        queue.ack += 1
-        self._pair(taker, queue).ack += 1
-
     def concerned(self, taker: Meter, queue: Meter, queue_type: str) -> list[Counters]:
-        """The same four, for what is too rare to need a method of its own."""
+        """The four that count a delivery or an ack."""
         return [self.taken[queue_type], taker, queue, self._pair(taker, queue)]
 
     def count_dead_letter(self, reason: str, queue_type: str, strategy: str) -> None:
         self.dead_letters[reason, queue_type, strategy] += 1
 
     # Pairs.
+
+    def _recent_pair(self, meter: Meter, partner: Meter) -> Meter:
+        pair = self._pair(meter, partner)
+        if pair is not self._unread:
+            meter.latest_partner, meter.latest_pair = partner, pair
+        return pair
 
     def _pair(self, first: Meter, second: Meter) -> Meter:
         pair = first.pairs.get(second)
@@ -135,6 +129,7 @@ class Meters:
     def forget(self, meter: Meter) -> None:
         """Its thing is gone, and so is every pair that it is a part of."""
         pairs, meter.pairs, meter.kind = meter.pairs, {}, ""
+        meter.latest_partner = meter.latest_pair = None
         self.room_for_pairs += len(pairs)
         for other, pair in pairs.items():
             del other.pairs[meter]

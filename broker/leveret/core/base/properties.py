@@ -35,8 +35,8 @@ class Properties:
         self.persistent = False
         self.priority = 0
         self.ttl = NO_TTL
-        # What it can be traced by: short strings and a zero byte, or else nothing.
-        self.ids = b""
+        # What it can be traced by: short strings, none of them empty.
+        self.ids: bytes | None = None
         # Set by CC, BCC, user_id, direct reply-to or a bad expiration: all else passes unread.
         self.needs_review = False
         if self._scan(raw) != len(raw):
@@ -112,10 +112,11 @@ class Properties:
 
     def _add_id(self, encoded: bytes) -> None:
         """The last to be added comes first, which is the message id if there is one."""
-        if not self.ids:
-            self.ids = encoded + b"\x00"
-        elif not self.ids.startswith(encoded):
-            self.ids = encoded + self.ids
+        others = self.ids
+        if others is None:
+            self.ids = encoded
+        elif others != encoded:
+            self.ids = encoded + others
 
     def _read_expiration(self, text: bytes) -> None:
         if text.removeprefix(b"+").isdigit() and int(text) <= MAX_TTL:
@@ -159,10 +160,10 @@ def trace_id_in(traceparent: bytes) -> bytes:
     return parts[1] if len(parts) >= 4 and len(parts[1]) == _TRACE_ID_SIZE else b""
 
 
-def split_ids(ids: bytes) -> list[str]:
+def split_ids(ids: bytes | None) -> list[str]:
     found: dict[str, None] = {}
     at = 0
-    while at < len(ids) - 1:
+    while ids is not None and at < len(ids):
         start, at = at + 1, at + 1 + ids[at]
         found[to_text(ids[start:at])] = None
     return list(found)

@@ -69,12 +69,12 @@ class History:
         self,
         kind: str,
         place: Place,
-        ids: bytes,
+        ids: bytes | None,
         detail: str = "",
         actor: Actor | None = None,
         consumer: str = "",
     ) -> None:
-        if ids and self.ring.limit:
+        if ids is not None and self.ring.limit:
             self.ring.add(self.step(kind, place, detail, actor, consumer), ids, self._clock.now())
 
     def sweep(self, kind: str, place: Place, actor: Actor | None, notes: bytes = b"") -> None:

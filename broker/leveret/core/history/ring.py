@@ -12,7 +12,7 @@ from leveret.core.history.events import Event, Place, Step
 
 BLOCK_EVENTS: Final = 1024
 # In place of ids, for what befalls all the messages of a place.
-EVERYONE: Final = b"\x00"
+EVERYONE: Final = b""
 
 
 class EventBlock:
@@ -20,7 +20,8 @@ class EventBlock:
         """`marks` has an index and a time for each event whose time differs from the one before."""
         self.first = first
         self.steps = tuple(steps)
-        self.data = b"".join(parts)
+        # For each event its ids, and its notes if its step has any, each with a zero behind.
+        self.data = b"\x00".join(parts) + b"\x00"
         self.has_sweeps = False
         self._indexes = array("H", marks[::2])
         self._times = array("q", marks[1::2])
@@ -36,14 +37,15 @@ class EventBlock:
             start = at
             while data[at]:
                 at += 1 + data[at]
-            at += 1
             ids = data[start:at]
+            at += 1
             notes: list[str] = []
             is_found = is_wanted(step, ids)
             for _ in range(step.notes):
                 start, at = at + 1, at + 1 + data[at]
                 if is_found:
                     notes.append(to_text(data[start:at]))
+            at += 1 if step.notes else 0
             if is_found:
                 time = self._times[bisect_right(self._indexes, index) - 1]
                 found.append(Event(self.first + index, time, step, ids, notes))

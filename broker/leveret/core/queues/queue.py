@@ -107,9 +107,9 @@ class Queue(Destination):
 
     # Messages. A client takes and settles them through a `Holder`.
 
-    def note_queued(self, entry: Entry, notes: bytes = b"") -> None:
+    def note_queued(self, ids: bytes, now: int, notes: bytes = b"") -> None:
         step = self._queued = self._queued or self.history.step(QUEUED, self.place)
-        self.history.ring.add(step, entry.ids, entry.arrived, notes)
+        self.history.ring.add(step, ids, now, notes)
 
     def has_room_for(self, size: int, count_before: int, bytes_before: int) -> bool:
         """Whether such a body, after some others, would be neither refused nor push one out."""

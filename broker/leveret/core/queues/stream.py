@@ -59,8 +59,8 @@ class StreamQueue(Queue):
         entry = self.entries.append(
             message, max(now, segments[-1].newest) if segments else now, self.settings.segment_bytes
         )
-        if entry.ids:
-            self.note_queued(entry, short_string(str(entry.seq)))
+        if entry.ids is not None:
+            self.note_queued(entry.ids, now, short_string(str(entry.seq)))
         if self.context.observer is not None:
             self.context.observer.entered(self, entry)
         self._apply_retention()

@@ -6,18 +6,18 @@ from typing import Final
 from mypy_extensions import mypyc_attr
 
 from leveret.core.base.actor import Actor
-from leveret.core.base.counters import Counters
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.exits import CONSUMED, MOVED, PURGED, REJECTED
 from leveret.core.base.message import Entry, Message
 from leveret.core.base.meters import Meter
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
-from leveret.core.history.events import ACKED, DELIVERED, REQUEUED, Step
+from leveret.core.history.events import ACKED, REQUEUED
 from leveret.core.log.budget import Budget, Tenant
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.consumer import Consumer
 from leveret.core.queues.queue import Queue
+from leveret.core.queues.receipts import Receipts
 from leveret.core.routing.firehose import Tap
 
 # How a delivery can be settled.
@@ -47,8 +47,7 @@ class Subscription(Consumer):
         super().__init__(tag, no_ack, exclusive, holder.prefetch, arguments)
         self.holder = holder
         self.queue = queue
-        self._delivered: Step | None = None
-        self._acked: Step | None = None
+        self.receipts: Receipts | None = None  # From its first delivery.
 
     def has_room(self) -> bool:
         """After saying no, call the holder's `resume_stalled` when that changes."""
@@ -78,25 +77,13 @@ class Subscription(Consumer):
 
     def deliver(self, entry: Entry) -> None:
         holder, queue = self.holder, self.queue
-        meters = queue.context.meters
-        meters.count_delivery(holder.counters, queue.counters, queue.type, self.no_ack)
+        receipts = holder.receipts(queue, self)
+        receipts.count_delivery(self.no_ack)
         if not self.no_ack:
             holder.shared_unacked += 1
             self.unacked += 1
-        tag = holder.record(queue, entry, self, self.no_ack)
+        tag = holder.record(queue, entry, self, receipts, self.no_ack)
         self.send(tag, entry.redelivered, queue.outgoing(entry))
-
-    def note_delivered(self, ids: bytes, now: int) -> None:
-        step = self._delivered or self._step(CONSUMED if self.no_ack else DELIVERED)
-        self._delivered = step
-        self.queue.history.ring.add(step, ids, now)
-
-    def note_acked(self, ids: bytes, now: int) -> None:
-        step = self._acked = self._acked or self._step(ACKED)
-        self.queue.history.ring.add(step, ids, now)
-
-    def _step(self, kind: str) -> Step:
-        return self.queue.history.step(kind, self.queue.place, "", self.holder.actor, self.tag)
 
     def cancelled(self) -> None:
         self.holder.consumers.pop(self.tag, None)
@@ -178,38 +165,42 @@ class Holder(Tenant):
         With `keep`, even one that needs no ack is held, until `let_go`: its reply may yet fail.
         """
         entry = queue.get(no_ack and not keep)
+        receipts = self.receipts(queue, None)
         if entry is not None or not queue.ready:
-            for counters in self._concerned(queue):
-                counters.count_get(entry is not None, no_ack)
+            receipts.count_get(entry is not None, no_ack)
         if entry is None:
             return None
-        return Delivery(self.record(queue, entry, None, no_ack and not keep), queue, entry, None, 0)
+        tag = self.record(queue, entry, None, receipts, no_ack and not keep)
+        return Delivery(tag, queue, entry, None, 0)
+
+    def receipts(self, queue: Queue, consumer: Subscription | None) -> Receipts:
+        if consumer is None:
+            return Receipts(queue, self.counters, self.actor, "")
+        if consumer.receipts is None:
+            consumer.receipts = Receipts(queue, self.counters, self.actor, consumer.tag)
+        return consumer.receipts
 
     def record(
-        self, queue: Queue, entry: Entry, consumer: Subscription | None, no_ack: bool
+        self,
+        queue: Queue,
+        entry: Entry,
+        consumer: Subscription | None,
+        receipts: Receipts,
+        no_ack: bool,
     ) -> int:
         """Returns the delivery's tag."""
         tag = self.last_tag = self.last_tag + 1
         if self.tap is not None and self.tap.firehose.is_on:
             self.tap.delivered(queue.outgoing(entry), queue.name, entry.redelivered)
         if entry.redelivered:
-            for counters in self._concerned(queue):
-                counters.redeliver += 1
-        if no_ack and not entry.ids:
-            return tag
-        now = self._clock.now()
-        if entry.ids and consumer is not None:
-            consumer.note_delivered(entry.ids, now)
-        elif entry.ids:
-            kind = CONSUMED if no_ack else DELIVERED
-            queue.history.note(kind, queue.place, entry.ids, "", self.actor)
+            receipts.count_redelivery()
         if not no_ack:
+            now = self._clock.now()
             self._keep(Delivery(tag, queue, entry, consumer, now))
             self._task.start_by(now + queue.settings.consumer_timeout)
+        if entry.ids is not None:
+            receipts.note_delivery(entry.ids, no_ack)
         return tag
-
-    def _concerned(self, queue: Queue) -> list[Counters]:
-        return queue.context.meters.concerned(self.counters, queue.counters, queue.type)
 
     def _keep(self, delivery: Delivery) -> None:
         self.unacked[delivery.tag] = delivery
@@ -303,16 +294,10 @@ class Holder(Tenant):
         self._resume(taken)
 
     def _ack(self, taken: list[Delivery]) -> None:
-        now = 0
         for delivery in taken:
-            queue, ids = delivery.queue, delivery.entry.ids
-            if ids and delivery.consumer is not None and not queue.deleted:
-                now = now or self._clock.now()
-                delivery.consumer.note_acked(ids, now)
-            elif ids:
-                self._note(ACKED, delivery, "")
+            queue = delivery.queue
+            self.receipts(queue, delivery.consumer).note_ack(delivery.entry.ids)
             queue.ack(delivery.entry, CONSUMED)
-            queue.context.meters.count_ack(self.counters, queue.counters, queue.type)
             self._give_credit(delivery)
         self._resume(taken)
 
@@ -337,10 +322,8 @@ class Holder(Tenant):
         self._resume(taken)
 
     def _note(self, kind: str, delivery: Delivery, detail: str) -> None:
-        queue, consumer = delivery.queue, delivery.consumer
-        if not queue.deleted:
-            tag = "" if consumer is None else consumer.tag
-            queue.history.note(kind, queue.place, delivery.entry.ids, detail, self.actor, tag)
+        if delivery.entry.ids is not None:
+            self.receipts(delivery.queue, delivery.consumer).note(kind, delivery.entry.ids, detail)
 
     # Transactions.
 

@@ -98,10 +98,9 @@ class WorkQueue(Queue):
             # What a consumer takes without an ack is gone before it could be stored.
             durable = durable and not consumer.no_ack
         entry = lane.admit(message, self._expiry(message, lane), durable)
-        if consumer is None or not consumer.no_ack or entry.ids:
-            entry.arrived = self.context.clock.now()
-        if entry.ids:
-            self.note_queued(entry)
+        entry.arrived = self.context.clock.latest
+        if entry.ids is not None:
+            self.note_queued(entry.ids, entry.arrived)
         if self._observer is not None:
             self._observer.entered(self, entry)
         if consumer is not None:

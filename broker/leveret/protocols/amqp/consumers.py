@@ -99,7 +99,8 @@ class ReplyAddress(Destination):
             kind, detail = HANDED_OVER, "as a direct reply"
             holder.last_tag += 1
             self._writer.write(holder.last_tag, False, message)
-            self._meters.count_delivery(holder.counters, self.counters, VOLATILE, True)
+            for counters in self._meters.concerned(holder.counters, self.counters, VOLATILE):
+                counters.deliver_no_ack += 1
         elif not self.deleted:
             self._meters.count_dead_letter(MAXLEN, VOLATILE, DISABLED)
         self._history.note(kind, self.place, message.properties.ids, detail, holder.actor)

@@ -39,6 +39,7 @@ class Session(Topology):
         self._publishable: dict[str, Exchange] = {}
         self._history = vhost.history
         self._published: Step | None = None  # The latest.
+        self._published_to = ""
         self._access_version = vhost.access.version
         self._checks_topics = True
         self._is_stamping = bool(commons.tuning.stamps)
@@ -149,8 +150,9 @@ class Session(Topology):
         if publisher.transaction is not None:
             return self._history.step(PUBLISHED, exchange.place, "in a transaction", self.actor)
         step = self._published
-        if step is None or step.place[1] != exchange.name:
+        if step is None or self._published_to != exchange.name:
             step = self._published = self._history.step(PUBLISHED, exchange.place, "", self.actor)
+            self._published_to = exchange.name
         return step
 
     def _note(self, kind: str, message: Message, detail: str) -> None:

@@ -35,7 +35,7 @@ def name_of(place: Place) -> str:
 class Step:
     """All of an event but its message and time. Events that are alike share one."""
 
-    __slots__ = ("actor", "consumer", "detail", "kind", "notes", "place", "scope")
+    __slots__ = ("actor", "block", "code", "consumer", "detail", "kind", "notes", "place", "scope")
 
     def __init__(
         self, scope: int, kind: str, place: Place, detail: str, actor: Actor | None, consumer: str
@@ -46,7 +46,10 @@ class Step:
         self.detail = detail
         self.actor = actor
         self.consumer = consumer
-        # How many short strings follow the ids: an exchange and a routing key, or an offset.
+        # The latest block of the ring that has it, and what stands for it there.
+        self.block = -1
+        self.code = b""
+        # How many short strings go with it: an exchange and a routing key, or an offset.
         is_offset = place[0] == "stream" and kind in (QUEUED, RETENTION)
         self.notes = 2 if kind == PUBLISHED else 1 if is_offset else 0
 

@@ -9,7 +9,7 @@ from leveret.core.base.exits import DELIVERY_LIMIT, EXPIRED, MAXLEN, NO_ROUTE, R
 from leveret.core.base.summed import SummedLog
 from leveret.core.history.dropped import Casualty, Dropped
 from leveret.core.history.events import DROPPED, Place, Step, name_of
-from leveret.core.history.ring import Ring
+from leveret.core.history.ring import EVERYONE, Ring
 
 FATES: Final = {
     REJECTED: "was rejected",
@@ -40,7 +40,7 @@ class History:
         self.ring = archive.ring
         self.dropped = archive.dropped
         self.scope = self.ring.new_scope()
-        self.first_event = self.ring.count()  # Those before it have been cleared.
+        self.first_event = self.ring.count  # Those before it have been cleared.
         self._archive = archive
         self._clock = archive.clock
         self._vhost_name = vhost_name
@@ -52,7 +52,7 @@ class History:
 
     def clear(self) -> None:
         self.dropped.forget(self.scope)
-        self.first_event, self._start = self.ring.count(), self._clock.now()
+        self.first_event, self._start = self.ring.count, self._clock.now()
 
     def step(
         self,
@@ -77,9 +77,11 @@ class History:
         if ids is not None and self.ring.limit:
             self.ring.add(self.step(kind, place, detail, actor, consumer), ids, self._clock.now())
 
-    def sweep(self, kind: str, place: Place, actor: Actor | None, notes: bytes = b"") -> None:
+    def sweep(
+        self, kind: str, place: Place, actor: Actor | None, notes: bytes | None = None
+    ) -> None:
         """Many messages have left at once, unread."""
-        self.ring.add_sweep(self.step(kind, place, "", actor), self._clock.now(), notes)
+        self.ring.add(self.step(kind, place, "", actor), EVERYONE, self._clock.now(), notes)
 
     def drop(self, casualty: Casualty, cause: str) -> None:
         """It is gone, or that copy of it is. `cause` says why it got no further."""

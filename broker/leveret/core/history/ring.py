@@ -1,54 +1,66 @@
-"""The latest events of a node, in blocks that hold no object for an event."""
+"""The latest events of a node, in blocks of bytes that are used again and again.
 
-from array import array
-from bisect import bisect_right
+Objects or heap memory for events would scatter the messages' own, which costs more than the
+events do. A block is a series of these:
+
+- Short strings, none of them empty: the ids of the events that follow.
+- A zero, two bytes for a step among the block's own, and that step's notes: an event.
+- A zero, two bytes of 255, and eight bytes: the time of the events that follow.
+"""
+
 from collections import deque
 from collections.abc import Callable
+from io import BytesIO
+from mmap import mmap
 from typing import Final
 
 from leveret.core.base.actor import Actor
 from leveret.core.base.text import to_text
 from leveret.core.history.events import Event, Place, Step
 
-BLOCK_EVENTS: Final = 1024
+BLOCK_BYTES: Final = 64 * 1024
+LARGEST_EVENT: Final = 4096
+MAX_NEW_STEPS: Final = 256  # For one block, since they are counted only when it is full.
 # In place of ids, for what befalls all the messages of a place.
-EVERYONE: Final = b""
+EVERYONE: Final = b"\x0a\xffeveryone\xff"
+_TIME: Final = b"\x00\xff\xff"
 
 
 class EventBlock:
-    def __init__(self, first: int, steps: list[Step], parts: list[bytes], marks: list[int]) -> None:
-        """`marks` has an index and a time for each event whose time differs from the one before."""
+    def __init__(self, data: mmap | bytes, length: int, first: int, steps: list[Step]) -> None:
+        self.data = data
+        self.length = length  # 0 once it has been forgotten.
         self.first = first
-        self.steps = tuple(steps)
-        # For each event its ids, and its notes if its step has any, each with a zero behind.
-        self.data = b"\x00".join(parts) + b"\x00"
-        self.has_sweeps = False
-        self._indexes = array("H", marks[::2])
-        self._times = array("q", marks[1::2])
-        self.size = len(self.data) + 8 * len(steps) + 10 * len(self._times)
+        self.steps = steps
+        self.weight = BLOCK_BYTES + 8 * len(steps)
+        self.last_time = 0
 
-    def last_time(self) -> int:
-        return self._times[-1]
+    def mentions(self, ids: bytes) -> bool:
+        """It may say yes wrongly."""
+        return self.data.find(ids, 0, self.length) >= 0
 
     def events(self, is_wanted: Callable[[Step, bytes], bool]) -> list[Event]:
         found: list[Event] = []
-        data, at = self.data, 0
-        for index, step in enumerate(self.steps):
+        data, ids, number, time, at = self.data[: self.length], b"", self.first, 0, 0
+        while at < len(data):
             start = at
             while data[at]:
                 at += 1 + data[at]
-            ids = data[start:at]
-            at += 1
+            ids = data[start:at] or ids
+            index = data[at + 1] << 8 | data[at + 2]
+            at += 3
+            if index >= len(self.steps):
+                time = int.from_bytes(data[at : at + 8], "big")
+                at += 8
+                continue
+            step = self.steps[index]
             notes: list[str] = []
-            is_found = is_wanted(step, ids)
             for _ in range(step.notes):
                 start, at = at + 1, at + 1 + data[at]
-                if is_found:
-                    notes.append(to_text(data[start:at]))
-            at += 1 if step.notes else 0
-            if is_found:
-                time = self._times[bisect_right(self._indexes, index) - 1]
-                found.append(Event(self.first + index, time, step, ids, notes))
+                notes.append(to_text(data[start:at]))
+            if is_wanted(step, ids):
+                found.append(Event(number, time, step, ids, notes))
+            number += 1
         return found
 
 
@@ -57,25 +69,24 @@ class Ring:
         """It keeps about `limit` bytes. With 0 it is off."""
         self.limit = limit
         self.size = 0
+        self.count = 0  # Of all events so far.
         self.forgotten_until = 0  # A time.
         self._blocks: deque[EventBlock] = deque()
+        self._spare: mmap | None = None
         self._scopes = 0
         # The block that is being filled.
+        self._buffer = BytesIO()
+        self._write: Callable[[bytes], object] = self._buffer.write
+        self._length = 0
         self._first = 0
         self._steps: list[Step] = []
-        self._parts: list[bytes] = []
-        self._marks: list[int] = []
-        self._time = -1
-        self._has_sweeps = False
         self._new_steps: dict[tuple[int, str, Place, str, Actor | None, str], Step] = {}
+        self._ids = b""
+        self._time = -1
 
     def new_scope(self) -> int:
         self._scopes += 1
         return self._scopes
-
-    def count(self) -> int:
-        """Of all events so far."""
-        return self._first + len(self._steps)
 
     def step(
         self, scope: int, kind: str, place: Place, detail: str, actor: Actor | None, consumer: str
@@ -85,45 +96,58 @@ class Ring:
         step = self._new_steps.get(key)
         if step is None:
             step = Step(scope, kind, place, detail, actor, consumer)
+            if len(self._new_steps) == MAX_NEW_STEPS:
+                self._seal()
             if self.limit:
                 self._new_steps[key] = step
         return step
 
-    def add(self, step: Step, ids: bytes, now: int, notes: bytes = b"") -> None:
+    def add(self, step: Step, ids: bytes, now: int, notes: bytes | None = None) -> None:
         if self.limit == 0:
             return
         if now != self._time:
             self._time = now
-            self._marks += [len(self._steps), now]
-        self._steps.append(step)
-        self._parts.append(ids)
-        if step.notes:
-            self._parts.append(notes)
-        if len(self._steps) == BLOCK_EVENTS:
+            self._put(_TIME + now.to_bytes(8, "big"))
+        if ids is not self._ids:
+            self._ids = ids
+            self._put(ids)
+        if step.block != self._first:
+            step.block, step.code = self._first, len(self._steps).to_bytes(3, "big")
+            self._steps.append(step)
+        self._put(step.code)
+        if notes is not None:
+            self._put(notes)
+        self.count += 1
+        if self._length > BLOCK_BYTES - LARGEST_EVENT:
             self._seal()
 
-    def add_sweep(self, step: Step, now: int, notes: bytes) -> None:
-        self._has_sweeps = True
-        self.add(step, EVERYONE, now, notes)
+    def _put(self, data: bytes) -> None:
+        self._write(data)
+        self._length += len(data)
 
     def blocks(self) -> list[EventBlock]:
-        """Oldest first. None of them will change."""
-        return [*self._blocks, self._open_block()] if self._steps else list(self._blocks)
-
-    def _open_block(self) -> EventBlock:
-        block = EventBlock(self._first, self._steps, self._parts, self._marks)
-        block.has_sweeps = self._has_sweeps
-        return block
+        """Oldest first. They do not change, except by being forgotten."""
+        latest = EventBlock(self._buffer.getvalue(), self._length, self._first, self._steps)
+        return [*self._blocks, latest]
 
     def _seal(self) -> None:
-        block = self._open_block()
-        block.size += sum([step.weight() for step in self._new_steps.values()])
+        data, self._spare = self._spare or mmap(-1, BLOCK_BYTES), None
+        with self._buffer.getbuffer() as filled:
+            data[: self._length] = filled[: self._length]
+        block = EventBlock(data, self._length, self._first, self._steps)
+        block.weight += sum([step.weight() for step in self._new_steps.values()])
+        block.last_time = self._time
         self._blocks.append(block)
-        self.size += block.size
+        self.size += block.weight
         while self.size > self.limit:
-            oldest = self._blocks.popleft()
-            self.size -= oldest.size
-            self.forgotten_until = oldest.last_time()
-        self._first += len(self._steps)
-        self._steps, self._parts, self._marks, self._new_steps = [], [], [], {}
-        self._time, self._has_sweeps = -1, False
+            self._forget(self._blocks.popleft())
+        self._buffer.seek(0)
+        self._first, self._steps, self._new_steps = self.count, [], {}
+        self._length, self._ids, self._time = 0, b"", -1
+
+    def _forget(self, block: EventBlock) -> None:
+        self.size -= block.weight
+        self.forgotten_until = block.last_time
+        if isinstance(block.data, mmap):
+            self._spare = block.data
+        block.data, block.length = b"", 0

@@ -1,5 +1,6 @@
 """Reads one message's events out of the ring, and works out where they leave it."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from leveret.core.history.ring import EVERYONE, EventBlock
 
 MAX_EVENTS = 1000
 READY, UNACKED, WAITING = "ready", "unacked", "waiting"
+_SWEEPS = {exits.PURGED, exits.DELETED, exits.RETENTION}
 _LEAVE_READY = {
     events.DELIVERED, events.REMOVED, exits.CONSUMED, exits.MOVED, exits.EXPIRED, exits.MAXLEN,
     exits.DELIVERY_LIMIT,
@@ -80,7 +82,7 @@ class Story:
         """Yields after each block."""
         found: list[Event] = []
         for block in reversed(self._blocks):
-            if self._needle in block.data:
+            if block.mentions(self._needle):
                 found += self._uncleared(block.events(self._is_about_it))
             if len(found) > MAX_EVENTS:
                 break
@@ -88,16 +90,16 @@ class Story:
         self.is_cut = len(found) > MAX_EVENTS
         found = sorted(found, key=_number_of)[-MAX_EVENTS:]
         places = {(each.step.scope, each.step.place) for each in found}
-        first = found[0].number if found else -1
-        for block in self._blocks if found else []:
-            if block.has_sweeps and block.first + len(block.steps) > first:
+        start = bisect_right(self._blocks, found[0].number, key=_first_of) - 1 if found else None
+        for block in [] if start is None else self._blocks[start:]:
+            if block.mentions(EVERYONE):
                 found += _sweeps(block, places)
-                yield None
+            yield None
         self._tell(sorted(found, key=_number_of))
 
     def _is_about_it(self, step: Step, ids: bytes) -> bool:
         is_likely = self._needle in ids and step.scope in self._first_events
-        return is_likely and self._wanted in split_ids(ids)
+        return is_likely and step.kind not in _SWEEPS and self._wanted in split_ids(ids)
 
     def _uncleared(self, found: list[Event]) -> list[Event]:
         return [each for each in found if each.number >= self._first_events[each.step.scope]]
@@ -107,7 +109,7 @@ class Story:
             copies = self.copies.setdefault(
                 (event.step.scope, event.step.place), defaultdict(Copies)
             )
-            if event.ids != EVERYONE:
+            if event.step.kind not in _SWEEPS:
                 copies[event.ids].apply(event)
                 self.events.append(event)
             else:
@@ -118,7 +120,13 @@ class Story:
 
 
 def _sweeps(block: EventBlock, places: Container[tuple[int, Place]]) -> list[Event]:
-    return block.events(lambda step, ids: ids == EVERYONE and (step.scope, step.place) in places)
+    return block.events(
+        lambda step, ids: step.kind in _SWEEPS and (step.scope, step.place) in places
+    )
+
+
+def _first_of(block: EventBlock) -> int:
+    return block.first
 
 
 def _number_of(event: Event) -> int:

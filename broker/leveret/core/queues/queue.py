@@ -107,7 +107,7 @@ class Queue(Destination):
 
     # Messages. A client takes and settles them through a `Holder`.
 
-    def note_queued(self, ids: bytes, now: int, notes: bytes = b"") -> None:
+    def note_queued(self, ids: bytes, now: int, notes: bytes | None = None) -> None:
         step = self._queued = self._queued or self.history.step(QUEUED, self.place)
         self.history.ring.add(step, ids, now, notes)
 

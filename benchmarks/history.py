@@ -7,7 +7,20 @@ from statistics import median
 from benchmarks import brokers
 from benchmarks.throughput import WORKLOADS, generator
 
-MESSAGES, PAIRS = 500_000, 15
+MESSAGES, STARTS, PAIRS = 200_000, 8, 5
+
+
+def _pairs(load, flags, off):
+    """The same program may be faster in one process than in another, so there are many."""
+    for start in range(STARTS):
+        with brokers.leveret() as one, brokers.leveret("--config", off) as other:
+            ports = [one.port, other.port]
+            for port in ports:
+                load(port, flags, 3 * MESSAGES)  # It fills the ring.
+            for pair in range(PAIRS):
+                order = ports[::-1] if (start + pair) % 2 else ports
+                rates = {port: load(port, flags, MESSAGES)["per_second"] for port in order}
+                yield [rates[port] for port in ports]
 
 
 def measure():
@@ -18,11 +31,6 @@ def measure():
         off = Path(folder, "off.conf")
         off.write_text("history.size = 0")
         for name, flags in workloads.items():
-            with brokers.leveret() as one, brokers.leveret("--config", off) as other:
-                # The first pair fills the ring.
-                _, *pairs = [
-                    [load(each.port, flags, MESSAGES)["per_second"] for each in (one, other)]
-                    for _ in range(1 + PAIRS)
-                ]
+            pairs = list(_pairs(load, flags, off))
             rates = [f"{median(column):,.0f}" for column in zip(*pairs, strict=True)]
             yield name, *rates, f"{1 - median(on / off for on, off in pairs):.1%}"

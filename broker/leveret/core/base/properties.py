@@ -6,7 +6,14 @@ from typing import Final
 from mypy_extensions import mypyc_attr
 
 from leveret.core.base.table import Table, skip_field
-from leveret.core.base.text import SHORT_STRING_MAX, long_string, read_long, short_string, to_text
+from leveret.core.base.text import (
+    SHORT_STRING_MAX,
+    long_string,
+    read_long,
+    short_string,
+    split_short_strings,
+    to_text,
+)
 
 NAMES: Final = (
     "content_type", "content_encoding", "headers", "delivery_mode", "priority", "correlation_id",
@@ -161,12 +168,7 @@ def trace_id_in(traceparent: bytes) -> bytes:
 
 
 def split_ids(ids: bytes | None) -> list[str]:
-    found: dict[str, None] = {}
-    at = 0
-    while ids is not None and at < len(ids):
-        start, at = at + 1, at + 1 + ids[at]
-        found[to_text(ids[start:at])] = None
-    return list(found)
+    return list(dict.fromkeys(split_short_strings(ids or b"")))
 
 
 def build_properties(values: Mapping[str, object]) -> Properties:

@@ -23,6 +23,15 @@ def short_string(text: str) -> bytes:
     return len(data).to_bytes(1, "big") + data
 
 
+def split_short_strings(data: bytes) -> list[str]:
+    found: list[str] = []
+    at = 0
+    while at < len(data):
+        start, at = at + 1, at + 1 + data[at]
+        found.append(to_text(data[start:at]))
+    return found
+
+
 def long_string(data: bytes) -> bytes:
     return len(data).to_bytes(4, "big") + data
 

@@ -35,7 +35,17 @@ def name_of(place: Place) -> str:
 class Step:
     """All of an event but its message and time. Events that are alike share one."""
 
-    __slots__ = ("actor", "block", "code", "consumer", "detail", "kind", "notes", "place", "scope")
+    __slots__ = (
+        "actor",
+        "block",
+        "consumer",
+        "detail",
+        "has_notes",
+        "index",
+        "kind",
+        "place",
+        "scope",
+    )
 
     def __init__(
         self, scope: int, kind: str, place: Place, detail: str, actor: Actor | None, consumer: str
@@ -46,12 +56,12 @@ class Step:
         self.detail = detail
         self.actor = actor
         self.consumer = consumer
-        # The latest block of the ring that has it, and what stands for it there.
+        # The latest block of the ring that has it, and its number there.
         self.block = -1
-        self.code = b""
-        # How many short strings go with it: an exchange and a routing key, or an offset.
+        self.index = 0
+        # Notes are short strings: an exchange and a routing key, or an offset.
         is_offset = place[0] == "stream" and kind in (QUEUED, RETENTION)
-        self.notes = 2 if kind == PUBLISHED else 1 if is_offset else 0
+        self.has_notes = kind == PUBLISHED or is_offset
 
     def weight(self) -> int:
         actor = self.actor

@@ -1,13 +1,14 @@
 """The latest events of a node, in blocks of bytes that are used again and again.
 
 Objects or heap memory for events would scatter the messages' own, which costs more than the
-events do. A block is a series of these:
+events do. A block has text, and then records of three 16-bit numbers:
 
-- Short strings, none of them empty: the ids of the events that follow.
-- A zero, two bytes for a step among the block's own, and that step's notes: an event.
-- A zero, two bytes of 255, and eight bytes: the time of the events that follow.
+- A step among the block's own, or `_TIME` for a record that is no event.
+- The size of its ids, or of the time, in the text. With 0 they are as before.
+- The same for its notes.
 """
 
+import struct
 from collections import deque
 from collections.abc import Callable
 from io import BytesIO
@@ -15,7 +16,7 @@ from mmap import mmap
 from typing import Final
 
 from leveret.core.base.actor import Actor
-from leveret.core.base.text import to_text
+from leveret.core.base.text import split_short_strings
 from leveret.core.history.events import Event, Place, Step
 
 BLOCK_BYTES: Final = 64 * 1024
@@ -23,43 +24,44 @@ LARGEST_EVENT: Final = 4096
 MAX_NEW_STEPS: Final = 256  # For one block, since they are counted only when it is full.
 # In place of ids, for what befalls all the messages of a place.
 EVERYONE: Final = b"\x0a\xffeveryone\xff"
-_TIME: Final = b"\x00\xff\xff"
+_TIME: Final = 0xFFFF
+_RECORD: Final = struct.Struct(">HHH")
+_RECORD_SIZE: Final = 6
 
 
 class EventBlock:
-    def __init__(self, data: mmap | bytes, length: int, first: int, steps: list[Step]) -> None:
-        self.data = data
-        self.length = length  # 0 once it has been forgotten.
+    def __init__(
+        self, data: mmap | bytes, text_end: int, end: int, first: int, steps: list[Step]
+    ) -> None:
+        self.data = data  # Empty once it has been forgotten.
         self.first = first
-        self.steps = steps
         self.weight = BLOCK_BYTES + 8 * len(steps)
         self.last_time = 0
+        self._text_end = text_end
+        self._end = end
+        self._steps = steps
 
     def mentions(self, ids: bytes) -> bool:
         """It may say yes wrongly."""
-        return self.data.find(ids, 0, self.length) >= 0
+        return self.data.find(ids, 0, self._text_end) >= 0
 
     def events(self, is_wanted: Callable[[Step, bytes], bool]) -> list[Event]:
         found: list[Event] = []
-        data, ids, number, time, at = self.data[: self.length], b"", self.first, 0, 0
-        while at < len(data):
-            start = at
-            while data[at]:
-                at += 1 + data[at]
-            ids = data[start:at] or ids
-            index = data[at + 1] << 8 | data[at + 2]
-            at += 3
-            if index >= len(self.steps):
-                time = int.from_bytes(data[at : at + 8], "big")
-                at += 8
+        text, ids, notes = self.data[: self._text_end], b"", b""
+        number, time, at = self.first, 0, 0
+        for index, ids_size, notes_size in _RECORD.iter_unpack(
+            self.data[self._text_end : self._end]
+        ):
+            start, middle = at, at + ids_size
+            at = middle + notes_size
+            if index == _TIME:
+                time = int.from_bytes(text[start:middle], "big")
                 continue
-            step = self.steps[index]
-            notes: list[str] = []
-            for _ in range(step.notes):
-                start, at = at + 1, at + 1 + data[at]
-                notes.append(to_text(data[start:at]))
+            ids, notes = text[start:middle] or ids, text[middle:at] or notes
+            step = self._steps[index]
             if is_wanted(step, ids):
-                found.append(Event(number, time, step, ids, notes))
+                shown = split_short_strings(notes) if step.has_notes else []
+                found.append(Event(number, time, step, ids, shown))
             number += 1
         return found
 
@@ -75,13 +77,15 @@ class Ring:
         self._spare: mmap | None = None
         self._scopes = 0
         # The block that is being filled.
-        self._buffer = BytesIO()
-        self._write: Callable[[bytes], object] = self._buffer.write
-        self._length = 0
+        self._text = BytesIO()
+        self._write: Callable[[bytes], object] = self._text.write
+        self._text_end = 0
+        self._records = bytearray(BLOCK_BYTES)
+        self._records_end = 0
         self._first = 0
         self._steps: list[Step] = []
         self._new_steps: dict[tuple[int, str, Place, str, Actor | None, str], Step] = {}
-        self._ids = b""
+        self._ids = self._notes = b""
         self._time = -1
 
     def new_scope(self) -> int:
@@ -107,47 +111,62 @@ class Ring:
             return
         if now != self._time:
             self._time = now
-            self._put(_TIME + now.to_bytes(8, "big"))
+            self._record(_TIME, self._add_text(now.to_bytes(8, "big")), 0)
+        ids_size = notes_size = 0
         if ids is not self._ids:
-            self._ids = ids
-            self._put(ids)
+            self._ids, ids_size = ids, self._add_text(ids)
+        if notes is not None and notes is not self._notes:
+            self._notes, notes_size = notes, self._add_text(notes)
         if step.block != self._first:
-            step.block, step.code = self._first, len(self._steps).to_bytes(3, "big")
+            step.block, step.index = self._first, len(self._steps)
             self._steps.append(step)
-        self._put(step.code)
-        if notes is not None:
-            self._put(notes)
+        self._record(step.index, ids_size, notes_size)
         self.count += 1
-        if self._length > BLOCK_BYTES - LARGEST_EVENT:
+        if self._text_end + self._records_end > BLOCK_BYTES - LARGEST_EVENT:
             self._seal()
 
-    def _put(self, data: bytes) -> None:
-        self._write(data)
-        self._length += len(data)
+    def _add_text(self, text: bytes) -> int:
+        self._write(text)
+        self._text_end += len(text)
+        return len(text)
+
+    def _record(self, index: int, ids_size: int, notes_size: int) -> None:
+        # Compiled, six stores beat one call into struct.
+        records, at = self._records, self._records_end
+        records[at], records[at + 1] = index >> 8, index & 255
+        records[at + 2], records[at + 3] = ids_size >> 8, ids_size & 255
+        records[at + 4], records[at + 5] = notes_size >> 8, notes_size & 255
+        self._records_end = at + _RECORD_SIZE
 
     def blocks(self) -> list[EventBlock]:
         """Oldest first. They do not change, except by being forgotten."""
-        latest = EventBlock(self._buffer.getvalue(), self._length, self._first, self._steps)
-        return [*self._blocks, latest]
+        data = self._text.getvalue()[: self._text_end] + bytes(self._records[: self._records_end])
+        return [
+            *self._blocks,
+            EventBlock(data, self._text_end, len(data), self._first, self._steps),
+        ]
 
     def _seal(self) -> None:
         data, self._spare = self._spare or mmap(-1, BLOCK_BYTES), None
-        with self._buffer.getbuffer() as filled:
-            data[: self._length] = filled[: self._length]
-        block = EventBlock(data, self._length, self._first, self._steps)
+        middle, end = self._text_end, self._text_end + self._records_end
+        with self._text.getbuffer() as text:
+            data[:middle] = text[:middle]
+        data[middle:end] = memoryview(self._records)[: self._records_end]
+        block = EventBlock(data, middle, end, self._first, self._steps)
         block.weight += sum([step.weight() for step in self._new_steps.values()])
         block.last_time = self._time
         self._blocks.append(block)
         self.size += block.weight
         while self.size > self.limit:
             self._forget(self._blocks.popleft())
-        self._buffer.seek(0)
+        self._text.seek(0)
         self._first, self._steps, self._new_steps = self.count, [], {}
-        self._length, self._ids, self._time = 0, b"", -1
+        self._text_end = self._records_end = 0
+        self._ids, self._notes, self._time = b"", b"", -1
 
     def _forget(self, block: EventBlock) -> None:
         self.size -= block.weight
         self.forgotten_until = block.last_time
         if isinstance(block.data, mmap):
             self._spare = block.data
-        block.data, block.length = b"", 0
+        block.data = b""

@@ -27,6 +27,7 @@ EVERYONE: Final = b"\x0a\xffeveryone\xff"
 _TIME: Final = 0xFFFF
 _RECORD: Final = struct.Struct(">HHH")
 _RECORD_SIZE: Final = 6
+_ZEROS: Final = bytes(BLOCK_BYTES)
 
 
 class EventBlock:
@@ -131,12 +132,18 @@ class Ring:
         return len(text)
 
     def _record(self, index: int, ids_size: int, notes_size: int) -> None:
-        # Compiled, six stores beat one call into struct.
-        records, at = self._records, self._records_end
-        records[at], records[at + 1] = index >> 8, index & 255
-        records[at + 2], records[at + 3] = ids_size >> 8, ids_size & 255
-        records[at + 4], records[at + 5] = notes_size >> 8, notes_size & 255
+        at = self._records_end
+        self._store(at, index)
+        self._store(at + 2, ids_size)
+        self._store(at + 4, notes_size)
         self._records_end = at + _RECORD_SIZE
+
+    def _store(self, at: int, number: int) -> None:
+        """Compiled, this beats a call into struct. Most bytes can stay zero."""
+        if number:
+            self._records[at + 1] = number & 255
+        if number > 255:
+            self._records[at] = number >> 8
 
     def blocks(self) -> list[EventBlock]:
         """Oldest first. They do not change, except by being forgotten."""
@@ -160,6 +167,7 @@ class Ring:
         while self.size > self.limit:
             self._forget(self._blocks.popleft())
         self._text.seek(0)
+        self._records[: self._records_end] = memoryview(_ZEROS)[: self._records_end]
         self._first, self._steps, self._new_steps = self.count, [], {}
         self._text_end = self._records_end = 0
         self._ids, self._notes, self._time = b"", b"", -1

@@ -7,7 +7,7 @@ from statistics import median
 from benchmarks import brokers
 from benchmarks.throughput import WORKLOADS, generator
 
-MESSAGES, STARTS, PAIRS = 200_000, 8, 5
+MESSAGES, STARTS, PAIRS = 100_000, 10, 12
 
 
 def _pairs(load, flags, off):
@@ -16,7 +16,7 @@ def _pairs(load, flags, off):
         with brokers.leveret() as one, brokers.leveret("--config", off) as other:
             ports = [one.port, other.port]
             for port in ports:
-                load(port, flags, 3 * MESSAGES)  # It fills the ring.
+                load(port, flags, 5 * MESSAGES)  # It fills the ring.
             for pair in range(PAIRS):
                 order = ports[::-1] if (start + pair) % 2 else ports
                 rates = {port: load(port, flags, MESSAGES)["per_second"] for port in order}

@@ -3,8 +3,12 @@
 from datetime import UTC, datetime
 from typing import Any, cast
 
-from leveret.core.base.exits import REJECTED
+from leveret.core.base.exits import CYCLE, NO_ROUTE, REJECTED
 from leveret.core.base.message import MAX_OLD_DEATHS, Message, build_address
+from leveret.core.base.meters import AT_MOST_ONCE, DISABLED
+from leveret.core.history.dropped import Casualty
+from leveret.core.history.events import DEAD_LETTERED, name_of
+from leveret.core.queues.queue import Queue
 from leveret.core.queues.settings import QueueSettings
 from leveret.core.routing.destination import Destination
 from leveret.core.routing.router import Router
@@ -56,6 +60,30 @@ class DeadLetter:
             if death["queue"] == destination.name:
                 return True
         return False
+
+
+def pass_on(queue: Queue, message: Message, reason: str) -> bool:
+    """At most once. Returns whether it had anywhere to go."""
+    context, exchange = queue.context, queue.settings.dead_letter_exchange
+    router, casualty = context.router, Casualty(queue.place, message, reason)
+    strategy = AT_MOST_ONCE if exchange in router.exchanges else DISABLED
+    context.meters.count_dead_letter(reason, queue.type, strategy)
+    if exchange is None:
+        queue.history.drop(casualty, "the queue has no dead-letter exchange")
+        return False
+    letter = with_death(message, queue.name, reason, context.clock.now())
+    onward, destinations = letter.route(router, queue.settings)
+    if not destinations:
+        router.drop(casualty, onward, None, NO_ROUTE)
+    elif message.properties.ids is not None:
+        way = f"to {name_of(('exchange', exchange))} with the key {onward.address.key!r}"
+        queue.history.note(DEAD_LETTERED, queue.place, message.properties.ids, way)
+    for destination in destinations:
+        if letter.would_cycle(destination):
+            router.drop(casualty, onward, destination, CYCLE)
+        else:
+            router.forward(onward, destination, casualty)
+    return len(destinations) > 0
 
 
 def with_death(message: Message, queue_name: str, reason: str, now: int) -> DeadLetter:

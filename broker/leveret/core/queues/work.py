@@ -3,21 +3,17 @@
 from leveret.core.base.errors import InternalError
 from leveret.core.base.exits import (
     CONSUMED,
-    CYCLE,
     DELETED,
     EXPIRED,
     MAXLEN,
-    NO_ROUTE,
     PURGED,
     REJECTED,
 )
 from leveret.core.base.message import NEVER, Entry, Message
-from leveret.core.base.meters import AT_MOST_ONCE, DISABLED
 from leveret.core.base.properties import NO_TTL
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
-from leveret.core.history.dropped import Casualty
-from leveret.core.history.events import DEAD_LETTERED, REQUEUED, name_of
+from leveret.core.history.events import REQUEUED
 from leveret.core.log.lane import Lane, Tally
 from leveret.core.log.log import Log
 from leveret.core.log.reader import Steps
@@ -29,7 +25,7 @@ from leveret.core.queues.capacity import Capacity
 from leveret.core.queues.condemned import Condemned
 from leveret.core.queues.consumer import Consumer
 from leveret.core.queues.context import Context
-from leveret.core.queues.deadletter import with_death
+from leveret.core.queues.deadletter import pass_on
 from leveret.core.queues.expiry import SEARCH_STEPS, DueIndex
 from leveret.core.queues.lineup import Lineup
 from leveret.core.queues.queue import Queue
@@ -333,26 +329,8 @@ class WorkQueue(Queue):
             self.tie(entry)
 
     def dead_letter(self, message: Message, reason: str) -> bool:
-        """Pass it on at most once. Returns whether it may live on."""
-        has_exchange = self.settings.dead_letter_exchange in self.context.router.exchanges
-        strategy = AT_MOST_ONCE if has_exchange else DISABLED
-        self.context.meters.count_dead_letter(reason, self.type, strategy)
-        casualty, router = Casualty(self.place, message, reason), self.context.router
-        if self.settings.dead_letter_exchange is None:
-            self.history.drop(casualty, "the queue has no dead-letter exchange")
-            return False
-        letter = with_death(message, self.name, reason, self.context.clock.now())
-        onward, destinations = letter.route(router, self.settings)
-        if not destinations:
-            router.drop(casualty, onward, None, NO_ROUTE)
-        elif message.properties.ids:
-            self.history.note(DEAD_LETTERED, self.place, message.properties.ids, _way_of(onward))
-        for destination in destinations:
-            if letter.would_cycle(destination):
-                router.drop(casualty, onward, destination, CYCLE)
-            else:
-                router.forward(onward, destination, casualty)
-        return len(destinations) > 0
+        """Returns whether it may live on."""
+        return pass_on(self, message, reason)
 
     def purge(self) -> int:
         count = self.ready
@@ -490,8 +468,3 @@ class WorkQueue(Queue):
     def resume(self, consumer: Consumer) -> None:
         self.lineup.rejoin(consumer)
         self.dispatch()
-
-
-def _way_of(message: Message) -> str:
-    exchange = name_of(("exchange", message.address.exchange))
-    return f"to {exchange} with the key {message.address.key!r}"

@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -75,6 +76,8 @@ def test_peek_cuts_no_character_and_can_give_the_whole_body(leveret, api, channe
         ("GET", "peek?cursor=old", None, "no such cursor"),
         ("POST", "move", {"destination": "q2", "dryrun": True}, "'dryrun' is none of"),
         ("POST", "move?dry_run=true", {"destination": "q2"}, "belongs in the body"),
+        ("GET", "peek?id=a&id=b", None, "more than once"),
+        ("POST", "move", {"destination": "q2", "id": None}, "'id' is null"),
         ("POST", "delete", {}, "or else purge"),
         ("POST", "delete", {"text": ""}, "'text' is empty"),
     ],
@@ -219,6 +222,34 @@ def test_republish_says_where_to_go_on(leveret, channel):
     assert numbers(first + drain_bodies(channel, "to")) == list(range(5))
     assert "line 5 is not JSON" in run_command(leveret, "republish", "-", input=lines[:-20]).stderr
     assert count(channel, "q") == 5
+
+
+@pytest.mark.parametrize("flags", ["--id m0 --id m1", "-H tenant=0 -H tenant=1"])
+def test_command_refuses_a_repeated_selector(leveret, channel, flags):
+    fill(channel, "q", 2)
+    assert "only once" in run_command(leveret, "delete", "q", *flags.split()).stderr
+    assert count(channel, "q") == 2
+
+
+def test_republish_into_several_queues_is_all_or_nothing(leveret, api, channel):
+    fill(channel, "open", 0)
+    fill(channel, "full", 0, **{"x-max-length": 1, "x-overflow": "reject-publish"})
+    for name in ("open", "full"):
+        channel.queue_bind(name, "amq.fanout")
+    leveret.publish("amq.fanout", "", b"")
+    answer = api.post("republish/%2F", messages=api.post("queues/%2F/open/export")["messages"])
+    assert (answer["published"], count(channel, "open")) == (0, 1)
+    assert "is full" in answer["error"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs /dev/full")
+def test_export_to_a_full_disk_fails(leveret, channel):
+    fill(channel, "q", 1)
+    done = run_command(leveret, "export", "q", "-o", "/dev/full")
+    assert (done.returncode, done.stderr) == (
+        1,
+        "leveret: the export is not whole: No space left on device\n",
+    )
 
 
 def test_rights_are_needed(leveret, api, channel):

@@ -72,6 +72,11 @@ def test_message_is_followed_through_a_retry_to_its_death(leveret, api):
         ({"correlation_id": "c", "message_id": "m"}, "c"),
         ({"headers": {"lang": "py", "id": "task"}, "correlation_id": "task"}, "task"),
         ({"headers": {"task_id": "task"}}, "task"),
+        ({"headers": {"id": 1042}}, "1042"),
+        (
+            {"correlation_id": f"00-{TRACE_ID}-00f067aa0ba902b7-01"},
+            f"00-{TRACE_ID}-00f067aa0ba902b7-01",
+        ),
         ({"headers": {"traceparent": f"00-{TRACE_ID}-00f067aa0ba902b7-01"}}, TRACE_ID),
         (
             {"headers": {"traceparent": f"00-{TRACE_ID}-00f067aa0ba902b7-01".encode()}},
@@ -150,6 +155,7 @@ def test_delays_streams_and_waiting_dead_letters_are_told(leveret, api, channel)
     assert whereabouts(api, "m") == [("waiting", None, 1)]
     leveret.advance(1)
     assert sorted(whereabouts(api, "m")) == [("ready", "s", 1), ("waiting", "q", 1)]
+    assert "dead-lettered to the default exchange with the key 'dead'" in texts(api, "m")
     assert [row["id"] for row in api.get("queues/%2F/q/peek?state=waiting")] == ["m"]
     channel.queue_declare("dead")
     leveret.advance(61)
@@ -189,6 +195,28 @@ def test_after_a_restart_the_queues_are_searched(disk):
     holder = connect(disk).channel()
     holder.basic_get("q")
     assert whereabouts(api, "m0") == [("unacked", "q", 1)]
+    disk.publish("amq.fanout", "", b"", correlation_id="m1")
+    assert sorted(whereabouts(api, "m1")) == [("ready", "q", 1), ("unroutable", None, 1)]
+    api.call("DELETE", "queues/%2F/q/contents")
+    [note] = trace(api, "m1000")["notes"]
+    assert "it may have been purged from queue 'q' by user 'guest'" in note
+
+
+def test_hops_between_exchanges_and_an_open_transaction_are_told(api, channel):
+    channel.exchange_declare("first", arguments={"alternate-exchange": "second"})
+    channel.exchange_declare("second", "fanout")
+    channel.exchange_bind("amq.direct", "second")
+    channel.tx_select()
+    channel.basic_publish("first", "", b"", with_id("m"))
+    channel.basic_qos()
+    assert trace(api, "m")["notes"] == ["Its transaction has not been committed yet."]
+    channel.tx_commit()
+    assert texts(api, "m")[1:] == [
+        "routed to exchange 'second' as the alternate of exchange 'first'",
+        "routed to exchange 'amq.direct' from exchange 'second'",
+        "routed to no queue: exchange 'first' has no bindings, "
+        "and its alternate exchange 'second' leads to no queue; discarded",
+    ]
 
 
 def test_ring_keeps_to_its_size_and_says_how_far_it_reaches(configured):
@@ -238,6 +266,12 @@ def test_user_sees_only_what_they_may_read(leveret, api, channel):
     )
     assert kinds(bob, "m") == ["published"]
     api.put("topic-permissions/%2F/bob", exchange="amq.topic", write="", read="^public")
+    for name in ("mine", "theirs"):
+        channel.queue_delete(name)
+    for key in ("secret", "public"):
+        leveret.publish("amq.topic", key, b"", message_id=key)
+    assert [row["id"] for row in bob.get("unroutable/%2F?reason=no_route")] == ["public"]
+    assert trace(bob, "secret")["now"] == []
     assert kinds(bob, "m") == kinds(Api(leveret, "outsider", "outsider"), "m") == []
 
 

@@ -4,11 +4,12 @@ import json
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 import click
 
-from leveret.cli.remote import header_option
+from leveret.cli.remote import typed_pairs
 from leveret.core.base.exits import DEATHS, NO_ROUTE
 
 REQUEST_SECONDS = 1
@@ -18,12 +19,33 @@ Answer = dict[str, Any]
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Count, and change nothing.")
 offset_option = click.option("--offset", type=click.IntRange(0), help="Pass over this many.")
+
+
+def _once(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> str | None:
+    """Of several, click would take the last without a word."""
+    if len(given) > 1:
+        raise click.BadParameter("it can be given only once")
+    return next(iter(given), None)
+
+
+def _headers_once(
+    context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
+) -> dict[str, object]:
+    headers = typed_pairs(context, parameter, given)
+    if len(headers) < len(given):
+        raise click.BadParameter("each header can be given only once")
+    return headers
+
+
+chooser = partial(click.option, multiple=True, callback=_once)
 _CHOOSERS = (
-    click.option("--id", help="A message id, correlation id, task id or trace id."),
-    header_option,
-    click.option("--routing-key", help="Its key, or the one that it last died with."),
-    click.option("--reason", type=click.Choice([*DEATHS, NO_ROUTE]), help="Why it last died."),
-    click.option("--text", help="Text in its body."),
+    chooser("--id", help="A message id, correlation id, task id or trace id."),
+    chooser(
+        "-H", "--header", "headers", callback=_headers_once, metavar="NAME=VALUE", help="A header."
+    ),
+    chooser("--routing-key", help="Its key, or the one that it last died with."),
+    chooser("--reason", type=click.Choice([*DEATHS, NO_ROUTE]), help="Why it last died."),
+    chooser("--text", help="Text in its body."),
 )
 
 
@@ -32,6 +54,10 @@ def choosing(function: F) -> F:
     for option in reversed(_CHOOSERS):
         function = option(function)
     return function
+
+
+def without_absent(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def as_query(options: dict[str, Any]) -> dict[str, object]:
@@ -65,7 +91,7 @@ class Progress:
 
 def answers(ask: Callable[[dict[str, Any]], Answer], first: dict[str, Any]) -> Iterator[Answer]:
     """Each answer to a job, which is asked to go on until it has stopped."""
-    progress, parameters = Progress(), first
+    progress, parameters = Progress(), without_absent(first)
     try:
         while True:
             answer = ask(parameters | {"seconds": REQUEST_SECONDS})

@@ -5,7 +5,15 @@ from typing import Any
 import click
 
 from leveret.cli.api import Api
-from leveret.cli.choosing import Answer, as_query, choosing, dry_run_option, offset_option
+from leveret.cli.choosing import (
+    Answer,
+    as_query,
+    chooser,
+    choosing,
+    dry_run_option,
+    offset_option,
+    without_absent,
+)
 from leveret.cli.listing import (
     counted,
     short_time,
@@ -17,7 +25,7 @@ from leveret.cli.listing import (
 from leveret.cli.output import echo_table, printable
 from leveret.cli.remote import count_option, remote, vhost_option
 
-queue_option = click.option("-q", "--queue", help="Only those that died in this queue.")
+queue_option = chooser("-q", "--queue", help="Only those that died in this queue.")
 
 
 def _show_trace(trace: Answer) -> None:
@@ -87,7 +95,7 @@ def _show_put_back(answer: Answer) -> None:
 @vhost_option
 def put_back(api: Api, vhost: str, **options: Any) -> object:
     """Return dropped messages to the queues that they died in."""
-    return api.send("POST", "dropped", vhost, "put-back", body=options)
+    return api.send("POST", "dropped", vhost, "put-back", body=without_absent(options))
 
 
 COMMANDS = [trace, unroutable, dropped, put_back]

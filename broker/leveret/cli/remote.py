@@ -29,7 +29,7 @@ def pairs(
     return dict(each.split("=", 1) for each in given)
 
 
-def _headers(
+def typed_pairs(
     context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
 ) -> dict[str, object]:
     try:
@@ -46,7 +46,7 @@ header_option = click.option(
     "--header",
     "headers",
     multiple=True,
-    callback=_headers,
+    callback=typed_pairs,
     metavar="NAME=VALUE",
     help="A header, which is text unless given as NAME:=JSON. It may be repeated.",
 )

@@ -4,12 +4,13 @@ import io
 import json
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import IO, Any
 
 import click
 
-from leveret.cli.api import Api
+from leveret.cli.api import Api, ApiRefusal, NoAnswer
 from leveret.cli.choosing import Answer, Progress, answers, choosing, dry_run_option, offset_option
 from leveret.cli.listing import counted
 from leveret.cli.output import printable
@@ -38,10 +39,22 @@ def export(api: Api, queue: str, output: IO[str] | None, vhost: str, **options: 
     path = ("queues", vhost, queue, "export")
     for page in answers(lambda body: api.send("POST", *path, body=body), options):
         if not options["dry_run"]:  # Which leaves the file as it is.
-            (output or sys.stdout).writelines(f"{json.dumps(row)}\n" for row in page["messages"])
+            _write(output or sys.stdout, page["messages"])
     if page["stopped"] == "gone":
         raise click.ClickException(f"the queue went away after {counted(page['matched'])}")
     return {"exported": page["matched"], "dry_run": options["dry_run"]}
+
+
+def _write(file: IO[str], rows: list[object]) -> None:
+    try:
+        file.writelines(f"{json.dumps(row)}\n" for row in rows)
+        file.flush()
+    except BrokenPipeError:
+        raise  # Its reader has seen enough, and click ends quietly.
+    except OSError as error:
+        with suppress(OSError):
+            file.close()  # Or else it fails again at the exit.
+        raise click.ClickException(f"the export is not whole: {error.strerror}") from None
 
 
 def _rows(lines: Iterable[str]) -> Iterator[tuple[int, object]]:
@@ -79,28 +92,32 @@ def republish(
     api: Api, file: IO[bytes], queue: str | None, offset: int | None, vhost: str
 ) -> object:
     """Publish an export again, unchanged, each message to its exchange. "-" is standard input."""
-    start, count, progress = offset or 0, 0, Progress()
+    start, count, unanswered, progress = offset or 0, 0, 0, Progress()
     rows = islice(_rows(io.TextIOWrapper(file, "utf-8-sig")), start, None)
     try:
         for batch in _batches(rows):
             body = {"messages": batch, "queue": queue, "offset": start + count}
+            unanswered = len(batch)
             answer = api.send("POST", "republish", vhost, body=body)
-            count += answer["published"]
+            count, unanswered = count + answer["published"], 0
             if answer["error"]:
                 raise ValueError(answer["error"])
             progress.show(f"published {counted(count)}")
     except UnicodeError:
-        raise click.ClickException(_stopped("the file is not UTF-8", start, count)) from None
-    except (ValueError, click.ClickException) as error:
-        raise click.ClickException(_stopped(str(error), start, count)) from None
+        raise _stopped("the file is not UTF-8", start, count, 0) from None
+    except ApiRefusal as error:
+        raise _stopped(str(error), start, count, unanswered * (error.status >= 500)) from None
+    except (ValueError, NoAnswer, KeyboardInterrupt) as error:
+        raise _stopped(str(error) or "interrupted", start, count, unanswered) from None
     finally:
         progress.end()
     return {"published": count}
 
 
-def _stopped(cause: str, start: int, count: int) -> str:
+def _stopped(cause: str, start: int, count: int, in_doubt: int) -> click.ClickException:
+    doubt = f", and perhaps up to {in_doubt} more" if in_doubt else ""
     way_on = f" Go on with --offset {start + count}." if start + count else ""
-    return printable(f"{cause}. Published {counted(count)}.{way_on}")
+    return click.ClickException(printable(f"{cause}. Published {counted(count)}{doubt}.{way_on}"))
 
 
 COMMANDS = [export, republish]

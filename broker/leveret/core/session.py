@@ -9,7 +9,7 @@ from leveret.core.base.exits import MAXLEN, REFUSED
 from leveret.core.base.message import Message
 from leveret.core.base.meters import Meter
 from leveret.core.history.dropped import Casualty
-from leveret.core.history.events import PUBLISHED, PUT_BACK, ROLLED_BACK, UNROUTABLE, Step
+from leveret.core.history.events import IN_TRANSACTION, PUBLISHED, ROLLED_BACK, UNROUTABLE, Step
 from leveret.core.log.ticket import Ticket
 from leveret.core.publisher import Publisher, Transaction, Unfinished
 from leveret.core.queues.queue import Queue
@@ -90,8 +90,13 @@ class Session(Topology):
             message = review(message, self.identity, None)
         if not queue.has_room_for(len(message.body), 0, 0):
             raise refusal_by(queue)
-        self._history.note(PUT_BACK, queue.place, message.properties.ids, "", self.actor)
-        self._commons.clock.now()  # For its time of arrival.
+        address, now = message.address, self._commons.clock.now()
+        if (ids := message.properties.ids) is not None:
+            place = ("exchange", address.exchange)
+            step = self._history.step(PUBLISHED, place, "for one queue only", self.actor)
+            self._history.ring.add(step, ids, now, address.encoded)
+        if self.vhost.firehose.is_on:
+            self.vhost.firehose.published(message, [queue], self.actor, 0)
         return queue.put(message)
 
     def refuse_oversize(self, heading: Message, size: int) -> PreconditionFailed:
@@ -148,7 +153,7 @@ class Session(Topology):
 
     def _step_for(self, exchange: Exchange, publisher: Publisher) -> Step:
         if publisher.transaction is not None:
-            return self._history.step(PUBLISHED, exchange.place, "in a transaction", self.actor)
+            return self._history.step(PUBLISHED, exchange.place, IN_TRANSACTION, self.actor)
         step = self._published
         if step is None or self._published_to != exchange.name:
             step = self._published = self._history.step(PUBLISHED, exchange.place, "", self.actor)

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import re
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -116,6 +117,8 @@ class Management:
             return await self.answer(Ask(route.method, route.path, {}, {}, ""))
         user = None if trusted else (await guard.authenticate(request, host)).name
         ask = Ask(route.method, route.path, dict(request.match_info), dict(request.query), user)
+        names = Counter(name for name, _ in request.query.items())
+        ask.repeated = [name for name, count in names.items() if count > 1]
         ask.reason = request.headers.get("X-Reason", "")
         call = Call(ask, host, self._samples)
         call.require("management")

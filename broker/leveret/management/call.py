@@ -40,6 +40,7 @@ class Ask:
     user: str | None  # None on the control socket, where everything is permitted.
     body: dict[str, Any] = field(default_factory=dict)
     reason: str = ""
+    repeated: list[str] = field(default_factory=list)  # In the query, which has only the first.
 
 
 class Call:

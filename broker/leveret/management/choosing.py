@@ -15,6 +15,8 @@ def parameters(call: Call, *known: str) -> Fields:
     """From the body of a POST, or else from the query, where `header.NAME` gives a header."""
     # The page sends `disable_stats` with every request.
     query = {name: value for name, value in call.ask.query.items() if name != "disable_stats"}
+    if call.ask.repeated:
+        raise PreconditionFailed(f"'{call.ask.repeated[0]:.40}' is given more than once")
     if call.ask.method == "POST":
         if query:
             raise PreconditionFailed(f"'{next(iter(query)):.40}' belongs in the body")
@@ -27,7 +29,7 @@ def parameters(call: Call, *known: str) -> Fields:
         elif value or name in _CHOOSERS or name not in known:
             values[name] = value
     Fields(values).only(*(f"{HEADER_PREFIX}NAME" if each == "headers" else each for each in known))
-    return Fields(values | {"headers": headers or None}).only(*known)
+    return Fields(values | ({"headers": headers} if headers else {})).only(*known)
 
 
 def count_of(fields: Fields) -> int | None:

@@ -4,7 +4,7 @@ import asyncio
 
 from leveret.core.events.resources import counted, messages_handled
 from leveret.core.history.dropped import Casualty
-from leveret.core.history.events import PUT_BACK, Place
+from leveret.core.history.events import PUT_BACK
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.deadletter import revived
 from leveret.core.queues.queue import Queue
@@ -14,12 +14,8 @@ from leveret.operations.jobs import SLICE
 from leveret.operations.selection import Selection
 from leveret.operations.slices import sliced
 from leveret.operations.vacancies import Vacancies
+from leveret.operations.visible import may_see
 from leveret.operations.waiting import stored
-
-
-def may_see(session: Session, place: Place) -> bool:
-    kind, name = place
-    return session.may("read", (name or "amq.default") if kind == "exchange" else name)
 
 
 async def chosen(session: Session, selection: Selection, queue: str | None) -> list[Casualty]:
@@ -29,7 +25,7 @@ async def chosen(session: Session, selection: Selection, queue: str | None) -> l
         each
         async for each in sliced(history.dropped.kept(history.scope))
         if queue in (None, each.place[1])
-        and may_see(session, each.place)
+        and may_see(session, each.place, each.message.address.key)
         and selection.takes(each.message, each.reason)
     ]
 

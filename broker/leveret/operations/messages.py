@@ -8,7 +8,7 @@ from leveret.core.base.errors import BrokerError, NotFound, PreconditionFailed
 from leveret.core.base.message import Entry, Message, build_address
 from leveret.core.base.properties import build_properties
 from leveret.core.log.ticket import Ticket
-from leveret.core.publisher import Publisher
+from leveret.core.publisher import Publisher, Transaction
 from leveret.core.queues.queue import Queue
 from leveret.core.queues.unacked import ACK, Delivery
 from leveret.core.session import Session
@@ -37,6 +37,22 @@ def publish(
     session.vhost.commons.clock.now()  # A socket's reader does so for its messages.
     ticket = session.publish(message, publisher, False)
     return not unroutable, ticket
+
+
+def publish_all_or_none(
+    session: Session, publisher: Publisher, messages: list[Message]
+) -> Ticket | None:
+    """If one queue would refuse one of them, no queue gets any."""
+    session.vhost.commons.clock.now()
+    transaction = publisher.transaction = Transaction()
+    try:
+        for message in messages:
+            session.publish(message, publisher, False)
+        session.require_room_for(transaction, publisher)
+    except BrokerError:
+        session.roll_back(publisher, None)
+        raise
+    return session.commit(publisher, None)
 
 
 async def get(
@@ -85,8 +101,10 @@ def _publish_again(session: Session, message: Message, queue: Queue | None) -> T
         raise NotFound("its destination is gone")
     if queue is not None:
         return session.put_into(queue, message)
-    routed, ticket = publish(session, message)
-    if not routed:
+    unroutable: list[Message] = []
+    publisher = Publisher(session.traffic(), lambda each, _: unroutable.append(each), False)
+    ticket = publish_all_or_none(session, publisher, [message])
+    if unroutable:
         raise NotFound(session.vhost.router.why_unroutable(message.address))
     return ticket
 

@@ -1,4 +1,4 @@
-"""Finds a message of which the history knows too little."""
+"""Finds the copies of a message, even those that are older than the history."""
 
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -10,12 +10,12 @@ from leveret.core.history.events import Place
 from leveret.core.history.story import READY, UNACKED, WAITING
 from leveret.core.queues.unacked import Delivery
 from leveret.core.session import Session
-from leveret.operations import dropped, peek
+from leveret.operations import peek
 from leveret.operations.jobs import END
 from leveret.operations.selection import Selection
 from leveret.operations.slices import sliced
+from leveret.operations.visible import may_see
 
-SEARCH_SECONDS = 2
 UNROUTABLE = "unroutable"
 
 
@@ -37,11 +37,11 @@ class Search:
         self.missed = 0
         self._selection = Selection(wanted)
 
-    async def run(self, sessions: list[Session]) -> None:
+    async def run(self, sessions: list[Session], seconds: float) -> None:
         if not sessions:
             return
         clock = sessions[0].vhost.commons.clock
-        deadline = clock.running() + SEARCH_SECONDS * 1000
+        deadline = clock.running() + seconds * 1000
         parts = [part for session in sessions async for part in self._parts_of(session)]
         for count, session, place, state in sorted(parts, key=lambda part: part[0]):
             seconds = (deadline - clock.running()) / 1000
@@ -52,8 +52,8 @@ class Search:
     async def _parts_of(self, session: Session) -> AsyncIterator[tuple[int, Session, Place, str]]:
         vhost = session.vhost
         for each in vhost.router.unroutable:
-            if self._selection.takes(each.message):
-                place = ("exchange", each.message.address.exchange)
+            place, key = ("exchange", each.message.address.exchange), each.message.address.key
+            if self._selection.takes(each.message) and may_see(session, place, key):
                 self.found[Spot(session, place, UNROUTABLE, each.message.properties.ids)] += 1
         async for holder in sliced(list(vhost.holders)):
             for delivery in holder.deliveries():
@@ -62,13 +62,13 @@ class Search:
                     place, ids = delivery.queue.place, delivery.entry.ids
                     self.found[Spot(session, place, UNACKED, ids, holder.actor, tag)] += 1
         async for queue in sliced(list(vhost.queues.values())):
-            if queue.total() and dropped.may_see(session, queue.place):
+            if queue.total() and may_see(session, queue.place):
                 self.covered.add((session, queue.place, UNACKED))
                 for count, state in ((queue.ready, READY), (queue.dead, WAITING)):
                     if count:
                         yield count, session, queue.place, state
         for exchange in [each for each in vhost.exchanges.values() if each.delayed]:
-            if exchange.delayed and dropped.may_see(session, exchange.place):
+            if exchange.delayed and may_see(session, exchange.place):
                 yield exchange.delayed.count, session, exchange.place, WAITING
 
     def _is_wanted(self, delivery: Delivery) -> bool:
@@ -94,6 +94,6 @@ class Search:
         look = peek.Look(vhost, source, self._selection, note, 0, None, NEVER)
         await look.run(seconds)
         self.found += found
-        if look.stopped == END or found:
+        if look.stopped == END:
             self.covered.add((session, place, state))
         return count if look.stopped == END else min(count, look.examined)

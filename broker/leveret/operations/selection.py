@@ -19,7 +19,7 @@ def wanted_id(text: str) -> str:
     """A whole `traceparent` stands for its trace id."""
     if not text:
         raise PreconditionFailed("'id' is empty")
-    is_traceparent = text.startswith("00-") and trace_id_in(to_bytes(text))
+    is_traceparent = len(text) == 55 and text.startswith("00-") and trace_id_in(to_bytes(text))
     return text.split("-")[1] if is_traceparent else checked_name(text, "'id'")
 
 
@@ -50,7 +50,10 @@ class Selection:
 
     @staticmethod
     def read(fields: Fields) -> "Selection":
-        """An empty id or text is refused: it is a script's mistake, and would choose them all."""
+        """An empty or null part is refused: it is a script's mistake, and would choose all."""
+        for key in KEYS:
+            if key in fields.values and key not in fields:
+                raise PreconditionFailed(f"'{key}' is null")
         if "text" in fields and not fields.text("text"):
             raise PreconditionFailed("'text' is empty")
         return Selection(

@@ -2,18 +2,21 @@
 
 from collections import Counter
 
-from leveret.core.base.errors import AccessRefused
 from leveret.core.base.properties import split_ids
 from leveret.core.history.events import PUBLISHED, Event, name_of
 from leveret.core.history.story import MAX_EVENTS, READY, UNACKED, WAITING, Story
 from leveret.core.session import Session
 from leveret.operations import dropped
 from leveret.operations.entities import Json
-from leveret.operations.search import SEARCH_SECONDS, UNROUTABLE, Search, Spot
+from leveret.operations.search import UNROUTABLE, Search, Spot
 from leveret.operations.selection import Selection, wanted_id
 from leveret.operations.slices import sliced
+from leveret.operations.visible import may_see
 from leveret.operations.wording import show_actor, show_event, show_place, show_time, who
 
+SEARCH_SECONDS = 2
+GLANCE_SECONDS = 0.3  # If the history has its publish.
+SWEEPS_SHOWN = 3
 DROPPED = "dropped"
 _WHERE = {
     READY: "ready in {place}",
@@ -35,27 +38,29 @@ async def trace(sessions: list[Session], text: str) -> Json:
     notes = [f"Only its latest {MAX_EVENTS} events are shown."] * story.is_cut
     if histories and not histories[0].ring.limit:
         notes.append("The history is turned off, by history.size = 0.")
-    spots = _spots_after(story, by_scope)
-    # It may be older than the history.
-    if story.is_cut or not any(event.step.kind == PUBLISHED for event in story.events):
-        search = Search(wanted)
-        await search.run(sessions)
-        spots = search.found + Counter(
-            {spot: count for spot, count in spots.items() if spot[:3] not in search.covered}
+    is_told = not story.is_cut and any(each.step.kind == PUBLISHED for each in story.events)
+    search = Search(wanted)
+    await search.run(sessions, GLANCE_SECONDS if is_told else SEARCH_SECONDS)
+    told = _spots_after(story, by_scope).items()
+    spots = search.found | Counter({spot: n for spot, n in told if spot[:3] not in search.covered})
+    if search.missed:
+        notes.append(
+            f"{'An older copy' if is_told else 'It'} may be among {search.missed} messages that "
+            "there was no time to search. A peek with this id searches a whole queue."
         )
-        if search.missed:
-            notes.append(
-                f"In {SEARCH_SECONDS} s, {search.missed} messages could not be searched. "
-                "A peek with this id searches a whole queue."
-            )
+    if not (is_told or spots or story.events):
+        notes += await _recent_sweeps(story, by_scope)
+    shown = _visible(story.events, by_scope)
+    if shown and story.is_uncommitted():
+        notes.append("Its transaction has not been committed yet.")
     for session in sessions:
         for each in await dropped.chosen(session, Selection(wanted), None):
             spots[Spot(session, each.place, DROPPED, each.message.properties.ids)] += 1
     return {
         "id": wanted,
         "since": show_time(max(each.since() for each in histories)) if histories else None,
-        "events": _visible(story.events, by_scope),
-        "now": [_show_spot(*each) for each in spots.items() if dropped.may_see(*each[0][:2])],
+        "events": shown,
+        "now": [_show_spot(*each) for each in spots.items() if may_see(*each[0][:2])],
         "notes": notes,
     }
 
@@ -71,6 +76,19 @@ def join(traces: list[Json]) -> Json:
         "now": [spot for each in traces for spot in each["now"]],
         "notes": list(dict.fromkeys(note for each in traces for note in each["notes"])),
     }
+
+
+async def _recent_sweeps(story: Story, by_scope: dict[int, Session]) -> list[str]:
+    """A purge or a deletion does not read its messages, so it cannot name those from before."""
+    rows: list[Json] = []
+    async for sweeps in sliced(story.all_sweeps(), 4):
+        rows += _visible(sweeps[::-1], by_scope)
+        if len(rows) >= SWEEPS_SHOWN:
+            break
+    return [
+        f"If it is older than the history, it may have been {row['text']}, at {row['time']}."
+        for row in rows[:SWEEPS_SHOWN]
+    ]
 
 
 def _spots_after(story: Story, by_scope: dict[int, Session]) -> Counter[Spot]:
@@ -103,20 +121,11 @@ def _visible(events: list[Event], by_scope: dict[int, Session]) -> list[Json]:
         (event.step.scope, event.step.place, event.ids)
         for event in events
         if event.step.kind == PUBLISHED
-        and not _may_read_topic(by_scope[event.step.scope], *event.notes)
+        and not may_see(by_scope[event.step.scope], event.step.place, event.notes[1])
     }
     return [
         show_event(event, by_scope[event.step.scope].vhost.name)
         for event in events
-        if dropped.may_see(by_scope[event.step.scope], event.step.place)
+        if may_see(by_scope[event.step.scope], event.step.place)
         and (event.step.scope, event.step.place, event.ids) not in hidden
     ]
-
-
-def _may_read_topic(session: Session, exchange_name: str, key: str) -> bool:
-    try:
-        if exchange := session.vhost.exchanges.get(exchange_name):
-            session.require_topic("read", exchange, key)
-    except AccessRefused:
-        return False
-    return True

@@ -12,6 +12,7 @@ from leveret.operations.entities import Json
 _SENTENCES = {
     events.PUBLISHED: "published to {place} with the key {key!r}{detail} by {who}",
     events.ROLLED_BACK: "rolled back with its transaction",
+    events.ROUTED: "routed to {place}{detail}",
     events.UNROUTABLE: "routed to no queue:{detail}",
     events.QUEUED: "queued in {place}{offset}",
     events.DELIVERED: "delivered from {place} to {who}",

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
+from uuid import UUID
 
 from leveret.config.model import Config, Endpoint
 from leveret.core.base.actor import TEST
@@ -198,9 +199,9 @@ class Broker:
         )
         return self._do(lambda: explain(self._vhost(vhost), message))
 
-    def trace(self, id: str) -> dict[str, Any]:
+    def trace(self, id: str | int | UUID) -> dict[str, Any]:
         """What became of the message with this id, as `leveret trace --json` gives it."""
-        return self._submit(lambda: self._trace(id)).result()
+        return self._submit(lambda: self._trace(str(id))).result()
 
     def report(self) -> str:
         """The topology, depths and last messages, for a person to read."""

@@ -5,7 +5,7 @@ from typing import Final
 
 from mypy_extensions import mypyc_attr
 
-from leveret.core.base.table import Table, skip_field
+from leveret.core.base.table import Table, decode_field, skip_field
 from leveret.core.base.text import (
     SHORT_STRING_MAX,
     long_string,
@@ -26,6 +26,7 @@ REPLY_TO: Final = "amq.rabbitmq.reply-to"
 _REPLY_TO_SIZE: Final = 21
 _ID_HEADERS: Final = (b"\x02id", b"\x07task_id", b"\x0btraceparent")
 _TRACE_ID_SIZE: Final = 32
+_TRACEPARENT_SIZE: Final = 55
 
 
 @mypyc_attr(acyclic=True)
@@ -107,13 +108,18 @@ class Properties:
     def _read_id(self, raw: bytes, at: int) -> int:
         end = at + 1 + raw[at]
         if raw[at] and end <= len(raw):
+            if raw[at] == _TRACEPARENT_SIZE:
+                self._add_unencoded_id(trace_id_in(raw[at + 1 : end]))
             self._add_id(raw[at:end])
         return end
 
     def _read_header_id(self, field: bytes, is_traceparent: bool) -> None:
         value = field[5:] if field[:1] in (b"S", b"x") else b""
-        if is_traceparent:
-            value = trace_id_in(value)
+        if field[:1] in b"bBsuIil":
+            value = str(decode_field(field)).encode()
+        self._add_unencoded_id(trace_id_in(value) if is_traceparent else value)
+
+    def _add_unencoded_id(self, value: bytes) -> None:
         if 0 < len(value) <= SHORT_STRING_MAX:
             self._add_id(len(value).to_bytes(1, "big") + value)
 

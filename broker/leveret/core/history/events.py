@@ -13,6 +13,7 @@ Place = tuple[str, str]
 # Besides these, each reason in `base/exits.py` for which a message leaves a queue is a kind.
 PUBLISHED: Final = "published"
 ROLLED_BACK: Final = "rolled_back"
+ROUTED: Final = "routed"  # From one exchange to another.
 UNROUTABLE: Final = "unroutable"
 QUEUED: Final = "queued"
 DELIVERED: Final = "delivered"
@@ -25,6 +26,8 @@ HANDED_OVER: Final = "handed_over"  # To a client, with no queue between.
 DROPPED: Final = "dropped"
 PUT_BACK: Final = "put_back"
 REMOVED: Final = "removed"  # By an operator, who chose it.
+
+IN_TRANSACTION: Final = "in a transaction"
 
 
 def name_of(place: Place) -> str:

@@ -97,6 +97,19 @@ class Story:
             yield None
         self._tell(sorted(found, key=_number_of))
 
+    def all_sweeps(self) -> Iterator[list[Event]]:
+        """The purges and deletions in each block, from the latest block to the first."""
+
+        def is_wanted(step: Step, ids: bytes) -> bool:
+            return step.kind in (exits.PURGED, exits.DELETED) and step.scope in self._first_events
+
+        for block in reversed(self._blocks):
+            yield self._uncleared(block.events(is_wanted)) if block.mentions(EVERYONE) else []
+
+    def is_uncommitted(self) -> bool:
+        steps = [each.step for each in self.events if each.step.kind != events.ROUTED]
+        return len(steps) > 0 and steps[-1].detail == events.IN_TRANSACTION
+
     def _is_about_it(self, step: Step, ids: bytes) -> bool:
         is_likely = self._needle in ids and step.scope in self._first_events
         return is_likely and step.kind not in _SWEEPS and self._wanted in split_ids(ids)

@@ -62,6 +62,15 @@ class DeadLetter:
         return False
 
 
+def note_dead_lettered(queue: Queue, message: Message) -> None:
+    if message.properties.ids is not None:
+        settings = queue.settings
+        exchange = name_of(("exchange", settings.dead_letter_exchange or ""))
+        key = message.address.key if settings.dead_letter_key is None else settings.dead_letter_key
+        way = f"to {exchange} with the key {key!r}"
+        queue.history.note(DEAD_LETTERED, queue.place, message.properties.ids, way)
+
+
 def pass_on(queue: Queue, message: Message, reason: str) -> bool:
     """At most once. Returns whether it had anywhere to go."""
     context, exchange = queue.context, queue.settings.dead_letter_exchange
@@ -71,13 +80,11 @@ def pass_on(queue: Queue, message: Message, reason: str) -> bool:
     if exchange is None:
         queue.history.drop(casualty, "the queue has no dead-letter exchange")
         return False
+    note_dead_lettered(queue, message)
     letter = with_death(message, queue.name, reason, context.clock.now())
     onward, destinations = letter.route(router, queue.settings)
     if not destinations:
         router.drop(casualty, onward, None, NO_ROUTE)
-    elif message.properties.ids is not None:
-        way = f"to {name_of(('exchange', exchange))} with the key {onward.address.key!r}"
-        queue.history.note(DEAD_LETTERED, queue.place, message.properties.ids, way)
     for destination in destinations:
         if letter.would_cycle(destination):
             router.drop(casualty, onward, destination, CYCLE)

@@ -12,7 +12,7 @@ from leveret.core.log.reader import Steps
 from leveret.core.log.records import Records
 from leveret.core.queues.consumer import Consumer
 from leveret.core.queues.context import Context
-from leveret.core.queues.deadletter import with_death
+from leveret.core.queues.deadletter import note_dead_lettered, with_death
 from leveret.core.queues.fair import FairBacklog
 from leveret.core.queues.lineup import RankedLineup
 from leveret.core.queues.outbound import LANE, Outbound
@@ -120,6 +120,7 @@ class QuorumQueue(WorkQueue):
         if not self.settings.at_least_once:
             return super().dead_letter(message, reason)
         self.context.meters.count_dead_letter(reason, self.type, AT_LEAST_ONCE)
+        note_dead_lettered(self, message)
         if self._outbound is None:
             self._outbound = Outbound(self)
         self._outbound.add(with_death(message, self.name, reason, self.context.clock.now()).message)

@@ -11,6 +11,7 @@ from leveret.core.base.exits import CYCLE, DELETED, NO_ROUTE, REFUSED
 from leveret.core.base.message import Address, Message
 from leveret.core.base.scheduler import Task
 from leveret.core.history.dropped import Casualty
+from leveret.core.history.events import ROUTED
 from leveret.core.history.history import History
 from leveret.core.routing.delayed import delay_of
 from leveret.core.routing.destination import Destination
@@ -88,10 +89,15 @@ class Router:
             return f"there is no exchange {address.exchange!r}"
         if not exchange.name:
             return f"there is no queue {address.key!r}"
+        why = f"no binding of exchange {exchange.name!r} leads to a queue"
         if not exchange.bindings:
-            return f"exchange {exchange.name!r} has no bindings"
-        by_key = "" if exchange.routing_type == "headers" else f" for the key {address.key!r}"
-        return f"no binding of exchange {exchange.name!r} leads to a queue{by_key}"
+            why = f"exchange {exchange.name!r} has no bindings"
+        elif exchange.routing_type != "headers":
+            why += f" for the key {address.key!r}"
+        if exchange.alternate is None:
+            return why
+        fault = "leads to no queue" if exchange.alternate in self.exchanges else "does not exist"
+        return f"{why}, and its alternate exchange {exchange.alternate!r} {fault}"
 
     # Messages that the broker itself passes on.
 
@@ -175,9 +181,15 @@ class Router:
                     seen.add(destination)
                     if isinstance(destination, Exchange):
                         pending.append(destination)
+                        self._note_hop(exchange, destination, message.properties.ids)
                     else:
                         found.append(destination)
         return found
+
+    def _note_hop(self, source: Exchange, target: Exchange, ids: bytes | None) -> None:
+        if ids is not None:
+            how = "as the alternate of" if source.alternate == target.name else "from"
+            self._history.note(ROUTED, target.place, ids, f"{how} exchange {source.name!r}")
 
     def step(self, exchange: Exchange, message: Message) -> list[Destination]:
         """Where one exchange sends a message."""

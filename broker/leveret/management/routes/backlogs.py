@@ -12,6 +12,7 @@ from leveret.operations.fields import Fields
 from leveret.operations.jobs import PAUSED, Job
 from leveret.operations.removals import Deletion, Move
 from leveret.operations.selection import EVERYTHING, KEYS, Selection
+from leveret.operations.visible import may_see
 from leveret.operations.wording import show_actor, show_time, who
 
 PAUSING = ("seconds", "cursor")
@@ -86,12 +87,15 @@ def _show_holder(source: peek.Source) -> Json | None:
 
 @routes.on("GET", "/exchanges/{vhost}/{exchange}/delayed")
 async def peek_at_delayed(call: Call) -> object:
-    def show(entry: Entry, position: int) -> Json:
+    def show(entry: Entry, position: int) -> Json | None:
+        if not may_see(session, exchange.place, entry.message.address.key):
+            return None
         shown = show_peeked(entry.message, fields, entry.size)
         return {"position": position, **shown, "due": show_time(entry.due)}
 
     exchange, fields = call.exchange(), parameters(call, *KEYS, *SHOWING, *PAUSING)
-    call.session().require("read", "exchange", exchange.name)
+    session = call.session()
+    session.require("read", "exchange", exchange.name)
     if exchange.delayed is None:
         raise PreconditionFailed(f"{exchange.label} does not delay messages")
     if (job := _resumed(call, fields)) is None:

@@ -1,5 +1,6 @@
 """What became of a message, and the messages that no queue holds."""
 
+from leveret.core.base.exits import NO_ROUTE
 from leveret.core.history.dropped import Casualty
 from leveret.core.session import Session
 from leveret.management.call import Call, Routes
@@ -10,6 +11,7 @@ from leveret.operations.fields import Fields
 from leveret.operations.selection import KEYS, Selection
 from leveret.operations.slices import sliced
 from leveret.operations.trace import trace
+from leveret.operations.visible import may_see
 from leveret.operations.wording import show_time
 
 routes = Routes()
@@ -31,8 +33,8 @@ def unroutable(call: Call) -> object:
     chosen = [
         each
         for each in reversed(session.vhost.router.unroutable)
-        if dropped.may_see(session, ("exchange", each.message.address.exchange))
-        and selection.takes(each.message)
+        if may_see(session, ("exchange", each.message.address.exchange), each.message.address.key)
+        and selection.takes(each.message, NO_ROUTE)
     ]
     return [
         show_peeked(each.message, fields, each.body_size) | {"time": show_time(each.time)}

@@ -5,17 +5,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from leveret.core.base.errors import BrokerError
 from leveret.core.base.message import Entry, Message
 from leveret.core.base.text import to_bytes, to_text
 from leveret.core.keys.database import Database
 from leveret.core.log.segments import Segment, whole
 from leveret.core.log.ticket import Ticket
-from leveret.core.publisher import Publisher, Transaction
+from leveret.core.publisher import Publisher
 from leveret.core.queues.queue import Queue
 from leveret.core.queues.unacked import Holder
 from leveret.core.routing.exchange import BRIDGE
-from leveret.operations.messages import compose
+from leveret.operations.messages import compose, publish_all_or_none
 from leveret.protocols.resp.client import BRIDGE_PREFIX, RespClient, wrong_type
 from leveret.protocols.resp.replies import bulk_array, error
 
@@ -80,17 +79,7 @@ def broadcast(client: RespClient, channel: str, body: bytes, *, is_kept: bool) -
 
 
 def _send(client: RespClient, messages: list[Message]) -> None:
-    """All of them, or none."""
-    session, publisher = client.logged_in(), _publisher(client)
-    transaction = publisher.transaction = Transaction()
-    try:
-        for message in messages:
-            session.publish(message, publisher, False)
-        session.require_room_for(transaction, publisher)
-    except BrokerError:
-        session.roll_back(publisher, None)
-        raise
-    _await(client, session.commit(publisher, None))
+    _await(client, publish_all_or_none(client.logged_in(), _publisher(client), messages))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ from io import BytesIO
 from mmap import mmap
 from typing import Final
 
+from mypy_extensions import i64
+
 from leveret.core.base.actor import Actor
 from leveret.core.base.text import split_short_strings
 from leveret.core.history.events import Event, Place, Step
@@ -80,9 +82,9 @@ class Ring:
         # The block that is being filled.
         self._text = BytesIO()
         self._write: Callable[[bytes], object] = self._text.write
-        self._text_end = 0
+        self._text_end: i64 = 0
         self._records = bytearray(BLOCK_BYTES)
-        self._records_end = 0
+        self._records_end: i64 = 0
         self._first = 0
         self._steps: list[Step] = []
         self._new_steps: dict[tuple[int, str, Place, str, Actor | None, str], Step] = {}
@@ -113,7 +115,8 @@ class Ring:
         if now != self._time:
             self._time = now
             self._record(_TIME, self._add_text(now.to_bytes(8, "big")), 0)
-        ids_size = notes_size = 0
+        ids_size: i64 = 0
+        notes_size: i64 = 0
         if ids is not self._ids:
             self._ids, ids_size = ids, self._add_text(ids)
         if notes is not None and notes is not self._notes:
@@ -126,24 +129,25 @@ class Ring:
         if self._text_end + self._records_end > BLOCK_BYTES - LARGEST_EVENT:
             self._seal()
 
-    def _add_text(self, text: bytes) -> int:
+    def _add_text(self, text: bytes) -> i64:
+        size: i64 = len(text)
         self._write(text)
-        self._text_end += len(text)
-        return len(text)
+        self._text_end += size
+        return size
 
-    def _record(self, index: int, ids_size: int, notes_size: int) -> None:
-        at = self._records_end
-        self._store(at, index)
-        self._store(at + 2, ids_size)
-        self._store(at + 4, notes_size)
+    def _record(self, index: i64, ids_size: i64, notes_size: i64) -> None:
+        """Compiled, this beats a call into struct. Most of its bytes can stay zero."""
+        records, at = self._records, self._records_end
+        if index | ids_size | notes_size > 255:
+            records[at], records[at + 2], records[at + 4] = (
+                index >> 8,
+                ids_size >> 8,
+                notes_size >> 8,
+            )
+        records[at + 1], records[at + 3] = index & 255, ids_size & 255
+        if notes_size:
+            records[at + 5] = notes_size & 255
         self._records_end = at + _RECORD_SIZE
-
-    def _store(self, at: int, number: int) -> None:
-        """Compiled, this beats a call into struct. Most bytes can stay zero."""
-        if number:
-            self._records[at + 1] = number & 255
-        if number > 255:
-            self._records[at] = number >> 8
 
     def blocks(self) -> list[EventBlock]:
         """Oldest first. They do not change, except by being forgotten."""

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,8 @@ MAX_LENGTH = 4096
 # Counted repeats are unrolled, and nested ones multiply.
 MAX_REPEATS = 100_000
 MATCH_SECONDS = 0.02
+# A busy machine can make any one match late, and that must not cost a policy or a permission.
+ATTEMPTS = 3
 
 
 class TooSlow(PreconditionFailed):
@@ -44,7 +47,7 @@ def checked_pattern(pattern: str) -> str:
 def matches(pattern: str, name: str) -> bool:
     if pattern == ".*":
         return True
-    try:
-        return compile_pattern(pattern).search(name, timeout=MATCH_SECONDS) is not None
-    except (TimeoutError, MemoryError):
-        raise TooSlow(f"the pattern '{pattern:.60}' takes too long to match '{name:.60}'") from None
+    for _ in range(ATTEMPTS):
+        with suppress(TimeoutError, MemoryError):
+            return compile_pattern(pattern).search(name, timeout=MATCH_SECONDS) is not None
+    raise TooSlow(f"the pattern '{pattern:.60}' takes too long to match '{name:.60}'")

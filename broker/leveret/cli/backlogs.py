@@ -6,8 +6,9 @@ import click
 
 from leveret.cli.api import Api
 from leveret.cli.choosing import Answer, answers, as_query, choosing, dry_run_option, offset_option
-from leveret.cli.listing import counted, show_messages, show_skipped, wanted_size, whole_option
+from leveret.cli.listing import show_messages, show_skipped, wanted_size, whole_option
 from leveret.cli.remote import count_option, remote, vhost_option
+from leveret.core.base.text import counted
 
 _STOPS = {
     "count": "stopped at the count that was asked for",

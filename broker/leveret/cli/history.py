@@ -15,7 +15,6 @@ from leveret.cli.choosing import (
     without_absent,
 )
 from leveret.cli.listing import (
-    counted,
     short_time,
     show_messages,
     show_skipped,
@@ -24,6 +23,7 @@ from leveret.cli.listing import (
 )
 from leveret.cli.output import echo_table, printable
 from leveret.cli.remote import count_option, remote, vhost_option
+from leveret.core.base.text import counted
 
 queue_option = chooser("-q", "--queue", help="Only those that died in this queue.")
 

@@ -81,10 +81,6 @@ def wanted_size(*, whole: bool) -> int | None:
     return None if whole or click.get_current_context().params["as_json"] else 4 * BODY_SHOWN
 
 
-def counted(count: int) -> str:
-    return "1 message" if count == 1 else f"{count} messages"
-
-
 def show_skipped(answer: Row) -> None:
     for cause, count in answer.get("skipped_because", {}).items():
         click.echo(printable(f"skipped {count}: {cause}"))

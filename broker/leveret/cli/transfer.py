@@ -12,9 +12,9 @@ import click
 
 from leveret.cli.api import Api, ApiRefusal, NoAnswer
 from leveret.cli.choosing import Answer, Progress, answers, choosing, dry_run_option, offset_option
-from leveret.cli.listing import counted
 from leveret.cli.output import printable
 from leveret.cli.remote import count_option, remote, vhost_option
+from leveret.core.base.text import counted
 
 BATCH_CHARACTERS = 1024 * 1024
 

@@ -9,6 +9,7 @@ from leveret.core.base.errors import NotFound
 from leveret.core.base.exits import DELETED, PURGED
 from leveret.core.base.scheduler import Chores
 from leveret.core.base.table import Table
+from leveret.core.base.text import counted
 from leveret.core.bindings import Bindings
 from leveret.core.commons import Commons
 from leveret.core.events import administration, resources
@@ -168,8 +169,8 @@ class Vhost:
     def announce_end(self, actor: Actor) -> None:
         """One line in the log stands for all that it holds. The event exchange hears of each."""
         events, queues = self.events, list(self.queues.values())
-        held = resources.counted(sum([queue.total() for queue in queues]), "message")
-        held = f"{resources.counted(len(queues), 'queue')} and {held}"
+        held = counted(sum([queue.total() for queue in queues]), "message")
+        held = f"{counted(len(queues), 'queue')} and {held}"
         events.audit(actor, f"deleted vhost {self.name!r}, with {held}")
         if events.is_heard():
             for user in self.access.permissions:

@@ -2,7 +2,8 @@
 
 import asyncio
 
-from leveret.core.events.resources import counted, messages_handled
+from leveret.core.base.text import counted
+from leveret.core.events.resources import messages_handled
 from leveret.core.history.dropped import Casualty
 from leveret.core.history.events import PUT_BACK
 from leveret.core.log.ticket import Ticket

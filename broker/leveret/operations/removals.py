@@ -6,7 +6,8 @@ from contextlib import suppress
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.exits import MOVED, PURGED
 from leveret.core.base.message import Entry, Message, build_address
-from leveret.core.events.resources import counted, messages_handled
+from leveret.core.base.text import counted
+from leveret.core.events.resources import messages_handled
 from leveret.core.history.events import REMOVED
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.deadletter import revived

@@ -46,5 +46,9 @@ def read_long(data: bytes, at: int) -> int:
     return first << 24 | second << 16 | third << 8 | fourth
 
 
+def counted(count: int, noun: str = "message") -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def unique_name(prefix: str) -> str:
     return prefix + secrets.token_urlsafe(16)

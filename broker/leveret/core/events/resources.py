@@ -5,7 +5,7 @@ import logging
 from leveret.core.base.actor import API, BROKER, CONTROL_SOCKET, Actor
 from leveret.core.base.message import NEVER
 from leveret.core.base.pids import pid
-from leveret.core.base.text import to_text
+from leveret.core.base.text import counted, to_text
 from leveret.core.events import terms
 from leveret.core.events.hub import Events
 from leveret.core.events.logbook import note
@@ -69,10 +69,6 @@ def _is_routine(queue: Queue, actor: Actor) -> bool:
 
 def _named(queue: Queue) -> str:
     return f"queue {queue.name!r} in vhost {queue.context.vhost_name!r}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def exchange_created(

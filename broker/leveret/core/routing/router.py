@@ -124,7 +124,8 @@ class Router:
     ) -> None:
         if self._observer is not None:
             self._observer.dropped(message, target, reason)
-        if (target is not None and reason == REFUSED and target.turn_away(message)) or not casualty:
+        lives_on = target is not None and reason == REFUSED and target.turn_away(message)
+        if lives_on or casualty is None:
             return
         if target is None:
             self._history.drop(casualty, self.why_unroutable(message.address))

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 SOURCE := pyproject.toml setup.py $(shell find broker/leveret -type f -not -path '*/__pycache__/*')
 
-.PHONY: run test lint simulate clients crash upgrade full-disk faults differential redis-differential hostile soak fuzz shapes bench
+.PHONY: run test lint simulate clients crash upgrade backup full-disk faults differential redis-differential hostile soak fuzz shapes bench
 
 run: .venv/installed
 	.venv/bin/leveret serve $(FLAGS)
@@ -27,6 +27,9 @@ crash: .venv-test/installed
 
 upgrade: .venv-test/installed
 	.venv-test/bin/python -m conformance.upgrade $(FLAGS)
+
+backup: .venv-test/installed
+	.venv-test/bin/python -m conformance.backup $(FLAGS)
 
 # The mount is private to this command, and ends with it.
 full-disk: .venv-test/installed

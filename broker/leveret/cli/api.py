@@ -4,7 +4,8 @@ import base64
 import http.client
 import json
 import socket
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlencode, urlsplit
@@ -80,27 +81,49 @@ class Api:
     ) -> Any:
         """`body` is sent as JSON, unless it is bytes. A client that this closes hears `reason`."""
         explanation = {"X-Reason": printable(reason).encode()} if reason else {}
-        escaped = "/".join(quote(part, safe="", errors="surrogateescape") for part in path)
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        try:
-            with closing(self._connection) as connection:
-                connection.request(
-                    method,
-                    f"{self._prefix}/api/{escaped}?{urlencode(query or {})}",
-                    data,
-                    self._headers | explanation,
-                )
+        with self.stream(method, *path, data=data, query=query, headers=explanation) as response:
+            return self._read(response)
+
+    @contextmanager
+    def stream(
+        self,
+        method: str,
+        *path: str,
+        data: bytes | None = None,
+        query: dict[str, object] | None = None,
+        headers: dict[str, bytes] | None = None,
+    ) -> Iterator[http.client.HTTPResponse]:
+        """An answer that is no refusal, with its body still to be read."""
+        escaped = "/".join(quote(part, safe="", errors="surrogateescape") for part in path)
+        with closing(self._connection) as connection:
+            with self._reaching():
+                target = f"{self._prefix}/api/{escaped}?{urlencode(query or {})}"
+                connection.request(method, target, data, self._headers | (headers or {}))
                 response = connection.getresponse()
-                text = response.read()
-                is_plain_error = response.status >= 400 and not text.startswith(b"{")
-                answer = None if is_plain_error else json.loads(text or "null")
+            with response:
+                for warning in response.headers.get_all("X-Leveret-Warning", []):
+                    click.echo(f"warning: {printable(warning)}", err=True)
+                if response.status >= 400:
+                    raise self._refusal(response, path)
+                yield response
+
+    def _read(self, response: http.client.HTTPResponse) -> Any:
+        with self._reaching():
+            text = response.read()
+            is_plain_error = response.status >= 400 and not text.startswith(b"{")
+            return None if is_plain_error else json.loads(text or "null")
+
+    def _refusal(self, response: http.client.HTTPResponse, path: tuple[str, ...]) -> ApiRefusal:
+        answer = self._read(response)
+        reason = str(answer.get("reason") if isinstance(answer, dict) else response.reason)
+        vague = response.status == 404 and " " not in reason.replace("Not Found", "")
+        return ApiRefusal(response.status, f"not found: {' '.join(path)}" if vague else reason)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
         except (OSError, http.client.HTTPException, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise NoAnswer(f"cannot reach a broker {self._where}: {cause}") from None
-        for warning in response.headers.get_all("X-Leveret-Warning", []):
-            click.echo(f"warning: {printable(warning)}", err=True)
-        if response.status >= 400:
-            reason = str(answer.get("reason") if isinstance(answer, dict) else response.reason)
-            vague = response.status == 404 and " " not in reason.replace("Not Found", "")
-            raise ApiRefusal(response.status, f"not found: {' '.join(path)}" if vague else reason)
-        return answer

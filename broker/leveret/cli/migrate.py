@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-STEPS = 1000
+from leveret.cli.output import progress_bar
 
 
 @click.command()
@@ -21,16 +21,15 @@ def migrate(data_dir: Path, store: str) -> None:
         require_postgres()
         from leveret.cluster import migration
 
-        with click.progressbar(length=STEPS, label="Copying") as bar:
+        with progress_bar("Copying") as show:
             copied = 0
 
             def report(size: int, total: int) -> None:
                 nonlocal copied
-                copied += size
-                bar.update(copied * STEPS // total - bar.pos)
+                show(copied := copied + size, total)
 
             migration.migrate(data_dir, store, report)
-            bar.update(STEPS - bar.pos)
+            show(1, 1)
     except StartupError as error:
         raise click.ClickException(str(error)) from None
     click.echo(f"Done. {data_dir} is no longer needed.")

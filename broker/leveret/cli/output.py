@@ -2,11 +2,14 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 import click
 
 from leveret.core.base.errors import StartupError
+
+BAR_STEPS = 1000
 
 
 def run(command: click.Command, name: str, arguments: list[str] | None = None) -> None:
@@ -22,6 +25,20 @@ def run(command: click.Command, name: str, arguments: list[str] | None = None) -
         sys.exit(1)
     except click.Abort:
         sys.exit(130)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function to tell how much is done, and of how much. The bar waits for that."""
+    bar = click.progressbar(length=BAR_STEPS, label=label)
+    with ExitStack() as shown:
+
+        def report(done: int, total: int) -> None:
+            if not bar.entered:
+                shown.enter_context(bar)
+            bar.update(BAR_STEPS * min(done, total) // max(1, total) - bar.pos)
+
+        yield report
 
 
 def printable(value: object) -> str:

@@ -16,6 +16,7 @@ from leveret.config.model import HttpListener
 from leveret.core.base.errors import BrokerError
 from leveret.management import guard
 from leveret.management.access_log import ACCESS_LOG, AccessLogger
+from leveret.management.backups import send_backup
 from leveret.management.bodies import read_body
 from leveret.management.call import OPEN, Ask, Call, Route
 from leveret.management.metrics.scrape import DEFAULT, Scrapes
@@ -87,6 +88,9 @@ class Management:
         router.add_get(metrics_path + "/{registry}{slash:/?}", scrape)
         if is_for_metrics:
             return application
+        if is_control:
+            backup = _answering_errors(partial(send_backup, self._host), HttpListener())
+            router.add_post("/api/local/backup", backup)
         more = local.routes if is_control else controls.routes * self._host.config.test_controls
         # aiohttp takes the first that fits, and fixed words must beat names.
         for route in sorted(ROUTES + more, key=lambda route: (route.path.count("{"), route.path)):

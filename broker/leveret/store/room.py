@@ -6,6 +6,7 @@ keeps a little space for good.
 """
 
 import sqlite3
+from collections.abc import Callable
 from pathlib import Path
 
 from leveret.core.log.batch import RESERVE_BYTES, Batch
@@ -29,8 +30,14 @@ class Room:
         self._main, self._wal = Allotment(path), Allotment(Path(f"{path}-wal"))
         self._size_limit = size_limit()
         self._free = self._used = self._logged = 0
+        self.announce_checkpoints(None)
+
+    def announce_checkpoints(self, listener: Callable[[], None] | None) -> None:
+        """It is called before each, so meanwhile SQLite may make none of its own."""
+        self._before_checkpoint = listener
         # A checkpoint cuts the main file short, so `checkpoint` comes first and claims it again.
-        database.execute(f"PRAGMA wal_autocheckpoint = {4 * CHECKPOINT_BYTES // PAGE_BYTES}")
+        pages = 0 if listener else 4 * CHECKPOINT_BYTES // PAGE_BYTES
+        self._db.execute(f"PRAGMA wal_autocheckpoint = {pages}")
 
     def claim_reserves(self) -> None:
         self._wal.claim(WAL_RESERVE_BYTES)
@@ -67,6 +74,8 @@ class Room:
 
     def checkpoint(self) -> None:
         """After it, the log is written again from its start."""
+        if self._before_checkpoint:
+            self._before_checkpoint()
         self._db.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
         self._logged = 0
         self._claim(RESERVE_BYTES)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from leveret.config.places import DATA_FILE
 from leveret.core.base.errors import StartupError
@@ -18,6 +19,9 @@ from leveret.store.room import PAGE_BYTES, Room
 from leveret.store.statements import Row, portions
 from leveret.store.tables import CHUNKS_PER_SWEEP, FORMAT_VERSION, Tables, check_version
 from leveret.store.upgrade import convert_keys
+
+if TYPE_CHECKING:
+    from leveret.store.still import Still
 
 FILE_NAME = DATA_FILE
 APPLICATION_ID = int.from_bytes(b"LVRT", "big")
@@ -79,6 +83,7 @@ class SqliteTables(Tables):
         self.name = str(self._path)
         self._opened = ExitStack()
         self._written = deque([0], maxlen=TIDYINGS_REMEMBERED)  # Bytes, between them.
+        self._still: Still | None = None
 
     def open(self) -> dict[str, Snapshot]:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -109,12 +114,34 @@ class SqliteTables(Tables):
         self._number("PRAGMA page_count")  # Reading makes the write-ahead log, if there is none.
         self._room = Room(self._db, self._path)
         after_the_database.callback(self._room.close)
+        # For backups. Closing it any sooner would end the lock.
+        self._file = after_the_database.enter_context(self._path.open("rb", buffering=0))
         snapshots = self.load()
         self._room.claim_reserves()  # Only now, since a damaged file is left as it is.
         return snapshots
 
     def close(self) -> None:
+        if self._still:
+            self._still.end("the broker is stopping")
+        self._still = None
         self._opened.close()
+
+    def hold_still(self, keep_free: int) -> "Still":
+        """All that is stored now. It leaves so many bytes of the disk free, or else fails."""
+        from leveret.store.still import Still
+
+        if self._still:
+            raise Unavailable("another backup is being taken")
+        self._room.checkpoint()
+        self._still = Still(self._path, self._file, self._number("PRAGMA page_count"), keep_free)
+        self._room.announce_checkpoints(self._still.before_checkpoint)
+        return self._still
+
+    def release(self, still: "Still") -> None:
+        still.end("it is over")
+        if still is self._still:
+            self._still = None
+            self._room.announce_checkpoints(None)
 
     def commit(self, scope: str, batch: Batch) -> None:
         self._write_in_room(partial(self._commit, scope, batch))
@@ -179,6 +206,8 @@ class SqliteTables(Tables):
         if self.sweeper.has_work():
             self._step(CHUNKS_PER_SWEEP, self.sweeper.sweep)
             return True
+        if self._still:  # It needs the pages that a vacuum would cut off.
+            return False
         free = self._number("PRAGMA freelist_count")
         # What the busiest of the last seconds has written may soon be needed again.
         if free > (0 if idle else SPARE_PAGES + 2 * max(self._written) // PAGE_BYTES):

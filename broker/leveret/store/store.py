@@ -49,12 +49,12 @@ class Store:
                 else "cannot be opened"
             )
             raise StartupError(f"{self.backend.name} {state}: {error}") from None
-        self._tidy_soon()
+        self.tidy_soon()
         return snapshots
 
     async def commit(self, scope: str, batch: Batch) -> None:
         self._commits += 1
-        self._tidy_soon()
+        self.tidy_soon()
         await self.run(self.backend.commit, scope, batch)
 
     async def read(self, wanted: list[tuple[int, int, int]]) -> list[list[Chunk] | Damaged]:
@@ -129,7 +129,7 @@ class Store:
         except Exception as error:
             raise self.backend.translate(error) from None
 
-    def _tidy_soon(self) -> None:
+    def tidy_soon(self) -> None:
         if self._tidier is None or self._tidier.done():
             self._tidier = asyncio.create_task(self._tidy())
 

@@ -41,6 +41,12 @@ class Tls:
     client_renegotiation: bool = True
 
 
+class StaticShovel(NamedTuple):
+    file: str
+    name: str
+    settings: object  # Erlang's terms.
+
+
 class Download(NamedTuple):
     url: str
     tls: Tls
@@ -144,6 +150,8 @@ class Config:
     redis_vhost: str | None = None
     event_exchange: bool = False
     event_vhost: str | None = None
+    static_shovels: list[StaticShovel] = field(default_factory=list, repr=False)
+    shovels_predeclared: bool = False
     test_controls: bool = False
     tuning: Tuning = field(default_factory=Tuning)
     memory_watermark: Amount = field(default=Amount(share=0.6))

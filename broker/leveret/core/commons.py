@@ -12,6 +12,7 @@ from leveret.core.base.tuning import Tuning
 from leveret.core.events.hub import Events
 from leveret.core.history.history import Archive
 from leveret.core.log.budget import Budget
+from leveret.core.parameters import Interpreter
 from leveret.core.routing.courier import Courier
 from leveret.core.routing.observer import Observer
 
@@ -31,6 +32,7 @@ class Commons:
         # While there is any alarm, publishers are blocked. Its value is the reason they are given.
         self.alarms: dict[str, str] = {}
         self.short_of_memory = False
+        self.interpreter: Interpreter | None = None  # Of runtime parameters.
         self.message_sizes = SizeHistogram()
         self.meters = Meters()
         self.churn: Counter[str] = Counter()

@@ -53,6 +53,7 @@ class Node(Commons):
         self.clients: dict[Client, None] = {}
         self.default_user = "guest"
         self.is_persistent = False
+        self.is_clustered = False
         clock.on_absence = self._excuse_clients
 
     def _excuse_clients(self, absence: int) -> None:
@@ -93,6 +94,7 @@ class Node(Commons):
             for client, session in self.sessions() if vhost.open_sessions else []:
                 if session.vhost is vhost:
                     client.disconnect(reason)
+            vhost.parameters.announce()
             vhost.forget_meters()
             self.past_traffic[NODE_SCOPE].absorb(self.past_traffic.pop(name, Counters()))
             self.courier.flush()
@@ -143,6 +145,7 @@ class Node(Commons):
         return vhost
 
     def delete_vhost(self, vhost: Vhost, actor: Actor = BROKER) -> Ticket:
+        vhost.is_deleted = True
         vhost.announce_end(actor)
         self.withdraw(vhost.name, ConnectionForced(f"vhost '{vhost.name}' is deleted"))
         return vhost.destroy(actor)
@@ -180,11 +183,20 @@ class Node(Commons):
 
     # Clients.
 
-    def open_session(self, user: Identity, vhost_name: str, actor: Actor) -> Session:
+    def open_session(self, user: Identity | None, vhost_name: str, actor: Actor) -> Session:
+        """Only a link can be without a user, and may then do anything."""
         vhost = self.vhosts.get(vhost_name)
         if vhost is None:
             raise NotAllowed(f"vhost {vhost_name} not found")
-        refused = f"access to vhost '{vhost_name}' refused for user '{user.name}'"
+        if user is not None:
+            self._admit(user, vhost)
+        session = Session(vhost, user, actor)
+        vhost.open_sessions += 1
+        self.open_sessions[session.user] += 1
+        return session
+
+    def _admit(self, user: Identity, vhost: Vhost) -> None:
+        refused = f"access to vhost '{vhost.name}' refused for user '{user.name}'"
         if user.name not in vhost.access.permissions:
             raise NotAllowed(refused)
         limit = vhost.limits.get("max-connections", -1)
@@ -196,9 +208,6 @@ class Node(Commons):
                 f"connection refused for user '{user.name}': "
                 f"user connection limit ({limit}) is reached"
             )
-        vhost.open_sessions += 1
-        self.open_sessions[user.name] += 1
-        return Session(vhost, user, actor)
 
     def close_session(self, session: Session) -> None:
         session.vhost.open_sessions -= 1
@@ -220,7 +229,7 @@ class Node(Commons):
             if user is not None and user.name in session.vhost.access.permissions:
                 session.identity = user.identity()
                 session.cancel_forbidden_consumers()
-            else:
+            elif session.user is not None:
                 client.disconnect(
                     ConnectionForced(
                         f"user '{session.user}' lost access to vhost '{session.vhost.name}'"

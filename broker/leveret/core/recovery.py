@@ -23,4 +23,5 @@ def recover(vhost: Vhost, snapshot: Snapshot) -> None:
         queue.generation = record.get("generation", "")
         queue.recover(records)
     vhost.bindings.recover(records)
+    vhost.parameters.recover(records)
     recover_keys(vhost.keyspace, vhost.databases, records)

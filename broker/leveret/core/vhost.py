@@ -20,6 +20,7 @@ from leveret.core.keys.pubsub import BridgeMatcher, PubSub
 from leveret.core.log.batch import Record, StoredLog, definition_key
 from leveret.core.log.journal import Journal
 from leveret.core.log.ticket import Ticket
+from leveret.core.parameters import Parameters
 from leveret.core.queues.context import Context
 from leveret.core.queues.policies import Policies, Policy
 from leveret.core.queues.queue import Queue
@@ -48,6 +49,7 @@ class Vhost:
         self.holders: dict[Holder, None] = {}
         self.access = Access(journal.topology)
         self.policies = Policies(journal.topology)
+        self.parameters = Parameters(name, journal.topology, self.events, commons.interpreter)
         self.description = ""
         self.tags: list[str] = []
         self.default_queue_type = commons.tuning.default_queue_type
@@ -55,6 +57,7 @@ class Vhost:
         self.is_protected = False  # From deletion.
         self.open_sessions = 0
         self.closing = False
+        self.is_deleted = False  # Otherwise one that is closing lives on, later or elsewhere.
         self.churn = commons.churn
         journal.entries = commons.meters.entries
         self._track = journal.topology
@@ -194,6 +197,7 @@ class Vhost:
             self.policies.remove(policy)
         for user in self.access.users():
             self.access.forget(user)
+        self.parameters.destroy()
         self.history.clear()
         self._track.define(VHOST_KEY, None)
         return self.journal.entangle()

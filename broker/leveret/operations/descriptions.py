@@ -68,6 +68,7 @@ def show_parameters(vhost: Vhost) -> list[Json]:
     ]
     if vhost.limits:
         rows.append(("vhost-limits", "limits", vhost.limits))
+    rows += [(*key, value) for key, value in vhost.parameters.values.items()]
     return [
         {"vhost": vhost.name, "component": component, "name": name, "value": value}
         for component, name, value in rows

@@ -21,6 +21,7 @@ from leveret.core.base.tuning import Tuning, VhostDefault
 from leveret.core.events import administration
 from leveret.core.log.ticket import Ticket
 from leveret.core.node import Node
+from leveret.core.parameters import COMPONENTS
 from leveret.core.queues.arguments import QUEUE_TYPES
 from leveret.core.queues.policies import Policy
 from leveret.core.vhost import Vhost
@@ -219,9 +220,23 @@ def put_policy(
 
 
 def put_parameter(
-    vhost: Vhost, component: str, name: str, value: object, actor: Actor = BROKER
+    vhost: Vhost,
+    component: str,
+    name: str,
+    value: object,
+    actor: Actor = BROKER,
+    user: User | None = None,
 ) -> tuple[Ticket, list[str]]:
-    """Also returns warnings."""
+    """Also returns warnings. A link may reach only the vhosts of the `user` who defines it."""
+    if component in COMPONENTS and (interpreter := vhost.commons.interpreter):
+        what = f"{component} {_nonempty(name, 'a name')!r}"
+        try:
+            Fields({"value": {"value": value}}).table("value")  # An event must be able to hold it.
+            warnings = interpreter.check(vhost.name, component, value, user)
+        except PreconditionFailed as error:
+            raise type(error)(f"Validation failed: {what}: {error}") from None
+        ticket = vhost.parameters.put(component, name, value, actor)
+        return ticket, [f"{what}: {warning}" for warning in warnings]
     if component in ("operator_policy", "policy"):
         return put_policy(
             vhost, name, Fields(value), operator=component == "operator_policy", actor=actor

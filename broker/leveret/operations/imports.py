@@ -13,6 +13,7 @@ from leveret.core.base.table import Table
 from leveret.core.log.journal import Journal
 from leveret.core.log.ticket import Ticket
 from leveret.core.node import Node
+from leveret.core.parameters import COMPONENTS, NotOffered
 from leveret.core.routing.exchange import Exchange
 from leveret.core.session import Session
 from leveret.core.vhost import Vhost
@@ -93,9 +94,11 @@ class _Nowhere:
 async def _stand_in(node: Node) -> Node:
     """The same names, with no messages, bindings or store."""
     copy = Node(Clock(lambda: 0.0, 0), node.tuning, lambda _: Journal(_Nowhere()))
+    copy.interpreter = node.interpreter  # It checks values, and follows only the real node.
     copy.users, copy.notices = dict(node.users), node.notices
     async for name, vhost in sliced(list(node.vhosts.items())):
         twin = copy.ensure_vhost(name)
+        twin.parameters.values = dict(vhost.parameters.values)
         twin.limits, twin.default_queue_type = dict(vhost.limits), vhost.default_queue_type
         async for each in sliced(list(vhost.exchanges.values())):
             twin.exchanges[each.name] = Exchange(
@@ -133,14 +136,22 @@ class _Import:
             rows = definitions.get(section) or []
             if not isinstance(rows, list):
                 raise PreconditionFailed(f"'{section}' must be a list")
-            apply: Callable[[Fields], None] = getattr(self, section)
-            async for index, row in sliced(enumerate(rows)):
-                try:
-                    apply(Fields(row))
-                except BrokerError as error:
-                    raise PreconditionFailed(f"{section}[{index}]: {error}") from None
+            await self._apply(section, rows, getattr(self, section))
+        # Links come last, or they would declare their queues before the definitions do.
+        await self._apply("parameters", definitions.get("parameters") or [], self._links)
         self.applied = [vhost.apply_policies() for vhost in self._node.vhosts.values()]
         return self._warnings
+
+    async def _apply(
+        self, section: str, rows: list[object], apply: Callable[[Fields], None]
+    ) -> None:
+        async for index, row in sliced(enumerate(rows)):
+            try:
+                apply(Fields(row))
+            except NotOffered as error:
+                self._warnings.append(f"ignoring {section}[{index}]: {error}")
+            except BrokerError as error:
+                raise PreconditionFailed(f"{section}[{index}]: {error}") from None
 
     def _vhost(self, row: Fields) -> Vhost:
         name = self._into or row.name("vhost", self._default_vhost)
@@ -189,6 +200,14 @@ class _Import:
             self._node.set_parameter(row.name("name"), row.get("value"), self._actor)
 
     def parameters(self, row: Fields) -> None:
+        if row.text("component") not in COMPONENTS:
+            self._put_parameter(row)
+
+    def _links(self, row: Fields) -> None:
+        if row.text("component") in COMPONENTS:
+            self._put_parameter(row)
+
+    def _put_parameter(self, row: Fields) -> None:
         vhost, component = self._vhost(row), row.text("component")
         _, warnings = entities.put_parameter(
             vhost, component, row.name("name"), row.get("value"), self._actor

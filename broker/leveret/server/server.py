@@ -16,6 +16,7 @@ from leveret.operations.jobs import PausedJobs
 from leveret.protocols.site import Site
 from leveret.protocols.table import BY_LISTENER
 from leveret.server import boot, definitions
+from leveret.server.linking import Linking
 from leveret.server.listeners import Listeners
 from leveret.server.loop import ClockDriver
 from leveret.server.resources import Resources
@@ -40,6 +41,7 @@ SHUTDOWN = "broker forced connection closure with reason 'shutdown'"
 class Server:
     node: Node
     logins: Logins
+    linking: Linking
     _site: Site
 
     def __init__(
@@ -79,6 +81,7 @@ class Server:
             self.listeners.bind()
             await self._boot()
             await self.listeners.open(self._accept)
+            self.linking.start()
         except BaseException:
             await self.stop(keep_changes=False)
             raise
@@ -102,6 +105,7 @@ class Server:
         await self.catch_up()
         await self._shut()
         await self._boot()
+        self.linking.start()
 
     async def go_away(self) -> None:
         """The first half of a restart, with every port closed."""
@@ -115,6 +119,7 @@ class Server:
         """Raises StartupError if a port has been taken meanwhile."""
         await self._boot()
         await self.listeners.resume()
+        self.linking.start()
 
     async def _shut(self) -> None:
         await self._see_clients_off()
@@ -159,6 +164,8 @@ class Server:
         node.is_persistent = bool(config.store_url or config.data_dir)
         self.logins = Logins(node)
         self._site = Site(config, node, self._flusher, self.logins)
+        node.is_clustered = self._joining is not None
+        node.interpreter = self.linking = Linking(self._site, None)
         reason = f"cannot write to {'the database' if config.store_url else 'disk'}"
         self.storage.on_health = lambda failing: node.set_alarm(
             "store", reason if failing else None
@@ -199,6 +206,7 @@ class Server:
         if not self._serving:
             return
         self._serving = False
+        await self.linking.stop()
         clients = self.node.clients
         self.node.close(SHUTDOWN)
         deadline = self._loop.time() + self.config.farewell_seconds

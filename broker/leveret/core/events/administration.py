@@ -9,6 +9,7 @@ from leveret.core.auth.users import Permission, TopicPermission, User
 from leveret.core.base.actor import Actor
 from leveret.core.base.patterns import TooSlow
 from leveret.core.base.text import to_bytes
+from leveret.core.base.uris import without_secrets
 from leveret.core.events import terms
 from leveret.core.events.hub import Events
 from leveret.core.events.resources import identify
@@ -136,6 +137,15 @@ def parameter_changed(events: Events, name: str, value: object, actor: Actor) ->
     """The value may be secret, and stays out of the log."""
     events.audit(actor, f"{'cleared' if value is None else 'set'} global parameter {name!r}")
     _tell_parameter(events, {"name": name, "component": "global"}, value, actor)
+
+
+def link_defined(
+    events: Events, vhost: str, component: str, name: str, value: object, actor: Actor
+) -> None:
+    verb = "cleared" if value is None else "set"
+    events.audit(actor, f"{verb} {component} {name!r} in vhost {vhost!r}")
+    named = {"name": name, "vhost": vhost, "component": component}
+    _tell_parameter(events, named, without_secrets(value), actor)
 
 
 def _tell_parameter(events: Events, named: dict[str, str], value: object, actor: Actor) -> None:

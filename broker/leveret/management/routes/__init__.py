@@ -16,6 +16,7 @@ from leveret.management.routes import (
     queues,
     redis,
     replicas,
+    shovels,
     users,
     vhosts,
 )
@@ -24,7 +25,7 @@ ROUTES = [
     route
     for module in (
         backlogs, bindings, clients, definitions, exchanges, features, health, history, messages,
-        nodes, overview, policies, queues, redis, replicas, users, vhosts,
+        nodes, overview, policies, queues, redis, replicas, shovels, users, vhosts,
     )
     for route in module.routes
 ]  # fmt: skip

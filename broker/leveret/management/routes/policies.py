@@ -1,6 +1,7 @@
 """Policies, operator policies and parameters."""
 
 from leveret.core.log.ticket import Ticket
+from leveret.core.parameters import COMPONENTS
 from leveret.management.call import Call, Routes, present
 from leveret.management.listing import list_rows
 from leveret.management.replies import Refusal, no_object, written
@@ -93,25 +94,30 @@ def get_parameter(call: Call) -> object:
     return present(_named(call, list_parameters(call)))
 
 
-# The only components here hold limits, which a policymaker must not be able to lift.
-@routes.on("PUT", ONE_PARAMETER, level="administrator")
+def _component_to_change(call: Call) -> str:
+    """Those that define no link hold limits, which a policymaker must not be able to lift."""
+    if call.path["component"] not in COMPONENTS:
+        call.require("administrator")
+    return call.path["component"]
+
+
+@routes.on("PUT", ONE_PARAMETER)
 def put_parameter(call: Call) -> object:
-    vhost, existed = call.vhost(), _named(call, list_parameters(call)) is not None
-    _refuse_if_locked(call, call.path["component"] == "operator_policy")
-    _apply(
-        call,
-        *entities.put_parameter(
-            vhost, call.path["component"], call.path["name"], call.body.get("value"), call.actor
-        ),
-    )
+    component, name, vhost = _component_to_change(call), call.path["name"], call.vhost()
+    existed = _named(call, list_parameters(call)) is not None
+    _refuse_if_locked(call, component == "operator_policy")
+    value = call.body.get("value")
+    _apply(call, *entities.put_parameter(vhost, component, name, value, call.actor, call.user))
     return written(existed)
 
 
-@routes.on("DELETE", ONE_PARAMETER, level="administrator")
+@routes.on("DELETE", ONE_PARAMETER)
 def delete_parameter(call: Call) -> None:
+    component, vhost = _component_to_change(call), call.vhost()
     get_parameter(call)
-    vhost = call.vhost()
-    if call.path["component"] == "vhost-limits":
+    if component in COMPONENTS:
+        call.needs(vhost.parameters.put(component, call.path["name"], None, call.actor))
+    elif component == "vhost-limits":
         call.needs(vhost.set_limits({}, call.actor))
     else:
         _remove_policy(call, operator=True)

@@ -35,7 +35,7 @@ def show_connection(call: Call, connection: ConnectionView) -> Json:
         **connection.details,
         **call.rates.details(("connection", connection.name), totals.octets([connection])),
         "name": connection.name,
-        "type": "network",
+        "type": "network" if connection.details["peer_host"] else "direct",
         "channels": len(connection.channels),
     }
 

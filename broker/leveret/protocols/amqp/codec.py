@@ -23,6 +23,11 @@ _WIDTHS = {"octet": 1, "short": 2, "long": 4, "longlong": 8}
 _LENGTH_WIDTHS = {"shortstr": 1, "longstr": 4, "table": 4}
 
 
+def fields_of(method: Method) -> list[tuple[str, str]]:
+    """The name and the kind of each, without the obsolete `ticket`."""
+    return [field for field in _FIELDS[method] if field[0] != "ticket"]
+
+
 def decode(method: Method, payload: bytes) -> list[Any]:
     """The fields in their order, without the obsolete `ticket`. `payload` follows the id."""
     values: list[Any] = []
@@ -58,15 +63,19 @@ def _decode_value(kind: str, payload: bytes, at: int) -> tuple[object, int]:
 
 
 def encode(channel: int, method: Method, *values: Any) -> bytes:
-    """A whole frame. No method that a broker sends has two bits in a row."""
-    parts = []
-    for (_, kind), value in zip(_FIELDS[method], values, strict=True):
-        if kind == "shortstr":
+    """A whole frame, from the fields as `decode` gives them."""
+    parts = [b"\0\0"] if "ticket" in method.__slots__ else []
+    bit = 0
+    for (_, kind), value in zip(fields_of(method), values, strict=True):
+        if kind == "bit":
+            parts.append(bytes([(parts.pop()[0] if bit else 0) | value << bit]))
+            bit += 1
+        elif kind == "shortstr":
             parts.append(short_string(value))
         elif kind in _LENGTH_WIDTHS:
             parts.append(long_string(value.encode() if kind == "table" else value))
         else:
-            parts.append(value.to_bytes(_WIDTHS.get(kind, 1), "big"))
+            parts.append(value.to_bytes(_WIDTHS[kind], "big"))
     payload = b"".join(parts)
     return pack_method_head(METHOD, channel, 4 + len(payload), method.index) + payload + END
 

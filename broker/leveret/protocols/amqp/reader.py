@@ -2,20 +2,24 @@
 
 from typing import Final
 
+from mypy_extensions import trait
+
 from leveret.core.base.errors import FrameError
 from leveret.core.base.text import read_long
-from leveret.core.node import Node
-from leveret.net.connection import STEPS_PER_LOOK, Connection
-from leveret.net.outbox import Flusher
+from leveret.net.connection import STEPS_PER_LOOK
 from leveret.protocols.amqp.frames import FRAME_END, HEAD_SIZE, IS_COMPILED, OVERHEAD, unpack_head
 
 _KINDS: Final = b"\x00\x01\x01\x01\x00\x00\x00\x00\x01" + bytes(247)
 
 
-class FrameReader(Connection):
-    def __init__(self, node: Node, flusher: Flusher) -> None:
-        super().__init__(node, flusher)
-        self.frame_max = node.tuning.initial_frame_max
+@trait
+class FrameReader:
+    """For both sides of a connection: the broker's, and a link's."""
+
+    paused: bool
+
+    def expect_frames(self, frame_max: int) -> None:
+        self.frame_max = frame_max
         self._partial: list[bytes] = []
         self._missing = 0
         self._unread = b""
@@ -23,6 +27,9 @@ class FrameReader(Connection):
     def on_frame(self, kind: int, channel: int, data: bytes, start: int, end: int) -> bool:
         """Handle the payload `data[start:end]`, or return False to be offered it again later."""
         raise NotImplementedError
+
+    def look_at_turn(self, steps: int) -> None:
+        """Called now and then in a long read, which it may pause."""
 
     def feed(self, data: bytes) -> None:
         """Raises FrameError, after which the stream is beyond repair."""

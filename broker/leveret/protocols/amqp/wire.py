@@ -9,6 +9,7 @@ from leveret.core.base.errors import BrokerError, ConnectionForced, InternalErro
 from leveret.core.base.text import SHORT_STRING_MAX, to_bytes
 from leveret.core.log.journal import Journal
 from leveret.core.node import Node
+from leveret.net.connection import Connection
 from leveret.net.outbox import Flusher
 from leveret.protocols.amqp import codec
 from leveret.protocols.amqp.confirms import Confirms
@@ -20,9 +21,10 @@ CLOSE_SECONDS: Final = 3
 log: Final = logging.getLogger("leveret.connection")
 
 
-class Wire(FrameReader):
+class Wire(Connection, FrameReader):
     def __init__(self, node: Node, flusher: Flusher) -> None:
         super().__init__(node, flusher)
+        self.expect_frames(node.tuning.initial_frame_max)
         self.channel_max = 0
         self.capabilities: dict[str, object] = {}
         self.told_blocked = False

@@ -1,12 +1,12 @@
 from pamqp.commands import Exchange
 
 from leveret.core.base.table import Table
-from leveret.protocols.amqp.channel import Channel
+from leveret.protocols.amqp.methods.asker import Asker
 from leveret.protocols.amqp.methods.channel import Handlers
 
 
 def declare(
-    channel: Channel,
+    channel: Asker,
     name: str,
     exchange_type: str,
     passive: bool,
@@ -27,14 +27,14 @@ def declare(
         channel.reply(ticket, Exchange.DeclareOk)
 
 
-def delete(channel: Channel, name: str, if_unused: bool, nowait: bool) -> None:
+def delete(channel: Asker, name: str, if_unused: bool, nowait: bool) -> None:
     ticket = channel.session.delete_exchange(name, if_unused)
     if not nowait:
         channel.reply(ticket, Exchange.DeleteOk)
 
 
 def bind(
-    channel: Channel, destination: str, source: str, key: str, nowait: bool, arguments: Table
+    channel: Asker, destination: str, source: str, key: str, nowait: bool, arguments: Table
 ) -> None:
     ticket = channel.session.bind(source, "exchange", destination, key, arguments)
     if not nowait:
@@ -42,7 +42,7 @@ def bind(
 
 
 def unbind(
-    channel: Channel, destination: str, source: str, key: str, nowait: bool, arguments: Table
+    channel: Asker, destination: str, source: str, key: str, nowait: bool, arguments: Table
 ) -> None:
     ticket = channel.session.unbind(source, "exchange", destination, key, arguments)
     if not nowait:

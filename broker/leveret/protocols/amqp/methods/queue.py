@@ -4,18 +4,18 @@ from leveret.core.base.errors import NotFound
 from leveret.core.base.properties import REPLY_TO
 from leveret.core.base.table import Table
 from leveret.core.routing.destination import describe
-from leveret.protocols.amqp.channel import Channel
+from leveret.protocols.amqp.methods.asker import Asker
 from leveret.protocols.amqp.methods.channel import Handlers
 
 
-def name_or_last(channel: Channel, name: str) -> str:
+def name_or_last(channel: Asker, name: str) -> str:
     if not (name or channel.last_declared_queue):
         raise NotFound("no previously declared queue")
     return name or channel.last_declared_queue
 
 
 def declare(
-    channel: Channel,
+    channel: Asker,
     name: str,
     passive: bool,
     durable: bool,
@@ -42,7 +42,7 @@ def declare(
 
 
 def bind(
-    channel: Channel, name: str, exchange: str, key: str, nowait: bool, arguments: Table
+    channel: Asker, name: str, exchange: str, key: str, nowait: bool, arguments: Table
 ) -> None:
     queue = name_or_last(channel, name)
     ticket = channel.session.bind(
@@ -52,7 +52,7 @@ def bind(
         channel.reply(ticket, Queue.BindOk)
 
 
-def unbind(channel: Channel, name: str, exchange: str, key: str, arguments: Table) -> None:
+def unbind(channel: Asker, name: str, exchange: str, key: str, arguments: Table) -> None:
     queue = name_or_last(channel, name)
     ticket = channel.session.unbind(
         exchange, "queue", queue, key if name or key else queue, arguments
@@ -60,13 +60,13 @@ def unbind(channel: Channel, name: str, exchange: str, key: str, arguments: Tabl
     channel.reply(ticket, Queue.UnbindOk)
 
 
-def purge(channel: Channel, name: str, nowait: bool) -> None:
+def purge(channel: Asker, name: str, nowait: bool) -> None:
     count, ticket = channel.session.purge_queue(name_or_last(channel, name))
     if not nowait:
         channel.reply(ticket, Queue.PurgeOk, count)
 
 
-def delete(channel: Channel, name: str, if_unused: bool, if_empty: bool, nowait: bool) -> None:
+def delete(channel: Asker, name: str, if_unused: bool, if_empty: bool, nowait: bool) -> None:
     count, ticket = channel.session.delete_queue(name_or_last(channel, name), if_unused, if_empty)
     if not nowait:
         channel.reply(ticket, Queue.DeleteOk, count)

@@ -1,0 +1,180 @@
+"""What a link sees of a broker, whether that is across a socket or the one that it runs in."""
+
+import asyncio
+from collections import deque
+from typing import Any
+
+from pamqp import commands
+
+from leveret.core.base.message import Message
+from leveret.core.base.table import Table
+from leveret.protocols.amqp import codec
+
+Reply = asyncio.Future[list[Any]]
+
+_BLANKS = {"shortstr": "", "longstr": b"", "bit": False}
+
+
+class LinkError(Exception):
+    """Says in plain words why a link cannot go on. `code` is the broker's, if it gave one."""
+
+    def __init__(self, text: str, code: int = 0) -> None:
+        super().__init__(text)
+        self.code = code
+
+
+class Party:
+    """Whoever moves messages over a line. It is called outside any call into the core."""
+
+    def delivered(self, tag: int, redelivered: bool, message: Message) -> None:
+        pass
+
+    def confirmed(self, number: int, multiple: bool, is_taken: bool) -> None:
+        """Publishes are numbered from 1. The first word on each is the one that counts."""
+
+    def room_made(self) -> None:
+        pass
+
+    def interrupted(self, error: LinkError) -> None:
+        """The line has failed, its consumer is cancelled, or a message has come back."""
+
+
+class End:
+    """A connection."""
+
+    def __init__(self, shown: str, vhost: str) -> None:
+        self.shown = shown  # Its URI, without credentials.
+        self.vhost = vhost
+        self.cluster_name = ""
+        self.blocked_by: str | None = None  # The broker's alarm.
+        self.failure: LinkError | None = None
+        self.lines: dict[int, Line] = {}
+        self.loop = asyncio.get_running_loop()
+        self._ended = asyncio.Event()
+
+    async def open_line(self) -> "Line":
+        raise NotImplementedError
+
+    async def close(self) -> None:
+        """What it has acked or published gets through first, if the broker answers soon."""
+        self.fail("the connection was closed")
+
+    async def watch(self) -> None:
+        """Raises LinkError when the connection ends."""
+        await self._ended.wait()
+        self.require_open()
+
+    def require_open(self) -> None:
+        if self.failure is not None:
+            raise self.failure
+
+    def error(self, text: str, code: int = 0) -> LinkError:
+        return LinkError(f"{self.shown}: {text}", code)
+
+    def fail(self, text: str, code: int = 0) -> None:
+        if self.failure is None:
+            self.failure = self.error(text, code)
+            self._ended.set()
+            for line in list(self.lines.values()):
+                line.fail(self.failure)
+            self.let_go()
+
+    def let_go(self) -> None:
+        raise NotImplementedError
+
+    def set_blocked(self, reason: str | None) -> None:
+        self.blocked_by = reason
+        for line in self.lines.values():
+            self.loop.call_soon(line.party.room_made)
+
+
+class Line:
+    """A channel. After a refusal it is of no more use, but its end can open another."""
+
+    def __init__(self, end: End, number: int) -> None:
+        self.end = end
+        self.number = number
+        self.party = Party()
+        self.failure: LinkError | None = None
+        self.is_held = False
+        self.replies: deque[Reply] = deque()
+        end.lines[number] = self
+
+    def call(self, method: codec.Method, **fields: Any) -> Reply:
+        """Sends a method at once, and yields the fields of its reply or raises LinkError.
+
+        Fields have pamqp's names, and are blank unless given. Many calls may be under way.
+        """
+        values = [
+            fields.pop(name, Table() if kind == "table" else _BLANKS.get(kind, 0))
+            for name, kind in codec.fields_of(method)
+        ]
+        if fields:
+            raise TypeError(f"{method.name} has no {', '.join(fields)}")
+        reply: Reply = self.end.loop.create_future()
+        self.replies.append(reply)
+        if self.failure is None:
+            self.request(method, values)
+        else:
+            self._refuse_calls(self.failure)
+        return reply
+
+    async def close(self) -> None:
+        """What it has not acked goes back."""
+        if self.failure is None:
+            await self.call(commands.Channel.Close, reply_code=200)
+            self.fail(self.end.error("the channel was closed"))
+
+    def answer(self, values: list[Any]) -> None:
+        reply = self.replies.popleft()
+        if not reply.done():
+            reply.set_result(values)
+
+    def fail(self, error: LinkError) -> None:
+        if self.failure is None:
+            self.failure = error
+            del self.end.lines[self.number]
+            self._refuse_calls(error)
+            self.party.interrupted(error)
+            self.let_go()
+
+    def _refuse_calls(self, error: LinkError) -> None:
+        while self.replies:
+            reply = self.replies.popleft()
+            if not reply.done():
+                reply.set_exception(error)
+                reply.exception()  # Nobody need wait for a reply.
+
+    # What each kind of end adds. None of these raises.
+
+    def request(self, method: codec.Method, values: list[Any]) -> None:
+        raise NotImplementedError
+
+    def let_go(self) -> None:
+        raise NotImplementedError
+
+    def ack(self, tag: int, multiple: bool) -> None:
+        raise NotImplementedError
+
+    def hold(self, is_held: bool) -> None:
+        """Stop or resume deliveries. Across a socket, that stops all that the end receives."""
+        raise NotImplementedError
+
+    def has_room(self) -> bool:
+        """After saying no, it tells its party when to ask again."""
+        raise NotImplementedError
+
+    def publish(self, message: Message, mandatory: bool) -> None:
+        raise NotImplementedError
+
+    # What each kind of end tells its party.
+
+    def tell_cancelled(self) -> None:
+        cause = "the queue was deleted or has moved, or the user may no longer read it"
+        self.party.interrupted(self.end.error(f"the consumer was cancelled: {cause}"))
+
+    def tell_returned(self, exchange: str, key: str) -> None:
+        text = (
+            f"exchange '{exchange}' has no queue for '{key}'" if exchange else f"no queue '{key}'"
+        )
+        self.party.interrupted(self.end.error(f"a message came back: {text}", 312))

@@ -1,0 +1,47 @@
+"""Where a broker's links get their ends."""
+
+from collections.abc import Awaitable, Callable
+
+from leveret.core.auth.identity import Identity
+from leveret.core.base.actor import Actor
+from leveret.core.base.errors import BrokerError
+from leveret.links.dialling import dial
+from leveret.links.ends import End, LinkError
+from leveret.links.local import LocalEnd
+from leveret.links.uris import AmqpUri
+from leveret.protocols.site import Site
+
+# In a cluster, this opens an end in a vhost that another node serves.
+Reach = Callable[[AmqpUri, Identity | None, str], Awaitable[End]]
+
+
+class Harbour:
+    def __init__(self, site: Site, reach: Reach | None = None) -> None:
+        self.node = site.node
+        self.config = site.config
+        self._site = site
+        self._reach = reach
+
+    async def open_end(self, uri: AmqpUri, label: str) -> End:
+        """`label` names it in lists of connections, and in the history. Raises LinkError."""
+        if uri.host is not None:
+            return await dial(uri, label)
+        identity = await self._log_in(uri, label)
+        try:
+            if self._reach is not None and uri.vhost not in self.node.vhosts:
+                return await self._reach(uri, identity, label)
+            notify = self._site.flusher.notify
+            return LocalEnd(self.node, uri.shown, uri.vhost, identity, label, notify)
+        except BrokerError as error:
+            raise LinkError(f"{uri.shown}: {error.reply_text}", error.code) from None
+
+    async def _log_in(self, uri: AmqpUri, label: str) -> Identity | None:
+        """As on RabbitMQ, a user needs no password here. Without one, all is permitted."""
+        if uri.user is None:
+            return None
+        identity = await self._site.logins.attempt(
+            uri.user, uri.password, protocol="amqp091", is_local=True, origin=Actor("", label)
+        )
+        if identity is None:
+            raise LinkError(f"{uri.shown}: the login of user '{uri.user}' was refused", 403)
+        return identity

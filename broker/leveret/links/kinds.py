@@ -1,0 +1,28 @@
+"""Which code reads the parameters of each component. It is imported when there is one."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from leveret.core.auth.users import User
+from leveret.core.node import Node
+
+# It gets the vhost's name, the value and who sets it. It returns warnings, or raises.
+Check = Callable[[Node, str, object, User | None], list[str]]
+
+
+class LinkKind(NamedTuple):
+    """Each is a module of this package, a colon, and a name in it."""
+
+    check: str
+    crew: str
+
+
+KINDS = {
+    "shovel": LinkKind("shovels.dynamic:check", "shovels.dynamic:Shovels"),
+}
+
+
+def load(place: str) -> Any:
+    module, _, name = place.partition(":")
+    return getattr(import_module(f"{__package__}.{module}"), name)

@@ -1,0 +1,330 @@
+"""The end of a link that is in this broker: a client like any other, but without a socket."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Final
+
+from pamqp import commands
+
+from leveret.core.auth.identity import Identity
+from leveret.core.base.actor import Actor
+from leveret.core.base.counters import Counters, SocketCounts
+from leveret.core.base.errors import BrokerError, Refused
+from leveret.core.base.message import Address, Message
+from leveret.core.base.meters import CHANNEL, Meter
+from leveret.core.base.table import Table
+from leveret.core.base.text import unique_name
+from leveret.core.clients import ChannelView, ConnectionView
+from leveret.core.events import traffic
+from leveret.core.log.ticket import Ticket
+from leveret.core.node import Node
+from leveret.core.publisher import Publisher
+from leveret.core.queues.queue import Queue
+from leveret.core.queues.unacked import ACK, Subscription
+from leveret.core.session import Session
+from leveret.links.ends import End, Line
+from leveret.net.outbox import TURN_BYTES
+from leveret.protocols.amqp import codec
+from leveret.protocols.amqp.methods import HANDLERS
+from leveret.protocols.amqp.methods.queue import name_or_last
+
+PROTOCOL: Final = "Direct 0-9-1"
+
+
+class LocalEnd(End):
+    def __init__(
+        self,
+        node: Node,
+        shown: str,
+        vhost: str,
+        identity: Identity | None,
+        label: str,
+        notify: Callable[[], None],
+    ) -> None:
+        """Raises NotAllowed. `notify` is called when it may have changed something."""
+        super().__init__(shown, vhost)
+        self.node = node
+        self.notify = notify
+        self.cluster_name = node.cluster_name()
+        self.meter_id = node.meters.new_id()
+        self.name = f"link {self.meter_id}"
+        self.bytes_received = 0
+        self.actor = Actor("" if identity is None else identity.name, self.name, label)
+        self.session: Session | None = node.open_session(identity, vhost, self.actor)
+        self._connected_at = node.clock.now()
+        self._last_number = 0
+        node.clients[self] = None
+        node.churn["connection_created"] += 1
+        self.alarms_changed()
+
+    async def open_line(self) -> Line:
+        self.require_open()
+        assert self.session is not None
+        self._last_number += 1
+        return LocalLine(self, self.session, self._last_number)
+
+    def let_go(self) -> None:
+        session, self.session = self.session, None
+        if session is not None:
+            self.node.close_session(session)
+            self.node.churn["connection_closed"] += 1
+            del self.node.clients[self]
+            self.notify()
+
+    def _own_lines(self) -> "list[LocalLine]":
+        return [line for line in self.lines.values() if isinstance(line, LocalLine)]
+
+    # As one of the node's clients.
+
+    def has_input(self) -> bool:
+        return any(line.is_due for line in self._own_lines())
+
+    def traffic(self) -> list[Counters]:
+        return [line.counters for line in self._own_lines()]
+
+    def add_socket_counts(self, counts: SocketCounts) -> None:
+        pass
+
+    def view(self) -> ConnectionView:
+        details: dict[str, Any] = dict.fromkeys(("host", "port", "peer_host", "peer_port"))
+        details |= {
+            "client_properties": {"connection_name": self.actor.label},
+            "connected_at": self._connected_at,
+            "protocol": PROTOCOL,
+            "ssl": False,
+            "state": "running" if self.blocked_by is None else "blocking",
+            "user_provided_name": self.actor.label,
+        }
+        channels = [line.view() for line in self._own_lines()]
+        user = self.actor.user or "none"
+        return ConnectionView(self.name, user, self.vhost, 0, 0, channels, details)
+
+    def disconnect(self, error: BrokerError) -> None:
+        self.fail(error.reply_text, error.code)
+
+    def abort(self) -> None:
+        self.fail("the connection was dropped")
+
+    def alarms_changed(self) -> None:
+        self.set_blocked(" & ".join(self.node.alarms.values()) or None)
+
+
+class LocalLine(Line):
+    """It gathers what the core hands it, and tells its party in the loop's next turn."""
+
+    def __init__(self, end: LocalEnd, session: Session, number: int) -> None:
+        super().__init__(end, number)
+        self.session = session
+        self.last_declared_queue = ""
+        self.counters = Meter(CHANNEL, end.node.meters.new_id())
+        self.holder = session.hold(self.counters, self._time_out)
+        self.is_due = False
+        self._local = end
+        self._journal = session.vhost.journal
+        self._publisher = Publisher(self.counters, self._on_unroutable, True)
+        self._publisher.is_answered = False
+        self._publisher.channel = number
+        self._inbox: list[tuple[int, bool, Message]] = []
+        self._inbox_weight = 0
+        self._delivery_ticket: Ticket | None = None
+        self._answers: deque[tuple[Ticket | None, list[Any]]] = deque()
+        self._published = 0
+        self._confirmed = 0
+        # Each ticket that is awaited, with the number of the first publish that needs it.
+        self._tickets: deque[tuple[Ticket, int]] = deque()
+        self._newest: Ticket | None = None
+        self._awaits_store = False
+        end.node.churn["channel_created"] += 1
+
+    def let_go(self) -> None:
+        self._inbox = []
+        self.holder.why_closing = "its link stopped"
+        self.session.release([self.holder])
+        self.session.traffic().absorb(self.counters)
+        self._local.node.meters.forget(self.counters)
+        self._local.node.churn["channel_closed"] += 1
+
+    def view(self) -> ChannelView:
+        holder = self.holder
+        details = {
+            "acks_uncommitted": 0,
+            "confirm": self._publisher.confirming,
+            "global_prefetch_count": 0,
+            "messages_uncommitted": 0,
+            "messages_unacknowledged": len(holder.unacked),
+            "messages_unconfirmed": self._published - self._confirmed,
+            "prefetch_count": holder.prefetch,
+            "state": "running",
+            "transactional": False,
+        }
+        consumers = holder.consumers.values()
+        return ChannelView(
+            self.number, self.counters, [(each.queue, each) for each in consumers], details
+        )
+
+    def _refuse(self, error: BrokerError) -> None:
+        self.fail(self.end.error(error.reply_text, error.code))
+
+    def _time_out(self, limit: int) -> None:
+        self.fail(self.end.error(f"a message could not be passed on within {limit} ms"))
+
+    def _soon(self) -> None:
+        if not self.is_due:
+            self.is_due = True
+            self.end.loop.call_soon(self._take_turn)
+
+    def _take_turn(self) -> None:
+        self.is_due = False
+        if self.failure is None:
+            self._local.node.clock.now()
+            self._tell_confirms()
+            if self._delivery_ticket is None or self._delivery_ticket.stored:
+                self._tell_deliveries()
+            answers = self._answers
+            while answers and self.failure is None and _is_stored(answers[0][0]):
+                self.answer(answers.popleft()[1])
+            self._local.notify()
+
+    # Methods.
+
+    def request(self, method: codec.Method, values: list[Any]) -> None:
+        try:
+            if method is commands.Basic.Consume:
+                self._consume(values[0], values[1], values[3], values[4], values[6])
+                return
+            if method is commands.Basic.Cancel:
+                self.holder.cancel(values[0])
+            elif method is commands.Basic.Qos:
+                self.holder.prefetch = values[1]
+            elif method is commands.Confirm.Select:
+                self._publisher.confirming = True
+            elif method is not commands.Channel.Close:
+                HANDLERS[method.index](self, *values)
+                return
+            self.reply(self._delivery_ticket, method)
+        except BrokerError as error:
+            self._refuse(error)
+
+    def reply(self, ticket: Ticket | None, method: codec.Method, *values: Any) -> None:
+        self._answers.append((ticket, list(values)))
+        if ticket is None:
+            self._soon()
+        else:
+            ticket.when_done(self._soon)
+
+    # Consuming.
+
+    def _consume(self, name: str, tag: str, no_ack: bool, exclusive: bool, table: Table) -> None:
+        queue = self.session.readable_queue(name_or_last(self, name))
+        tag = tag or unique_name("amq.ctag-")
+        consumer = _LineConsumer(self, queue, tag, no_ack, exclusive, table)
+        self.holder.subscribe(consumer)
+        self.tell_of(consumer, "created")
+        self._delivery_ticket = queue.delivery_ticket()
+        self.reply(self._delivery_ticket, commands.Basic.ConsumeOk, tag)
+        queue.resume(consumer)
+
+    def tell_of(self, consumer: Subscription, how: str) -> None:
+        events = self.session.vhost.events
+        traffic.consumer_changed(events, how, self.session.actor, self.number, consumer)
+
+    def takes_more(self) -> bool:
+        return self._inbox_weight < TURN_BYTES and not self.is_held
+
+    def take(self, tag: int, redelivered: bool, message: Message) -> None:
+        self._inbox.append((tag, redelivered, message))
+        self._inbox_weight += message.weight()
+        self._soon()
+
+    def _tell_deliveries(self) -> None:
+        inbox, self._inbox, self._inbox_weight = self._inbox, [], 0
+        for tag, redelivered, message in inbox:
+            self.party.delivered(tag, redelivered, message)
+        if self.failure is None and not self.is_held:
+            self.holder.resume_stalled()
+
+    def hold(self, is_held: bool) -> None:
+        self.is_held = is_held
+        self._soon()
+
+    def ack(self, tag: int, multiple: bool) -> None:
+        if self.failure is None:
+            try:
+                self.holder.settle(self.holder.take(tag, multiple), ACK)
+            except BrokerError as error:
+                self._refuse(error)
+            self._soon()
+
+    # Publishing.
+
+    def has_room(self) -> bool:
+        is_behind = self._journal.is_behind()
+        if is_behind and not self._awaits_store:
+            self._awaits_store = True
+            self._journal.messages.ticket().when_done(self._on_caught_up)
+        return not is_behind and self.end.blocked_by is None and self.failure is None
+
+    def _on_caught_up(self) -> None:
+        self._awaits_store = False
+        self.end.loop.call_soon(self.party.room_made)
+
+    def publish(self, message: Message, mandatory: bool) -> None:
+        """Only what would cross a socket is kept: no hidden keys, and no trust in its deaths."""
+        address, publisher = message.address, self._publisher
+        address = Address(address.encoded) if address.has_copies() else address
+        if publisher.confirming:
+            self._published += 1
+            self.counters.publish_confirm += 1
+        self._soon()
+        try:
+            bare = Message(address, message.properties, message.body)
+            ticket = self.session.publish(bare, publisher, mandatory)
+        except Refused:
+            if publisher.confirming:
+                self.party.confirmed(self._published, False, False)
+            return
+        except BrokerError as error:
+            self._refuse(error)
+            return
+        if ticket is not None and ticket is not self._newest and publisher.confirming:
+            self._newest = ticket
+            self._tickets.append((ticket, self._published))
+            ticket.when_done(self._soon)
+
+    def _on_unroutable(self, message: Message, mandatory: bool) -> None:
+        if mandatory:
+            self.tell_returned(message.address.exchange, message.address.key)
+
+    def _tell_confirms(self) -> None:
+        tickets = self._tickets
+        while tickets and tickets[0][0].stored:
+            tickets.popleft()
+        due = tickets[0][1] - 1 if tickets else self._published
+        if due > self._confirmed:
+            self.counters.count_confirms(self._publisher.last_exchange, due - self._confirmed)
+            self._confirmed = due
+            self.party.confirmed(due, True, True)
+
+
+def _is_stored(ticket: Ticket | None) -> bool:
+    return ticket is None or ticket.stored
+
+
+class _LineConsumer(Subscription):
+    def __init__(
+        self, line: LocalLine, queue: Queue, tag: str, no_ack: bool, exclusive: bool, table: Table
+    ) -> None:
+        super().__init__(line.holder, queue, tag, no_ack, exclusive, table)
+        self._line = line
+
+    def has_room(self) -> bool:
+        return self._line.takes_more()
+
+    def send(self, tag: int, redelivered: bool, message: Message) -> None:
+        self._line.take(tag, redelivered, message)
+
+    def announce_cancel(self) -> None:
+        self._line.tell_cancelled()
+
+    def ended(self) -> None:
+        self._line.tell_of(self, "deleted")

@@ -1,0 +1,260 @@
+"""The end of a link that is across a socket: an AMQP 0-9-1 client, made of the broker's parts."""
+
+from asyncio import BaseTransport, Transport, timeout
+from contextlib import suppress
+from typing import Any, Final, cast
+
+from pamqp import commands
+
+from leveret.core.base.errors import BrokerError, FrameError
+from leveret.core.base.message import NOWHERE, Address, Message
+from leveret.core.base.properties import NO_PROPERTIES, Properties
+from leveret.core.base.text import read_long
+from leveret.core.base.tuning import LARGEST_MAX_MESSAGE_SIZE
+from leveret.links.ends import End, Line, LinkError
+from leveret.net.heartbeat import Heartbeat
+from leveret.net.outbox import TURN_BYTES, Flusher, Outbox
+from leveret.net.outlet import Outlet
+from leveret.protocols.amqp import codec, frames
+from leveret.protocols.amqp.channel import read_method_id
+from leveret.protocols.amqp.content import ContentWriter
+from leveret.protocols.amqp.reader import FrameReader
+
+CLOSE_SECONDS: Final = 2
+FRAME_MAX: Final = 131_072
+
+
+class RemoteEnd(End, FrameReader):
+    """An asyncio protocol. `dialling` makes one, and greets the broker on its `main` line."""
+
+    def __init__(self, shown: str, vhost: str) -> None:
+        super().__init__(shown, vhost)
+        self.paused = False
+        self.expect_frames(FRAME_MAX)
+        self.channel_max = 0
+        self._last_number = 0
+        self._heartbeat: Heartbeat | None = None
+        self._is_heard = False
+        self._is_held = False
+
+    def connection_made(self, transport: BaseTransport) -> None:
+        self.transport = cast("Transport", transport)
+        self.transport.set_write_buffer_limits(TURN_BYTES)
+        self.outbox = Outbox(self.transport, Flusher(self.loop, []))
+        self.main = RemoteLine(self, 0)
+        self.main.replies.append(self.loop.create_future())
+        self.greeting = self.main.replies[0]
+        self.outbox.send(frames.PROTOCOL_HEADER)
+
+    def data_received(self, data: bytes | bytearray) -> None:
+        self._is_heard = True
+        try:
+            self.feed(bytes(data))
+        except (BrokerError, IndexError, ValueError) as error:
+            self.fail(f"what it sends is not AMQP 0-9-1 ({error})")
+
+    def eof_received(self) -> bool:
+        return False
+
+    def pause_writing(self) -> None:
+        self.outbox.set_socket_full(True)
+
+    def resume_writing(self) -> None:
+        self.outbox.set_socket_full(False)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.fail("the connection was lost" + ("" if error is None else f" ({error})"))
+
+    def on_frame(self, kind: int, channel: int, data: bytes, start: int, end: int) -> bool:
+        line = self.lines.get(channel)
+        if kind != frames.HEARTBEAT and isinstance(line, RemoteLine):
+            line.on_frame(kind, data, start, end)
+        return True
+
+    def start_heartbeats(self, seconds: int) -> None:
+        self._heartbeat = Heartbeat(
+            self.loop, self.outbox, seconds, frames.HEARTBEAT_FRAME, self._was_heard, self._gave_up
+        )
+
+    def _was_heard(self) -> bool:
+        was_heard, self._is_heard = self._is_heard, False
+        return was_heard or self._is_held
+
+    def _gave_up(self) -> None:
+        self.fail("its heartbeats have stopped")
+
+    def review_holds(self) -> None:
+        is_held = any(line.is_held for line in self.lines.values())
+        if is_held != self._is_held and not self.transport.is_closing():
+            self._is_held = is_held
+            if is_held:
+                self.transport.pause_reading()
+            else:
+                self.transport.resume_reading()
+
+    async def open_line(self) -> Line:
+        self.require_open()
+        if len(self.lines) > self.channel_max:
+            raise self.error(f"all of its {self.channel_max} channels are in use")
+        while self._last_number in self.lines:
+            self._last_number = self._last_number % self.channel_max + 1
+        line = RemoteLine(self, self._last_number)
+        await line.call(commands.Channel.Open)
+        return line
+
+    async def close(self) -> None:
+        try:
+            if self.failure is None:
+                await self._take_leave()
+        finally:
+            self.fail("the connection was closed")
+
+    async def _take_leave(self) -> None:
+        """RabbitMQ may drop the last acks of a channel that is not closed first."""
+        lines = [line for line in self.lines.values() if line is not self.main]
+        with suppress(LinkError, TimeoutError):
+            async with timeout(CLOSE_SECONDS if self.blocked_by is None else 0):
+                for line in lines:
+                    line.hold(False)
+                for reply in [line.call(commands.Channel.Close, reply_code=200) for line in lines]:
+                    await reply
+                await self.main.call(commands.Connection.Close, reply_code=200)
+
+    def let_go(self) -> None:
+        if self._heartbeat is not None:
+            self._heartbeat.stop()
+        self.outbox.flush()
+        self.transport.abort()
+
+
+class RemoteLine(Line):
+    def __init__(self, end: RemoteEnd, number: int) -> None:
+        super().__init__(end, number)
+        self._remote = end
+        self._outlet = Outlet(end.outbox)
+        self._content = ContentWriter(self._outlet, number, end.frame_max)
+        self._awaits_room = False
+        # The latest basic.publish, without its last byte.
+        self._published_to = b""
+        self._was_mandatory = False
+        self._publish_frame = b""
+        # The delivery that is coming in. Content without a tag is that of a returned message.
+        self._tag = 0
+        self._redelivered = False
+        self._address = NOWHERE
+        self._properties = NO_PROPERTIES
+        self._missing = 0
+        self._pieces: list[bytes] = []
+
+    def request(self, method: codec.Method, values: list[Any]) -> None:
+        self.send(method, *values)
+
+    def send(self, method: codec.Method, *values: Any) -> None:
+        self._outlet.send(codec.encode(self.number, method, *values))
+
+    def let_go(self) -> None:
+        self._remote.review_holds()
+
+    def ack(self, tag: int, multiple: bool) -> None:
+        if self.failure is None:
+            self._outlet.send(frames.confirm_frame(self.number, frames.ACK, tag, multiple))
+
+    def hold(self, is_held: bool) -> None:
+        self.is_held = is_held
+        self._remote.review_holds()
+
+    def has_room(self) -> bool:
+        outbox = self._outlet.outbox
+        if not (outbox.has_room or self._awaits_room):
+            self._awaits_room = True
+            outbox.on_room.append(self._on_room)
+        return outbox.has_room and self.end.blocked_by is None and self.failure is None
+
+    def _on_room(self) -> None:
+        self._awaits_room = False
+        self.party.room_made()
+
+    def publish(self, message: Message, mandatory: bool) -> None:
+        address = message.address.encoded
+        if address != self._published_to or mandatory != self._was_mandatory:
+            self._published_to, self._was_mandatory = address, mandatory
+            head = frames.pack_method_head(
+                frames.METHOD, self.number, 7 + len(address), frames.PUBLISH
+            )
+            self._publish_frame = head + b"\0\0" + address + (b"\1" if mandatory else b"\0")
+        self._outlet.parts.append(self._publish_frame)
+        self._content.write(message, len(self._publish_frame))
+
+    def on_frame(self, kind: int, data: bytes, start: int, end: int) -> None:
+        if kind == frames.BODY:
+            self._on_body(data[start:end])
+        elif kind == frames.HEADER:
+            self._on_header(data, start, end)
+        else:
+            method_id = read_method_id(data, start, end)
+            if method_id == frames.DELIVER:
+                self._on_deliver(data, start + 5 + data[start + 4], end)
+            elif method_id == frames.ACK or method_id == frames.NACK:
+                number, multiple = _read_tag(data, start + 4), data[start + 12] & 1 != 0
+                self.party.confirmed(number, multiple, method_id == frames.ACK)
+            else:
+                method = codec.method_of(method_id)
+                self._on_method(method, codec.decode(method, data[start + 4 : end]))
+
+    def _on_deliver(self, data: bytes, at: int, end: int) -> None:
+        self._tag, self._redelivered = _read_tag(data, at), data[at + 8] & 1 != 0
+        encoded = data[at + 9 : end]
+        if encoded != self._address.encoded:
+            self._address = Address(encoded)
+
+    def _on_header(self, data: bytes, start: int, end: int) -> None:
+        raw = data[start + 12 : end]
+        if raw != self._properties.raw:
+            self._properties = Properties(raw)
+        self._missing = _read_tag(data, start + 4)
+        if self._missing > LARGEST_MAX_MESSAGE_SIZE:
+            raise FrameError(f"a message of {self._missing} bytes")
+        if self._missing == 0:
+            self._on_body(b"")
+
+    def _on_body(self, body: bytes) -> None:
+        self._missing -= len(body)
+        if self._missing < 0:
+            raise FrameError("a body is longer than its content header says")
+        if self._missing or self._pieces:
+            self._pieces.append(body)
+            if self._missing:
+                return
+            body, self._pieces = b"".join(self._pieces), []
+        tag, self._tag = self._tag, 0
+        if tag:
+            message = Message(self._address, self._properties, body)
+            self.party.delivered(tag, self._redelivered, message)
+
+    def _on_method(self, method: codec.Method, values: list[Any]) -> None:
+        end = self.end
+        if method is commands.Connection.Close:
+            self.send(commands.Connection.CloseOk)
+            end.fail(values[1], values[0])
+        elif method is commands.Channel.Close:
+            self.send(commands.Channel.CloseOk)
+            self.fail(end.error(values[1], values[0]))
+        elif method is commands.Connection.Blocked:
+            end.set_blocked(values[0])
+        elif method is commands.Connection.Unblocked:
+            end.set_blocked(None)
+        elif method is commands.Basic.Cancel:
+            self.tell_cancelled()
+        elif method is commands.Basic.Return:
+            self.tell_returned(values[2], values[3])
+        elif self.replies:
+            self.answer(values)
+        else:
+            raise FrameError(f"{method.name} answers nothing")
+
+
+def _read_tag(data: bytes, at: int) -> int:
+    if frames.IS_COMPILED:
+        return read_long(data, at) << 32 | read_long(data, at + 4)
+    tag: int = frames.unpack_tag(data, at)[0]
+    return tag

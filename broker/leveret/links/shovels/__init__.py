@@ -1,0 +1,1 @@
+"""A shovel takes from one queue or exchange, and publishes to another."""

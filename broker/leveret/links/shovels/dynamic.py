@@ -1,0 +1,104 @@
+"""Shovels that are defined by a vhost's parameters."""
+
+from functools import partial
+
+from leveret.core.auth.users import User
+from leveret.core.base.actor import Actor
+from leveret.core.base.errors import PreconditionFailed
+from leveret.core.base.table import Table
+from leveret.core.node import Node
+from leveret.core.queues.arguments import check_queue_arguments
+from leveret.core.vhost import Vhost
+from leveret.links.crew import Crew
+from leveret.links.harbour import Harbour
+from leveret.links.pump import ACK_MODES, ON_CONFIRM
+from leveret.links.shovels import plan
+from leveret.links.shovels.plan import ShovelPlan, Side
+from leveret.links.shovels.shovel import Shovel
+from leveret.links.uris import check_uris
+from leveret.operations.fields import Fields
+
+COMPONENT = "shovel"
+_SIDE_KEYS = ("protocol", "uri", "queue", "queue-args", "exchange", "exchange-key", "predeclared")
+# Each of these may also be written without the name of its side, as it was before 3.7.
+_RENAMED = (
+    "src-prefetch-count", "src-delete-after", "dest-add-forward-headers",
+    "dest-add-timestamp-header", "dest-publish-properties",
+)  # fmt: skip
+KEYS = (
+    "ack-mode", "reconnect-delay", "internal", "internal_owner", "src-consumer-args", *_RENAMED,
+    *(key.partition("-")[2] for key in _RENAMED),
+    *(f"{side}-{key}" for side in ("src", "dest") for key in _SIDE_KEYS),
+)  # fmt: skip
+
+
+def check(node: Node, vhost_name: str, value: object, user: User | None) -> list[str]:
+    wanted = read_plan(value, predeclared=False)
+    return check_uris(wanted.source.uris + wanted.destination.uris, node, user)
+
+
+def read_plan(value: object, *, predeclared: bool) -> ShovelPlan:
+    if not isinstance(value, dict):
+        raise PreconditionFailed("its value must be an object")
+    fields = Fields(value)
+    source, destination = (_read_side(fields, side, predeclared) for side in ("src", "dest"))
+    if unknown := [key for key in value if key not in KEYS]:
+        raise PreconditionFailed(f"the setting {unknown[0]!r:.60} is not recognised")
+    if source.queue is None and source.exchange is None:
+        raise PreconditionFailed("give 'src-queue' or 'src-exchange'")
+    fields.flag("internal")
+    prefetch, delete_after, forward_headers, timestamp_header, properties = (
+        key if key in fields else key.partition("-")[2] for key in _RENAMED
+    )
+    return ShovelPlan(
+        source,
+        destination,
+        fields.choice("ack-mode", ACK_MODES, ON_CONFIRM),
+        plan.read_prefetch(fields, prefetch),
+        plan.read_delay(fields, "reconnect-delay"),
+        plan.read_delete_after(fields, delete_after),
+        fields.table("src-consumer-args"),
+        plan.read_properties(fields, properties),
+        fields.flag(forward_headers),
+        fields.flag(timestamp_header),
+    )
+
+
+def _read_side(fields: Fields, prefix: str, predeclared: bool) -> Side:
+    side = plan.read_side(fields, f"{prefix}-protocol", f"{prefix}-uri")
+    side.queue, side.exchange, side.key = (
+        fields.name(key) if (key := f"{prefix}-{name}") in fields else None
+        for name in ("queue", "exchange", "exchange-key")
+    )
+    if side.queue is not None and side.exchange is not None:
+        raise PreconditionFailed(f"give '{prefix}-queue' or '{prefix}-exchange', not both")
+    if side.queue == "":
+        raise PreconditionFailed(f"'{prefix}-queue' must not be empty")
+    arguments = fields.table(f"{prefix}-queue-args")
+    if "x-queue-type" in arguments:  # Otherwise what is valid depends on the vhost's default.
+        check_queue_arguments(Table.decode(arguments.encode()), f"'{prefix}-queue-args'")
+    if not fields.flag(f"{prefix}-predeclared", predeclared):
+        side.queue_arguments = arguments
+    return side
+
+
+class Shovels(Crew[Shovel]):
+    def __init__(self, harbour: Harbour, vhost: Vhost) -> None:
+        super().__init__(harbour, vhost)
+        self._values: dict[str, object] = {}
+
+    def review(self) -> None:
+        before, self._values = self._values, self.vhost.parameters.of(COMPONENT)
+        for name in before.keys() - self._values.keys():
+            self.remove(name, for_good=True)
+        for name, value in self._values.items():
+            if value != before.get(name):
+                wanted = read_plan(value, predeclared=self.harbour.config.shovels_predeclared)
+                on_done = partial(self._delete, name, value)
+                self.add(name, Shovel(self.harbour, self.vhost.name, name, wanted, on_done))
+
+    def _delete(self, name: str, value: object) -> None:
+        parameters = self.vhost.parameters
+        if not self.vhost.closing and parameters.values.get((COMPONENT, name)) == value:
+            parameters.put(COMPONENT, name, None, Actor("", "the shovel itself"))
+            self.review()

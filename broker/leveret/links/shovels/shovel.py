@@ -1,0 +1,182 @@
+"""One shovel: it readies both sides, and runs a pump between them."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from pamqp.commands import Exchange, Queue
+
+from leveret.core.base.table import Table
+from leveret.links.ends import End, Line, LinkError
+from leveret.links.harbour import Harbour
+from leveret.links.link import FAILED, FINISHED, RUNNING, BrokerLink
+from leveret.links.pump import Flow, Pump
+from leveret.links.shovels.plan import QUEUE_LENGTH, ShovelPlan, Side
+from leveret.links.shovels.rewriting import Rewriter
+from leveret.operations.entities import Json
+
+NOT_FOUND = 404
+
+
+class Shovel(BrokerLink):
+    def __init__(
+        self,
+        harbour: Harbour,
+        vhost: str | None,
+        name: str,
+        plan: ShovelPlan,
+        on_done: Callable[[], None] | None = None,
+    ) -> None:
+        """A static one has no vhost. `on_done` is called when it has moved all that it was to."""
+        title = f"shovel {name!r}" + ("" if vhost is None else f" in vhost {vhost!r}")
+        super().__init__(harbour, f"Shovel {name}", title, plan.delay)
+        self.vhost = vhost
+        self.name = name
+        self.type = "static" if vhost is None else "dynamic"
+        self._plan = plan
+        self._on_done = on_done
+        self._pump: Pump | None = None
+        self._forwarded = 0  # By earlier tries.
+
+    async def run(self) -> None:
+        plan = self._plan
+        # The destination comes first, so that no message is taken that has nowhere to go.
+        sink, _ = await self._ready(plan.destination)
+        await _require_exchange(sink.end, plan.destination.exchange)
+        source, queue = await self._ready(plan.source)
+        if queue is None:
+            queue, _, _ = await source.call(Queue.Declare, exclusive=True)
+            binding = {"exchange": plan.source.exchange, "routing_key": plan.source.key or ""}
+            await source.call(Queue.Bind, **binding)
+        flow = Flow(queue or "", plan.ack_mode, plan.prefetch, plan.consumer_arguments)
+        flow.mandatory = plan.destination.queue is not None
+        flow.rewrite = self._rewriter(source.end, sink.end).rewrite
+        flow.limit = await self._limit(source, flow.queue)
+        pump = self._pump = Pump(source, sink, flow)
+        try:
+            await pump.start()
+            self.mark_running()
+            await pump.run()
+        finally:
+            self._pump = None
+            self._forwarded += pump.forwarded
+
+    async def _ready(self, side: Side) -> tuple[Line, str | None]:
+        """Also returns its queue, if it has one. "" stands for the one that was last declared."""
+        end = await self.connect(side.uris)
+        line = await end.open_line()
+        for method, fields in side.declarations:
+            await line.call(method, **fields)
+        if side.queue:
+            await _ensure_queue(end, side.queue, side.queue_arguments)
+        return line, side.queue
+
+    async def _limit(self, source: Line, queue: str) -> int | None:
+        wanted = self._plan.delete_after
+        if wanted == QUEUE_LENGTH:
+            _, length, _ = await source.call(Queue.Declare, queue=queue, passive=True)
+            return int(length)
+        return None if wanted is None else max(0, int(wanted) - self._forwarded)
+
+    def _rewriter(self, source: End, sink: End) -> Rewriter:
+        plan, node, side = self._plan, self.harbour.node, self._plan.destination
+        hop = {"shovelled-by": node.cluster_name(), "shovel-type": self.type}
+        hop |= {"shovel-name": self.name} | ({"shovel-vhost": self.vhost} if self.vhost else {})
+        hop |= {"src-uri": source.shown, "dest-uri": sink.shown}
+        if self.vhost is not None:
+            hop |= {key.replace("_", "-"): value for key, value in self._places().items()}
+        exchange, key = (side.exchange, side.key) if side.queue is None else ("", side.queue)
+        return Rewriter(
+            exchange, key, plan.properties, hop if plan.adds_forward_headers else None,
+            node.clock if plan.adds_timestamp_header else None,
+        )  # fmt: skip
+
+    # Its status, under RabbitMQ's names.
+
+    def state_changed(self) -> None:
+        status = {"status": self.phase()} | ({"reason": self.error} if self.error else {})
+        self._tell("status", status | (self._route() if self.state == RUNNING else {}))
+        if self.state == FINISHED and self._on_done is not None:
+            self._on_done()
+
+    async def clean_up(self) -> None:
+        self._tell("removed", {})
+
+    def _tell(self, what: str, fields: Json) -> None:
+        self.harbour.node.events.tell(f"shovel.worker.{what}", None, self._names() | fields)
+
+    def phase(self) -> str:
+        return "terminated" if self.state in (FAILED, FINISHED) else self.state
+
+    def status(self) -> Json:
+        pump, changed_at = self._pump, datetime.fromtimestamp(self.changed_at / 1000, UTC)
+        status = self._names() | self._route()
+        status |= {
+            "node": self.harbour.node.name,
+            "timestamp": f"{changed_at:%Y-%m-%d} {changed_at.hour}:{changed_at:%M:%S}",
+            "type": self.type,
+            "state": self.phase(),
+            "forwarded": self._forwarded + (0 if pump is None else pump.forwarded),
+        }
+        reason = "it has moved all that it was to" if self.state == FINISHED else self.error
+        if pump is not None and self.state == RUNNING:
+            reason = pump.hindrance() or ""
+            blocked = "running" if not reason else "flow" if pump.is_refused else "blocked"
+            is_limited = pump.flow.limit is not None
+            status |= {
+                "state": blocked,
+                "blocked_status": blocked,
+                "pending": pump.pending(),
+                "remaining": pump.remaining + pump.pending() if is_limited else "unlimited",
+                "remaining_unacked": pump.remaining if is_limited else "unlimited",
+            }
+        return status | ({"reason": reason} if reason else {})
+
+    def _names(self) -> Json:
+        return {"name": self.name} | ({} if self.vhost is None else {"vhost": self.vhost})
+
+    def _route(self) -> Json:
+        source, destination, pump = self._plan.source, self._plan.destination, self._pump
+        return self._places() | {
+            "src_uri": source.uris[0].shown if pump is None else pump.source.end.shown,
+            "src_protocol": source.protocol,
+            "dest_uri": destination.uris[0].shown if pump is None else pump.sink.end.shown,
+            "dest_protocol": destination.protocol,
+        }
+
+    def _places(self) -> dict[str, str]:
+        source, destination = self._plan.source, self._plan.destination
+        places = {
+            "src_queue": source.queue,
+            "src_exchange": source.exchange,
+            "src_exchange_key": None if source.exchange is None else source.key or "",
+            "dest_exchange": destination.exchange,
+            "dest_exchange_key": destination.key,
+            "dest_queue": destination.queue,
+        }
+        return {name: value for name, value in places.items() if value is not None}
+
+
+async def _ensure_queue(end: End, name: str, arguments: Table | None) -> None:
+    """One that exists is taken as it is, whatever its arguments."""
+    line = await end.open_line()
+    try:
+        await line.call(Queue.Declare, queue=name, passive=True)
+    except LinkError as error:
+        if error.code != NOT_FOUND or arguments is None:
+            raise
+        line = await end.open_line()
+        copy = Table.decode(arguments.encode())
+        await line.call(Queue.Declare, queue=name, durable=True, arguments=copy)
+    await line.close()
+
+
+async def _require_exchange(end: End, name: str | None) -> None:
+    """To find out by publishing would use up one of the message's tries in a quorum queue."""
+    if name:
+        line = await end.open_line()
+        try:
+            await line.call(Exchange.Declare, exchange=name, passive=True)
+        except LinkError as error:
+            if error.code == NOT_FOUND:
+                raise
+        await line.close()

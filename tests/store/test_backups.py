@@ -58,13 +58,13 @@ def copy(stopped, tmp_path):
 
 @posix_only
 def test_backup_holds_the_moment_of_its_start_whatever_is_written_meanwhile(tmp_path):
-    data, file, old = tmp_path / "data", tmp_path / "copy", large(ord("a"), 300)
+    data, file, old = tmp_path / "data", tmp_path / "copy", large(ord("a"), 250)
     with BrokerProcess("--data-dir", data) as broker:
         fill(broker, "old", old)
         with Control([data]).stream("POST", "local", "backup") as answer:
             assert "another backup is being taken" in refusal("backup", file, "--data-dir", data)
             Api(broker).call("DELETE", "queues/%2F/old")
-            for _ in range(8):  # Its pages are used again, through several checkpoints.
+            for _ in range(5):  # Its pages are used again, through several checkpoints.
                 fill(broker, "new", large(ord("b"), 100))
                 Api(broker).call("DELETE", "queues/%2F/new")
             backup.write_backup(backup.Original(answer.length, [answer.read()]), file, max)

@@ -5,7 +5,7 @@ import http.client
 import json
 import socket
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlencode, urlsplit
@@ -46,8 +46,11 @@ class _LocalConnection(http.client.HTTPConnection):
 
 
 class Api:
-    def __init__(self, target: list[Path] | str, timeout: float | None = None) -> None:
+    def __init__(
+        self, target: list[Path] | str, timeout: float | None = None, *, keeps_open: bool = False
+    ) -> None:
         """`target` is where a control socket may be, or a URL that may hold a name and password."""
+        self._keeps_open = keeps_open  # If so, its owner calls `close`.
         self._headers = {"Content-Type": "application/json"}
         self._connection: http.client.HTTPConnection
         if isinstance(target, list):
@@ -78,11 +81,14 @@ class Api:
         body: object = None,
         query: dict[str, object] | None = None,
         reason: str = "",
+        warns: bool = True,
     ) -> Any:
         """`body` is sent as JSON, unless it is bytes. A client that this closes hears `reason`."""
         explanation = {"X-Reason": printable(reason).encode()} if reason else {}
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         with self.stream(method, *path, data=data, query=query, headers=explanation) as response:
+            for warning in response.headers.get_all("X-Leveret-Warning", []) if warns else ():
+                click.echo(f"warning: {printable(warning)}", err=True)
             return self._read(response)
 
     @contextmanager
@@ -96,17 +102,21 @@ class Api:
     ) -> Iterator[http.client.HTTPResponse]:
         """An answer that is no refusal, with its body still to be read."""
         escaped = "/".join(quote(part, safe="", errors="surrogateescape") for part in path)
-        with closing(self._connection) as connection:
+        with ExitStack() as ending:
+            connection = ending.enter_context(closing(self._connection))
             with self._reaching():
                 target = f"{self._prefix}/api/{escaped}?{urlencode(query or {})}"
                 connection.request(method, target, data, self._headers | (headers or {}))
                 response = connection.getresponse()
             with response:
-                for warning in response.headers.get_all("X-Leveret-Warning", []):
-                    click.echo(f"warning: {printable(warning)}", err=True)
                 if response.status >= 400:
                     raise self._refusal(response, path)
                 yield response
+            if self._keeps_open:
+                ending.pop_all()
+
+    def close(self) -> None:
+        self._connection.close()
 
     def _read(self, response: http.client.HTTPResponse) -> Any:
         with self._reaching():

@@ -52,6 +52,18 @@ header_option = click.option(
 )
 
 
+url_option = click.option(
+    "--url", envvar="LEVERET_URL", help=f"Management URL.  [default: {DEFAULT_URL}]"
+)
+data_dir_option = click.option(
+    "--data-dir", type=Path, help="A local broker's folder, which needs no password."
+)
+
+
+def way_to_broker(url: str | None, data_dir: Path | None) -> list[Path] | str:
+    return [data_dir] if data_dir else url or _usual_target()
+
+
 def _usual_target() -> list[Path] | str:
     places = Places(os.environ)
     folders = places.control_dirs(places.data_dir())
@@ -63,18 +75,14 @@ def remote(show: Show) -> Callable[[Callable[..., object]], click.Command]:
 
     def build(function: Callable[..., object]) -> click.Command:
         @click.command(function.__name__.rstrip("_").replace("_", "-"))
-        @click.option(
-            "--url", envvar="LEVERET_URL", help=f"Management URL.  [default: {DEFAULT_URL}]"
-        )
-        @click.option(
-            "--data-dir", type=Path, help="A local broker's folder, which needs no password."
-        )
+        @url_option
+        @data_dir_option
         @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
         @wraps(function)
         def command(
             url: str | None, data_dir: Path | None, as_json: bool, **options: object
         ) -> None:
-            answer = function(Api([data_dir] if data_dir else url or _usual_target()), **options)
+            answer = function(Api(way_to_broker(url, data_dir)), **options)
             (echo_json if as_json else show)(answer)
 
         return command

@@ -33,7 +33,7 @@ def review(message: Message, user: Identity | None, reply_address: str | None) -
             f"user_id property set to '{claimed}' but authenticated user was '{user.name}'"
         )
     properties = message.properties.replace(**changes) if changes else message.properties
-    return Message(address, properties, message.body)
+    return message.changed(address, properties)
 
 
 def _keys(headers: Table, name: str) -> tuple[str, ...]:

@@ -26,6 +26,7 @@ from leveret.operations.slices import sliced
 
 SECTIONS = NODE_SECTIONS + VHOST_SECTIONS
 MAX_COMPARED = 100
+Misfit = tuple[str, int, str]  # A section, the index of a row, and why that is refused.
 # Each broker has its own.
 HASH_PARAMETER = "imported_definition_hash_value"
 _NOT_IMPORTED = ("internal_cluster_id", HASH_PARAMETER)
@@ -78,6 +79,20 @@ async def rehearse_import(
 ) -> None:
     copy = await _stand_in(node)
     await _Import(copy, into, default_vhost, BROKER).run(definitions)
+    await _dismantle(copy)
+
+
+async def sift_definitions(node: Node, definitions: Json) -> tuple[list[Misfit], list[str]]:
+    """A rehearsal that goes on past each row that is refused. Also returns warnings."""
+    copy = await _stand_in(node)
+    importing = _Import(copy, None, "/", BROKER)
+    misfits = importing.misfits = []
+    warnings = await importing.run(definitions)
+    await _dismantle(copy)
+    return misfits, warnings
+
+
+async def _dismantle(copy: Node) -> None:
     for vhost in copy.vhosts.values():  # Or all would be left to one long run of the collector.
         vhost.closing = True
         async for queue in sliced(list(vhost.queues.values())):
@@ -122,6 +137,7 @@ class _Import:
         self._limited: set[str] = set()  # The vhosts whose limits come with the definitions.
         self.journals: set[Journal] = set()
         self.applied: list[Ticket] = []
+        self.misfits: list[Misfit] | None = None  # If so, a refusal does not end the import.
 
     async def run(self, definitions: Json) -> list[str]:
         """Returns warnings."""
@@ -151,7 +167,9 @@ class _Import:
             except NotOffered as error:
                 self._warnings.append(f"ignoring {section}[{index}]: {error}")
             except BrokerError as error:
-                raise PreconditionFailed(f"{section}[{index}]: {error}") from None
+                if self.misfits is None:
+                    raise PreconditionFailed(f"{section}[{index}]: {error}") from None
+                self.misfits.append((section, index, str(error)))
 
     def _vhost(self, row: Fields) -> Vhost:
         name = self._into or row.name("vhost", self._default_vhost)

@@ -10,6 +10,7 @@ from leveret.core.base.message import NEVER, Entry, Message
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
 from leveret.core.base.text import short_string
+from leveret.core.log.batch import definition_key
 from leveret.core.log.lane import Tally
 from leveret.core.log.log import Log
 from leveret.core.log.reader import Reader, Steps
@@ -25,6 +26,7 @@ from leveret.core.queues.queue import Queue
 
 # Each turn costs a reader a system call, so it is never given less than this.
 FEWEST_STEPS: Final = 8
+_COPIED: Final = "copied"
 
 
 class StreamQueue(Queue):
@@ -40,9 +42,12 @@ class StreamQueue(Queue):
         self._visible_end = 0
         self._unstored_ends: dict[Ticket, int] = {}
         self._task = Task(context.scheduler, self._apply_retention)
+        self.copied_until: dict[str, int] = {}  # By broker, the next offset to import from it.
 
     def recover(self, records: Records) -> None:
         self.entries.recover(records)
+        for _, record in records.under(_COPIED, str(self.entries.log.id)):
+            self.copied_until[record["origin"]] = record["next"]
         self._visible_end = self.entries.end
         self.ready = self.entries.end - self.entries.start()
         self._apply_retention()
@@ -70,6 +75,15 @@ class StreamQueue(Queue):
         if is_new:
             ticket.when_done(partial(self._reveal, ticket))
         return ticket
+
+    def note_copied(self, origin: str, next_offset: int) -> None:
+        """It is stored in one commit with the message that has just been put."""
+        self.copied_until[origin] = next_offset
+        record = {"origin": origin, "next": next_offset}
+        self.entries.log.track.define(self._copied_key(origin), record)
+
+    def _copied_key(self, origin: str) -> str:
+        return definition_key(_COPIED, str(self.entries.log.id), origin)
 
     def _reveal(self, ticket: Ticket) -> None:
         end = self._unstored_ends.pop(ticket)
@@ -172,6 +186,8 @@ class StreamQueue(Queue):
         super().destroy()
         self._task.close()
         self.entries.drop(self.context.journal.topology)
+        for origin in self.copied_until:
+            self.entries.log.track.define(self._copied_key(origin), None)
         self._recount(DELETED)
         self.call_waiters()
 

@@ -9,6 +9,7 @@ from leveret.management.routes import (
     features,
     health,
     history,
+    intake,
     messages,
     nodes,
     overview,
@@ -26,6 +27,7 @@ ROUTES = [
     for module in (
         backlogs, bindings, clients, definitions, exchanges, features, health, history, messages,
         nodes, overview, policies, queues, redis, replicas, shovels, users, vhosts,
+        intake,
     )
     for route in module.routes
 ]  # fmt: skip

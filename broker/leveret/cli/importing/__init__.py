@@ -1,0 +1,1 @@
+"""`leveret import`, which takes over a running RabbitMQ."""

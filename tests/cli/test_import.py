@@ -106,7 +106,7 @@ def test_users_topology_and_messages_arrive_as_they_were(old, there, leveret, ch
     assert (delivery.exchange, delivery.routing_key) == ("orders", "paid")
     assert (vars(properties), body) == (vars(sent), b"\xff" * 300_000)
     assert (count(channel, "b"), count(channel, "c"), count(there, "long")) == (0, 1, 0)
-    assert bodies(leveret.peek("long", 2000)) == numbered(0, 1500)
+    assert bodies(leveret.peek("long")) == numbered(0, 1500)
     assert Api(leveret).get("bindings/%2F/e/orders/q/b")[0]["routing_key"] == "paid"
 
 
@@ -182,7 +182,7 @@ def test_auto_delete_queue_outlives_its_import(old, there, leveret, take_over):
     with Amqp(old.port) as client:
         client.do(*(message("brief", body) for body in numbered(0, 600)))
     take_over()
-    assert (bodies(leveret.peek("brief", 600)), count(there, "brief")) == (numbered(0, 600), 0)
+    assert (bodies(leveret.peek("brief")), count(there, "brief")) == (numbered(0, 600), 0)
 
 
 def test_deaths_go_on_being_counted(old, there, leveret, channel, take_over):
@@ -202,7 +202,7 @@ def test_stream_is_copied_once_and_goes_on_where_it_stopped(old, disk):
         fill(old, "log", numbered(start, end), queue_type="stream")
         assert f"/ log {end - start} 0 {end} copied" in run(*words(old, disk), "--yes")
         disk.restart()
-    assert bodies(disk.peek("log", 999)) == bodies(old.peek("log", 999)) == numbered(0, 710)
+    assert bodies(disk.peek("log")) == bodies(old.peek("log")) == numbered(0, 710)
     Api(disk).call("DELETE", "queues/%2F/log")
     assert "/ log 710 0 710" in run(*words(old, disk), "--yes")
 
@@ -222,11 +222,11 @@ def test_follow_takes_new_queues_and_outlasts_restarts(old, disk):
             each.restart()
         fill(old, "first", numbered(10, 20))
         fill(old, "second", numbered(0, 5))
-        eventually(lambda: has("second", 5) and bodies(disk.peek("first", 99))[-1] == b"19")
+        eventually(lambda: has("second", 5) and bodies(disk.peek("first"))[-1] == b"19")
         process.send_signal(signal.SIGINT)
         assert "None is left at the source" in process.communicate()[0]
         assert process.returncode == 0
-    assert list(dict.fromkeys(bodies(disk.peek("first", 99)))) == numbered(0, 20)
+    assert list(dict.fromkeys(bodies(disk.peek("first")))) == numbered(0, 20)
 
 
 def test_kill_loses_nothing_and_keeps_the_order(old, leveret, take_over):
@@ -234,7 +234,7 @@ def test_kill_loses_nothing_and_keeps_the_order(old, leveret, take_over):
     with following(old, leveret):
         eventually(lambda: Api(leveret).get("overview")["queue_totals"].get("messages"))
     take_over()
-    assert list(dict.fromkeys(bodies(leveret.peek("jobs", 9000)))) == numbered(0, 4000)
+    assert list(dict.fromkeys(bodies(leveret.peek("jobs")))) == numbered(0, 4000)
 
 
 def test_wrong_broker_or_login_is_refused(old, leveret):

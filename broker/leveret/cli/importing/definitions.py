@@ -53,8 +53,10 @@ class Copier:
                     # Without a type it is classic, whatever the vhost's default has become.
                     rows[section].append({"type": "classic"} | row if section == "queues" else row)
         verdict = await self.target.post("import", body=self._heading | rows)
-        for section, index, why in reversed(verdict["refused"]):
-            notes.leave_out(f"Leveret refuses: {why}", describe(section, rows[section].pop(index)))
+        for section, index, why in verdict["refused"]:
+            notes.leave_out(f"Leveret refuses: {why}", describe(section, rows[section][index]))
+        for section, index, _ in reversed(verdict["refused"]):
+            del rows[section][index]
         for warning in verdict["warnings"]:
             notes.caution(warning)
         self.accepted, self._exported = rows, exported

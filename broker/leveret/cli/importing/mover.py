@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from pamqp.commands import Basic
 
@@ -12,8 +13,9 @@ from leveret.cli.importing.definitions import Copier
 from leveret.cli.importing.inlet import FULL, REFUSED, Inlet
 from leveret.cli.importing.source import NOT_FOUND, Depth, OldBroker, depth_of, queue_name
 from leveret.cli.importing.tails import end_of
+from leveret.core.base.message import Message
 from leveret.core.base.table import Table
-from leveret.links.ends import LinkError
+from leveret.links.ends import Line, LinkError, Reply
 from leveret.links.pump import Flow, Pump
 from leveret.operations.entities import Json
 from leveret.operations.intake import OFFSET_HEADER
@@ -160,7 +162,7 @@ class Mover:
                     await inlet.offer([])
 
     async def _look(self, pump: Pump) -> Depth | None:
-        """None if the answer is late, as when a pump that holds too much has stopped the reading."""
+        """None if the answer is late, as when some pump holds so much that reading has stopped."""
         line, name = pump.source, self.name.name
         with suppress(TimeoutError):
             async with asyncio.timeout(STALL_SECONDS):
@@ -168,7 +170,7 @@ class Mover:
                 if not (self._is_fetched and depth.ready):
                     return depth
                 for _ in range(min(depth.ready, self._prefetch - pump.pending())):
-                    line.call(Basic.Get, queue=name)
+                    line.call(Basic.Get, queue=name).add_done_callback(partial(_deliver, line))
                 return await depth_of(line, name)  # Which comes behind them.
         return None
 
@@ -178,7 +180,18 @@ class Mover:
 
     async def _finish(self, pump: Pump, inlet: Inlet, running: asyncio.Task[None]) -> None:
         """What has been delivered is stored and acked, if that is possible soon."""
+        pump.pause()
+        if not (running.done() or inlet.hindrance):
+            # A quorum queue may deliver after its cancel-ok, but not after this answer.
+            with suppress(LinkError, TimeoutError):
+                await asyncio.wait_for(depth_of(pump.source, self.name.name), STALL_SECONDS)
         pump.finish()
         await asyncio.wait([running], timeout=0 if inlet.hindrance else LAST_BATCH_SECONDS)
         pump.interrupted(LinkError(inlet.hindrance or "Leveret is too slow", REFUSED))
         await running
+
+
+def _deliver(line: Line, reply: Reply) -> None:
+    if not reply.exception() and isinstance(message := reply.result()[-1], Message):
+        tag, redelivered = reply.result()[:2]
+        line.party.delivered(tag, redelivered, message)

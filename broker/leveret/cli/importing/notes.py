@@ -4,7 +4,7 @@ import click
 
 from leveret.cli.output import printable
 
-MOST_NAMED = 20
+MOST_NAMED = 20  # In a caution. All that is left out is named.
 LEFT_OUT, CAUTIONS = "Not carried over", "Take note"
 
 
@@ -31,8 +31,9 @@ class Notes:
                 click.echo(f"\n{heading}:")
             for text, subjects in remarks.items():
                 click.echo(f"  {printable(text)}{':' if subjects else '.'}")
-                for subject in sorted(subjects)[:MOST_NAMED]:
+                most = MOST_NAMED if heading == CAUTIONS else len(subjects)
+                for subject in sorted(subjects)[:most]:
                     click.echo(f"    {printable(subject)}")
-                if len(subjects) > MOST_NAMED:
-                    click.echo(f"    and {len(subjects) - MOST_NAMED:,} more")
+                if len(subjects) > most:
+                    click.echo(f"    and {len(subjects) - most:,} more")
             remarks.clear()

@@ -38,12 +38,12 @@ class Plan:
             for name, size in self.sizes.items()
         ]
         click.echo(printable(f"From {self.title} at {self.address.shown} and {amqp}"))
-        click.echo(f"  Copy {', '.join(copied)}.")
+        self.notes.show()
+        click.echo(f"\nThe plan:\n  Copy {', '.join(copied)}.")
         click.echo(
             f"  Move {many(sum(backlog))} out of {many(sum(map(bool, backlog)), 'queue')}"
             f"{', and then all that arrives' if follow else ''}."
         )
-        self.notes.show()
         click.echo()
 
 

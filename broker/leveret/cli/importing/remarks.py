@@ -91,6 +91,6 @@ def on_queue(notes: Notes, row: Json, ready: int, consumers: int) -> None:
         and 0 <= limit < DEFAULT_DELIVERY_LIMIT
     ):
         notes.caution(
-            "These have a low delivery limit, and a kill costs each message under way one delivery",
+            "These have a low delivery limit. An interruption costs a message one delivery",
             f"{name}: {limit}",
         )

@@ -54,7 +54,7 @@ class OldBroker:
         self._were_locked: set[str] = set()
 
     async def queues(self) -> dict[QueueName, Json]:
-        rows = await self.api.get("queues", disable_stats="false")
+        rows = await self.api.get("queues", disable_stats="false", enable_queue_totals="true")
         return {queue_name(row): row for row in rows if row["name"] != LOCK_QUEUE}
 
     def connections(self) -> int:

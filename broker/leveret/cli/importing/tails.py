@@ -18,11 +18,12 @@ SLOW_SECONDS = 20
 
 class _Tail(Party):
     def __init__(self) -> None:
-        self.end = 0
+        self.end = self.tag = 0
         self.is_heard = asyncio.Event()
 
     def delivered(self, tag: int, redelivered: bool, message: Message) -> None:
         self.end = 1 + (message.properties.headers().integer(OFFSET_HEADER) or 0)
+        self.tag = tag
         self.is_heard.set()
 
 
@@ -38,6 +39,8 @@ async def end_of(source: OldBroker, stream: QueueName) -> int:
             await asyncio.wait_for(tail.is_heard.wait(), SLOW_SECONDS if count else EMPTY_SECONDS)
         # The last chunk is sent in one go, and so comes before this answer.
         await depth_of(line, stream.name)
-        if count and not tail.end:
+        if tail.tag:
+            line.ack(tail.tag, True)
+        elif count:
             raise line.end.error(f"the stream {stream} delivers nothing")
         return tail.end

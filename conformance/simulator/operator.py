@@ -13,6 +13,7 @@ from leveret.core.queues.unacked import ACK, DISCARD, REQUEUE
 from leveret.core.session import Session
 from leveret.operations import messages
 from leveret.operations.dropped import chosen, put_back
+from leveret.operations.intake import take_in
 from leveret.operations.removals import Deletion, Move
 from leveret.operations.selection import Selection
 from leveret.operations.waiting import stored
@@ -84,6 +85,22 @@ class Operator:
         _, ticket = messages.publish(self.session, message)
         await stored([ticket])
         promises.confirm(self.ledger, self.world.disk, number)
+
+    async def take_in(self):
+        """As an import does. It must stop at a full queue, and push nothing out."""
+        queue = self.vhost.queue(self.luck.choice(WORK_QUEUES))
+        bodies = dict(self.world.new_body() for _ in range(self.luck.choice([1, 5])))
+        self.world.note(self, "imports", list(bodies), "into", queue.name)
+        self.ledger.expected.update({number: [queue.name] for number in bodies})
+        batch = [messages.compose("", "far", b, {"delivery_mode": 2}) for b in bodies.values()]
+        trails = self.ledger.trails.values()
+        before = sum(trail.count((exits.MAXLEN, queue.name)) for trail in trails)
+        intake = take_in(self.session, queue, batch, "")
+        after = sum(trail.count((exits.MAXLEN, queue.name)) for trail in trails)
+        require(after == before, f"an import has pushed a message out of {queue.name}")
+        await stored([intake.ticket])
+        for number in list(bodies)[: intake.taken]:
+            promises.confirm(self.ledger, self.world.disk, number)
 
     async def move(self):
         source, limit = self.luck.choice(WORK_QUEUES), self.luck.choice([None, None, 1, 7])

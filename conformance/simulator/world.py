@@ -144,6 +144,7 @@ class World:
     def _operate(self):
         operator = self.operator
         others = [operator.get, operator.publish, operator.delete, operator.put_back]
+        others.append(operator.take_in)
         operator.start(self.luck.choice([operator.move] * 3 + others))
 
     def _change_policy(self):

@@ -136,4 +136,4 @@ class Api:
             yield
         except (OSError, http.client.HTTPException, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
-            raise NoAnswer(f"cannot reach a broker {self._where}: {cause}") from None
+            raise NoAnswer(printable(f"cannot reach a broker {self._where}: {cause}")) from None

@@ -1,26 +1,31 @@
-"""A management API for coroutines. Each call has a thread, and a connection that is used again."""
+"""A management API for coroutines, through a few threads that each keep a connection."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import closing
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any
 
 from leveret.cli.api import Api
 
 ANSWER_SECONDS = 120
-AT_ONCE = 8
+THREADS = 8
 # A broker or a proxy may be closing a connection that has rested for longer.
 FRESH_SECONDS = 2
+
+Request = Callable[[Api], Any]
 
 
 class Calls:
     def __init__(self, way: list[Path] | str) -> None:
-        self._way = way
-        self._resting: list[tuple[Api, float]] = []
-        self._turns = asyncio.Semaphore(AT_ONCE)
+        self._requests: SimpleQueue[tuple[Request, Future[Any]] | None] = SimpleQueue()
+        for _ in range(THREADS):
+            api = Api(way, ANSWER_SECONDS, keeps_open=True)
+            # Not an executor's threads, for which the exit would wait while a broker is silent.
+            Thread(target=self._work, args=(api,), daemon=True).start()
 
     async def get(self, *path: str, **query: object) -> Any:
         return await self._call(lambda api: api.get(*path, **query))
@@ -29,28 +34,27 @@ class Calls:
         return await self._call(lambda api: api.send("POST", *path, body=body, warns=False))
 
     def close(self) -> None:
-        while self._resting:
-            self._resting.pop()[0].close()
+        for _ in range(THREADS):
+            self._requests.put(None)
 
-    async def _call(self, request: Callable[[Api], Any]) -> Any:
-        async with self._turns:
-            if self._resting and time.monotonic() - self._resting[-1][1] > FRESH_SECONDS:
-                self.close()
-            api = self._resting.pop()[0] if self._resting else self._connect()
-            answer: Future[Any] = Future()
-            answer.set_running_or_notify_cancel()
-            # Not an executor's thread, for which the exit would wait while a broker is silent.
-            Thread(target=_fulfil, args=(answer, request, api), daemon=True).start()
-            result = await asyncio.wrap_future(answer)
-            self._resting.append((api, time.monotonic()))
-            return result
+    async def _call(self, request: Request) -> Any:
+        answer: Future[Any] = Future()
+        self._requests.put((request, answer))
+        return await asyncio.wrap_future(answer)
 
-    def _connect(self) -> Api:
-        return Api(self._way, ANSWER_SECONDS, keeps_open=True)
+    def _work(self, api: Api) -> None:
+        with closing(api):
+            while job := self._next_job(api):
+                request, answer = job
+                if answer.set_running_or_notify_cancel():
+                    try:
+                        answer.set_result(request(api))
+                    except Exception as error:
+                        answer.set_exception(error)
 
-
-def _fulfil(answer: Future[Any], request: Callable[[Api], Any], api: Api) -> None:
-    try:
-        answer.set_result(request(api))
-    except Exception as error:
-        answer.set_exception(error)
+    def _next_job(self, api: Api) -> tuple[Request, Future[Any]] | None:
+        try:
+            return self._requests.get(timeout=FRESH_SECONDS)
+        except Empty:
+            api.close()
+            return self._requests.get()

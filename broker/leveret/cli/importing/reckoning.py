@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 import click
@@ -64,6 +65,9 @@ async def _count(source: OldBroker, target: Calls, movers: dict[QueueName, Mover
         listed = await source.queues()
     rows = await target.get("queues", columns="vhost,name,messages")
     here = {queue_name(row): row["messages"] for row in rows}
+    for name in movers.keys() - here.keys():  # A cluster's list leaves out a vhost on the move.
+        with suppress(ApiRefusal):
+            here[name] = (await target.get("queues", *name))["messages"]
     counts = []
     for name in sorted(listed.keys() | movers.keys()):
         mover = movers.get(name)

@@ -130,8 +130,8 @@ def test_init_script_makes_a_working_user(tool):
 def test_checks_fail_when_they_should(tool, tmp_path):
     assert stat.S_IMODE((tmp_path / "leveret/control.sock").stat().st_mode) == 0o600
     assert (
-        "missing from Leveret: rabbitmq_shovel"
-        in tool("rabbitmq-plugins", "enable", "--offline", "rabbitmq_shovel").stderr
+        "missing from Leveret: rabbitmq_top"
+        in tool("rabbitmq-plugins", "enable", "--offline", "rabbitmq_top").stderr
     )
     tool("rabbitmqctl", "set_vm_memory_high_watermark", "0")
     assert tool("rabbitmq-diagnostics", "check_local_alarms", "-q").returncode == 69

@@ -244,3 +244,15 @@ def test_tools_see_the_whole_cluster_and_drain_one_node(shell, store_url, tmp_pa
             }
             assert shell("rabbitmq-upgrade revive").returncode == 0
             assert count(connect(local).channel(), "q") == 0
+
+
+def test_shovels_are_set_listed_restarted_and_deleted(shell, broker):
+    value = {"src-uri": broker.url, "src-queue": "a", "dest-uri": "amqp://", "internal": True}
+    assert shell(f"rabbitmqctl set_parameter shovel s '{json.dumps(value)}'").returncode == 0
+    assert shell("rabbitmqctl list_parameters -s").stdout.startswith("shovel\ts\t")
+    assert shell("rabbitmqctl restart_shovel s").returncode == 0
+    [row] = json.loads(shell("rabbitmqctl shovel_status --formatter json").stdout)
+    assert (row["name"], row["source"]) == ("s", f"amqp://127.0.0.1:{broker.port}/%2F")
+    assert "--force" in shell("rabbitmqctl delete_shovel s").stderr
+    assert shell("rabbitmqctl delete_shovel s --force").returncode == 0
+    assert "was not found" in shell("rabbitmqctl restart_shovel s").stderr

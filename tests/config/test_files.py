@@ -124,8 +124,9 @@ def test_tuned_conf_and_a_plugin_that_is_missing(tmp_path):
         [node] = api.get("nodes")
         assert (node["mem_limit"], node["disk_free_limit"]) == (536870912, 1000000000)
         assert "ignoring collect_statistics_interval" in broker.log
-        assert "rabbitmq_shovel is missing" in broker.log
-        assert "rabbitmq_shovel" not in node["enabled_plugins"]
+        assert "rabbitmq_top is missing" in broker.log
+        assert "rabbitmq_top" not in node["enabled_plugins"]
+        assert "rabbitmq_shovel" in node["enabled_plugins"]
 
 
 def test_variables_are_filled_in_or_named():

@@ -18,7 +18,7 @@ from leveret.cluster.membership import Arrival, Membership
 from leveret.cluster.relay import Doorway
 from leveret.cluster.tables import LeasedTables
 from leveret.config.model import Config
-from leveret.core.auth.identity import Identity
+from leveret.core.auth.identity import NOBODY, Identity
 from leveret.core.auth.users import is_loopback
 from leveret.core.base.errors import BrokerError, ConnectionForced, StartupError
 from leveret.management.app import Answer, Management
@@ -132,12 +132,18 @@ class Joining:
         connection.is_served_here = is_served_here
         return cast("asyncio.Protocol", connection)
 
+    async def reach(self, vhost: str, identity: Identity | None, end: asyncio.Protocol) -> bool:
+        """For the end of a link whose URI names no host."""
+        arrival = Arrival(BY_LISTENER["amqp"].name, vhost, identity, is_link=True)
+        return await self.member.lead(arrival, end)
+
     def _accept_greeted(self, arrival: Arrival, is_available: bool) -> asyncio.Protocol:
         front_end = BY_LISTENER[arrival.protocol]
         if front_end.fixed_vhost and not is_available:
             return _Unavailable(front_end.unavailable)
         connection = self._server.new_connection(arrival.protocol)
-        connection.is_greeted, connection.vouched_for = True, arrival.identity
+        connection.is_greeted = not arrival.is_link
+        connection.vouched_for = arrival.identity or (NOBODY if arrival.is_link else None)
         connection.is_served_here = None if is_available else _refuse
         return cast("asyncio.Protocol", connection)
 

@@ -35,6 +35,7 @@ class Arrival(NamedTuple):
     protocol: str
     vhost: str
     identity: Identity | None  # None if it logs in later.
+    is_link: bool = False  # If so, it has not been greeted, and needs no identity.
 
     def to_note(self) -> Note:
         return self._asdict() | {"identity": self.identity and asdict(self.identity)}
@@ -46,6 +47,7 @@ class Arrival(NamedTuple):
             note["protocol"],
             note["vhost"],
             identity and Identity(identity["name"], tuple(identity["tags"])),
+            note.get("is_link", False),
         )
 
 
@@ -201,15 +203,10 @@ class Membership:
 
     async def _relay(self, doorway: Doorway, arrival: Arrival, owner: Peer) -> None:
         client = doorway.transport
-        link = await self._dialler.dial(owner, self._leases.directory.secret)
-        try:
-            link.send({"kind": "relay", "facts": relay.facts_of(client), **arrival.to_note()})
-            await asyncio.wait_for(link.receive(), hop.GREETING_SECONDS)
-            if client.is_closing():
-                raise ConnectionError("the client has left")
-        except BaseException:
+        link = await self._announce_to(owner, arrival, relay.facts_of(client))
+        if client.is_closing():
             link.transport.abort()
-            raise
+            raise ConnectionError("the client has left")
         self._hops[link.transport] = owner
         relay.attach(
             link.transport,
@@ -217,6 +214,26 @@ class Membership:
             link.leftover(),
         )
         relay.attach(client, Pipe(link.transport, lambda: None), bytes(doorway.recorded))
+
+    async def _announce_to(self, owner: Peer, arrival: Arrival, facts: Note | None) -> Hop:
+        link = await self._dialler.dial(owner, self._leases.directory.secret)
+        try:
+            link.send({"kind": "relay", "facts": facts, **arrival.to_note()})
+            await asyncio.wait_for(link.receive(), hop.GREETING_SECONDS)
+        except BaseException:
+            link.transport.abort()
+            raise
+        return link
+
+    async def lead(self, arrival: Arrival, client: asyncio.Protocol) -> bool:
+        """Join a client that has no socket to its vhost. False if no other node has that.
+
+        Raises OSError or Unreachable.
+        """
+        if (owner := await self.locate(arrival.vhost)) is not None:
+            link = await self._announce_to(self._leases.directory.peers[owner], arrival, None)
+            relay.attach(link.transport, client, link.leftover())
+        return owner is not None
 
     def _cut_stale_hops(self) -> None:
         """A frozen node closes nothing by itself."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from leveret.config.conf import Setting
 from leveret.config.erlang import Term, parse_list
 from leveret.config.given import is_within
+from leveret.config.model import StaticShovel
 from leveret.core.base.errors import StartupError
 
 _PREFIXES = {
@@ -49,6 +50,7 @@ _RENAMED = {
 }
 # What a bare value of these keys stands for.
 _BARE = {"vm_memory_high_watermark": "relative", "disk_free_limit": "absolute"}
+_SHOVEL = "rabbitmq_shovel"
 _ACTIONS = ("configure", "write", "read")
 
 
@@ -62,6 +64,8 @@ def overlay(settings: list[Setting], text: str, name: str) -> list[Setting]:
                 raise StartupError(f"{name}: expected {{application, [settings]}}")
         for entry in entries:
             match entry:
+                case tuple(("shovels", _)) if application == _SHOVEL:
+                    continue
                 case tuple((str(key), term)):
                     family = _renamed(prefix + key)
                 case _:
@@ -72,6 +76,21 @@ def overlay(settings: list[Setting], text: str, name: str) -> list[Setting]:
                 for path, value in _flatten(prefix + key, term)
             ]
     return settings
+
+
+def static_shovels(text: str, name: str) -> list[StaticShovel]:
+    """They are no keys, and stay Erlang's terms until the links read them.
+
+    Call `overlay` first, which checks the file's shape.
+    """
+    found: list[Term] = []
+    for section in parse_list(text, name):
+        for entry in section[1] if section[0] == _SHOVEL else ():
+            if entry[0] == "shovels":
+                found += entry[1] if isinstance(entry[1], list) else [""]
+    if not all(isinstance(each, tuple) and len(each) == 2 for each in found):
+        raise StartupError(f"{name}: expected {{shovels, [{{name, [settings]}}]}}")
+    return [StaticShovel(name, str(each[0]), each[1]) for each in found]
 
 
 def _renamed(key: str) -> str:

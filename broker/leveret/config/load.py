@@ -28,6 +28,7 @@ def load_config(file: Path | None, environment: Mapping[str, str]) -> Config:
     for path in config.files:
         if path.suffix == ".config":
             settings = advanced.overlay(settings, read_text(path), str(path))
+            config.static_shovels += advanced.static_shovels(read_text(path), str(path))
         else:
             settings += parse_conf(read_text(path), path, environment)
     apply_settings(config, variables.overlay(settings, places.variables, config.warnings))

@@ -75,7 +75,7 @@ async def greet(end: RemoteEnd, uri: AmqpUri, properties: Mapping[str, object]) 
         _, _, told, offered, _ = await end.greeting
         end.cluster_name = told.text("cluster_name") or ""
         mechanism = uri.mechanism.upper()
-        if mechanism.encode() not in offered.split():
+        if uri.host is not None and mechanism.encode() not in offered.split():
             raise end.error(f"it does not offer the mechanism {mechanism}")
         own = {"product": "Leveret", "version": VERSION, **properties}
         channel_max, frame_max, heartbeat = await end.main.call(

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from typing import Any
 
+from mypy_extensions import mypyc_attr
 from pamqp import commands
 
 from leveret.core.base.message import Message
@@ -23,6 +24,7 @@ class LinkError(Exception):
         self.code = code
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Party:
     """Whoever moves messages over a line. It is called outside any call into the core."""
 
@@ -39,6 +41,7 @@ class Party:
         """The line has failed, its consumer is cancelled, or a message has come back."""
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class End:
     """A connection."""
 
@@ -88,6 +91,7 @@ class End:
             self.loop.call_soon(line.party.room_made)
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
 class Line:
     """A channel. After a refusal it is of no more use, but its end can open another."""
 

@@ -1,18 +1,22 @@
 """Where a broker's links get their ends."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import cast
 
 from leveret.core.auth.identity import Identity
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import BrokerError
-from leveret.links.dialling import dial
+from leveret.links.dialling import dial, greet
 from leveret.links.ends import End, LinkError
 from leveret.links.local import LocalEnd
+from leveret.links.remote import RemoteEnd
 from leveret.links.uris import AmqpUri
 from leveret.protocols.site import Site
 
-# In a cluster, this opens an end in a vhost that another node serves.
-Reach = Callable[[AmqpUri, Identity | None, str], Awaitable[End]]
+# In a cluster, this joins an end to the other node that serves a vhost. False if none does.
+Reach = Callable[[str, Identity | None, asyncio.Protocol], Awaitable[bool]]
 
 
 class Harbour:
@@ -28,12 +32,27 @@ class Harbour:
             return await dial(uri, label)
         identity = await self._log_in(uri, label)
         try:
-            if self._reach is not None and uri.vhost not in self.node.vhosts:
-                return await self._reach(uri, identity, label)
+            if (end := await self._open_elsewhere(uri, identity, label)) is not None:
+                return end
             notify = self._site.flusher.notify
             return LocalEnd(self.node, uri.shown, uri.vhost, identity, label, notify)
         except BrokerError as error:
             raise LinkError(f"{uri.shown}: {error.reply_text}", error.code) from None
+
+    async def _open_elsewhere(
+        self, uri: AmqpUri, identity: Identity | None, label: str
+    ) -> End | None:
+        if self._reach is None or uri.vhost in self.node.vhosts:
+            return None
+        end = RemoteEnd(uri.shown, uri.vhost)
+        try:
+            async with asyncio.timeout(uri.connection_timeout / 1000):
+                if not await self._reach(uri.vhost, identity, cast("asyncio.Protocol", end)):
+                    return None
+                await greet(end, replace(uri, password=""), {"connection_name": label})
+        except OSError:
+            raise end.error("the node that serves this vhost does not answer") from None
+        return end
 
     async def _log_in(self, uri: AmqpUri, label: str) -> Identity | None:
         """As on RabbitMQ, a user needs no password here. Without one, all is permitted."""

@@ -199,7 +199,7 @@ class LocalLine(Line):
             elif method is commands.Confirm.Select:
                 self._publisher.confirming = True
             elif method is not commands.Channel.Close:
-                HANDLERS[method.index](self, *values)
+                HANDLERS[method.index](self, *[_own_copy(value) for value in values])
                 return
             self.reply(self._delivery_ticket, method)
         except BrokerError as error:
@@ -304,6 +304,11 @@ class LocalLine(Line):
             self.counters.count_confirms(self._publisher.last_exchange, due - self._confirmed)
             self._confirmed = due
             self.party.confirmed(due, True, True)
+
+
+def _own_copy(value: object) -> object:
+    """The core keeps a table that it is given, and adds to it."""
+    return Table.decode(value.encode()) if isinstance(value, Table) else value
 
 
 def _is_stored(ticket: Ticket | None) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, Final, cast
 from pamqp import commands
 
 from leveret.core.base.errors import BrokerError, FrameError
-from leveret.core.base.message import NOWHERE, Address, Message
+from leveret.core.base.message import NOWHERE, Address, Message, build_address
 from leveret.core.base.properties import NO_PROPERTIES, Properties
 from leveret.core.base.text import read_long
 from leveret.core.base.tuning import LARGEST_MAX_MESSAGE_SIZE
@@ -128,6 +128,8 @@ class RemoteEnd(End, FrameReader):
 
 
 class RemoteLine(Line):
+    """It can also call basic.get, whose reply has the message after its fields, if there is one."""
+
     def __init__(self, end: RemoteEnd, number: int) -> None:
         super().__init__(end, number)
         self._remote = end
@@ -138,13 +140,14 @@ class RemoteLine(Line):
         self._published_to = b""
         self._was_mandatory = False
         self._publish_frame = b""
-        # The delivery that is coming in. Content without a tag is that of a returned message.
+        # The delivery that is coming in. Content without a tag is returned, or has been asked for.
         self._tag = 0
         self._redelivered = False
         self._address = NOWHERE
         self._properties = NO_PROPERTIES
         self._missing = 0
         self._pieces: list[bytes] = []
+        self._got: list[Any] | None = None  # The fields of basic.get-ok.
 
     def request(self, method: codec.Method, values: list[Any]) -> None:
         self.send(method, *values)
@@ -230,6 +233,10 @@ class RemoteLine(Line):
         if tag:
             message = Message(self._address, self._properties, body)
             self.party.delivered(tag, self._redelivered, message)
+        elif self._got is not None:
+            got, self._got = self._got, None
+            message = Message(build_address(got[2], got[3]), self._properties, body)
+            self.answer([*got, message])
 
     def _on_method(self, method: codec.Method, values: list[Any]) -> None:
         end = self.end
@@ -247,6 +254,8 @@ class RemoteLine(Line):
             self.tell_cancelled()
         elif method is commands.Basic.Return:
             self.tell_returned(values[2], values[3])
+        elif method is commands.Basic.GetOk:
+            self._got = values
         elif self.replies:
             self.answer(values)
         else:

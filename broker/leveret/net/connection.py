@@ -8,7 +8,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any, Final, cast
 
-from leveret.core.auth.identity import Identity
+from leveret.core.auth.identity import NOBODY, Identity
 from leveret.core.auth.users import is_loopback
 from leveret.core.base.actor import Actor
 from leveret.core.base.counters import Counters, SocketCounts
@@ -272,7 +272,9 @@ class Connection:
     def open_session(self, identity: Identity, vhost_name: str, label: str) -> None:
         """`label` is what the client calls itself. Raises NotAllowed, leaving it as it was."""
         actor = Actor(identity.name, self.name, label)
-        session = self.node.open_session(identity, vhost_name, actor)
+        session = self.node.open_session(
+            None if identity is NOBODY else identity, vhost_name, actor
+        )
         earlier, self.session = self.session, session
         if earlier is not None:
             self.node.close_session(earlier)

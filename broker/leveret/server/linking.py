@@ -9,16 +9,23 @@ from leveret.protocols.site import Site
 
 if TYPE_CHECKING:
     from leveret.links.harbour import Reach
+    from leveret.links.shovels.plan import ShovelPlan
     from leveret.links.supervisor import Supervisor
 
 
 class Linking:
     def __init__(self, site: Site, reach: "Reach | None") -> None:
+        """Raises StartupError if a shovel in advanced.config is wrong."""
         self.supervisor: Supervisor | None = None
         self._site = site
         self._reach = reach
         self._is_running = False
         self._changed: set[str] = set()
+        self._static: dict[str, ShovelPlan] = {}
+        if site.config.static_shovels:
+            from leveret.links.shovels.static import read_plans
+
+            self._static = read_plans(site.config.static_shovels)
 
     def check(self, vhost: str, component: str, value: object, user: User | None) -> list[str]:
         from leveret.links.kinds import KINDS, Check, load
@@ -37,6 +44,11 @@ class Linking:
     def start(self) -> None:
         """Once the listeners are open, since a link may lead to one of them."""
         self._is_running = True
+        for name, plan in self._static.items():
+            from leveret.links.shovels.shovel import Shovel
+
+            supervisor = self._supervise()
+            supervisor.static.add(name, Shovel(supervisor.harbour, None, name, plan))
         self._review()
 
     async def stop(self) -> None:

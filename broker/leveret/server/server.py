@@ -164,8 +164,9 @@ class Server:
         node.is_persistent = bool(config.store_url or config.data_dir)
         self.logins = Logins(node)
         self._site = Site(config, node, self._flusher, self.logins)
+        reach = self._joining.reach if self._joining else None
         node.is_clustered = self._joining is not None
-        node.interpreter = self.linking = Linking(self._site, None)
+        node.interpreter = self.linking = Linking(self._site, reach)
         reason = f"cannot write to {'the database' if config.store_url else 'disk'}"
         self.storage.on_health = lambda failing: node.set_alarm(
             "store", reason if failing else None

@@ -13,6 +13,7 @@ from leveret.cli.rabbitmq import (
     queues,
     quorum,
     settings,
+    shovels,
     status,
     users,
     vhosts,
@@ -24,7 +25,7 @@ _SHARED = {
     name: command
     for module in (
         checks, connections, definitions, features, lifecycle, permissions, policies, queues,
-        settings, status, users, vhosts,
+        settings, shovels, status, users, vhosts,
     )
     for name, command in module.commands.items()
 }  # fmt: skip

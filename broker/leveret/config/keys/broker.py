@@ -36,6 +36,7 @@ def _queue_type(text: str) -> str:
 
 
 _CONFIG_KEYS: Attributes = {
+    "shovel.topology.predeclared": ("shovels_predeclared", values.boolean),
     "vm_memory_high_watermark.relative": ("memory_watermark", _share),
     "vm_memory_high_watermark.absolute": ("memory_watermark", _size),
     "disk_free_limit.relative": ("disk_free_limit", _share),

@@ -9,3 +9,7 @@ class Identity:
 
     name: str
     tags: tuple[str, ...] = ()
+
+
+# A link without a user, as another node vouches for it. No login yields this object.
+NOBODY = Identity("")

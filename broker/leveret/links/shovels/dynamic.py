@@ -5,9 +5,8 @@ from functools import partial
 from leveret.core.auth.users import User
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import PreconditionFailed
-from leveret.core.base.table import Table
 from leveret.core.node import Node
-from leveret.core.queues.arguments import check_queue_arguments
+from leveret.core.queues.arguments import QUEUE_ARGUMENTS
 from leveret.core.vhost import Vhost
 from leveret.links.crew import Crew
 from leveret.links.harbour import Harbour
@@ -75,8 +74,9 @@ def _read_side(fields: Fields, prefix: str, predeclared: bool) -> Side:
     if side.queue == "":
         raise PreconditionFailed(f"'{prefix}-queue' must not be empty")
     arguments = fields.table(f"{prefix}-queue-args")
-    if "x-queue-type" in arguments:  # Otherwise what is valid depends on the vhost's default.
-        check_queue_arguments(Table.decode(arguments.encode()), f"'{prefix}-queue-args'")
+    for name, (rule, _) in QUEUE_ARGUMENTS.items():  # Which of them fit is for the far end to say.
+        if name in arguments and (wanted := rule(arguments.get(name))):
+            raise PreconditionFailed(f"'{name}' in '{prefix}-queue-args' must be {wanted}")
     if not fields.flag(f"{prefix}-predeclared", predeclared):
         side.queue_arguments = arguments
     return side

@@ -25,6 +25,7 @@ class Side:
     queue: str | None = None
     exchange: str | None = None
     key: str | None = None
+    is_mandatory: bool = False
     # If its queue is missing, it is declared with these. None means that it must exist.
     queue_arguments: Table | None = None
     declarations: list[tuple[Method, dict[str, Any]]] = field(default_factory=list)
@@ -97,6 +98,8 @@ def read_properties(fields: Fields, key: str) -> dict[str, object]:
         name: given.integer(name) if name in NUMBER_WIDTHS else value
         for name, value in given.values.items()
     }
+    if "headers" in given:
+        values["headers"] = given.table("headers")
     try:
         build_properties(values)
     except ValueError as error:

@@ -40,15 +40,18 @@ class Shovel(BrokerLink):
     async def run(self) -> None:
         plan = self._plan
         # The destination comes first, so that no message is taken that has nowhere to go.
-        sink, _ = await self._ready(plan.destination)
-        await _require_exchange(sink.end, plan.destination.exchange)
-        source, queue = await self._ready(plan.source)
+        target = plan.destination
+        target_queue = target.key if target.exchange == "" else target.queue
+        sink = await self._ready(target, target_queue)
+        await _require_exchange(sink.end, target.exchange)
+        queue = plan.source.queue  # "" stands for the one that was last declared.
+        source = await self._ready(plan.source, queue)
         if queue is None:
             queue, _, _ = await source.call(Queue.Declare, exclusive=True)
             binding = {"exchange": plan.source.exchange, "routing_key": plan.source.key or ""}
             await source.call(Queue.Bind, **binding)
         flow = Flow(queue or "", plan.ack_mode, plan.prefetch, plan.consumer_arguments)
-        flow.mandatory = plan.destination.queue is not None
+        flow.mandatory = target.is_mandatory or target_queue is not None
         flow.rewrite = self._rewriter(source.end, sink.end).rewrite
         flow.limit = await self._limit(source, flow.queue)
         pump = self._pump = Pump(source, sink, flow)
@@ -60,15 +63,14 @@ class Shovel(BrokerLink):
             self._pump = None
             self._forwarded += pump.forwarded
 
-    async def _ready(self, side: Side) -> tuple[Line, str | None]:
-        """Also returns its queue, if it has one. "" stands for the one that was last declared."""
+    async def _ready(self, side: Side, queue: str | None) -> Line:
         end = await self.connect(side.uris)
         line = await end.open_line()
         for method, fields in side.declarations:
             await line.call(method, **fields)
-        if side.queue:
-            await _ensure_queue(end, side.queue, side.queue_arguments)
-        return line, side.queue
+        if queue:
+            await _ensure_queue(end, queue, side.queue_arguments if side.queue else None)
+        return line
 
     async def _limit(self, source: Line, queue: str) -> int | None:
         wanted = self._plan.delete_after
@@ -165,8 +167,7 @@ async def _ensure_queue(end: End, name: str, arguments: Table | None) -> None:
         if error.code != NOT_FOUND or arguments is None:
             raise
         line = await end.open_line()
-        copy = Table.decode(arguments.encode())
-        await line.call(Queue.Declare, queue=name, durable=True, arguments=copy)
+        await line.call(Queue.Declare, queue=name, durable=True, arguments=arguments)
     await line.close()
 
 

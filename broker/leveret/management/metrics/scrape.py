@@ -9,7 +9,7 @@ from typing import Any
 
 from aiohttp import hdrs, web
 
-from leveret.management.metrics import clients, messages, node, text, topology
+from leveret.management.metrics import clients, links, messages, node, text, topology
 from leveret.management.metrics.family import Family, Scene
 from leveret.management.metrics.text import Lines
 from leveret.management.views import figures, totals
@@ -84,6 +84,7 @@ class Scrapes:
             clients.counts(scene),
             messages.global_counters(scene),
             messages.dead_letters(scene),
+            links.shovels(scene),
             node.health(scene),
             node.redis(scene),
         )

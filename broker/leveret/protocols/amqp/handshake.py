@@ -80,10 +80,10 @@ class Handshake:
         self.client_properties, self.mechanism = properties, mechanism
         if isinstance(capabilities := properties.get("capabilities"), dict):
             connection.capabilities = capabilities
-        if mechanism not in login.offered(tuning, connection.transport):
-            raise CommandInvalid(f"unknown authentication mechanism '{mechanism}'")
         if connection.vouched_for:
             self._logged_in(connection.vouched_for)
+        elif mechanism not in login.offered(tuning, connection.transport):
+            raise CommandInvalid(f"unknown authentication mechanism '{mechanism}'")
         elif credentials := login.credentials(mechanism, response, tuning, connection.transport):
             attempt = self._logins.attempt(
                 *credentials,

@@ -183,6 +183,7 @@ def test_auto_delete_queue_outlives_its_import(old, there, leveret, take_over):
         client.do(*(message("brief", body) for body in numbered(0, 600)))
     take_over()
     assert (bodies(leveret.peek("brief")), count(there, "brief")) == (numbered(0, 600), 0)
+    assert "inequivalent" not in take_over()
 
 
 def test_deaths_go_on_being_counted(old, there, leveret, channel, take_over):

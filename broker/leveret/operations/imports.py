@@ -120,7 +120,8 @@ async def _stand_in(node: Node) -> Node:
                 name, each.name, each.type, each.durable, False, each.internal, each.arguments
             )
         async for queue in sliced(list(vhost.queues.values())):
-            twin.add_queue(queue.name, queue.durable, False, queue.arguments).owner = queue.owner
+            double = twin.add_queue(queue.name, queue.durable, queue.auto_delete, queue.arguments)
+            double.owner = queue.owner
     if node.events.vhost_name is not None:
         copy.enable_events(node.events.vhost_name)
     return copy

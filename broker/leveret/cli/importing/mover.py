@@ -25,6 +25,7 @@ PREFETCH_BYTES = 4 * 1024 * 1024
 BRIEF_SECONDS, LOOK_SECONDS, IDLE_SECONDS = 0.005, 0.1, 0.5
 STALL_SECONDS = 3
 LAST_BATCH_SECONDS = 10
+CONSUMER_TAG = "leveret import"
 TAKEN = "another consumer has it to itself"
 # Below any client's, which also keeps a federated queue from pulling more for the import's sake.
 PRIORITY = -1000
@@ -123,7 +124,7 @@ class Mover:
     def _flow(self, inlet: Inlet) -> Flow:
         start = {OFFSET_HEADER: inlet.state["offset"] or "first"}
         arguments = Table.of(start if self.is_stream else {"x-priority": PRIORITY})
-        return Flow(self.name.name, prefetch=self._prefetch, arguments=arguments)
+        return Flow(self.name.name, prefetch=self._prefetch, arguments=arguments, tag=CONSUMER_TAG)
 
     def _has_reached(self, goal: int, inlet: Inlet) -> bool:
         return bool((inlet.state["offset"] if self.is_stream else self.moved) >= goal)
@@ -180,11 +181,12 @@ class Mover:
 
     async def _finish(self, pump: Pump, inlet: Inlet, running: asyncio.Task[None]) -> None:
         """What has been delivered is stored and acked, if that is possible soon."""
-        pump.pause()
         if not (running.done() or inlet.hindrance):
-            # A quorum queue may deliver after its cancel-ok, but not after this answer.
             with suppress(LinkError, TimeoutError):
-                await asyncio.wait_for(depth_of(pump.source, self.name.name), STALL_SECONDS)
+                async with asyncio.timeout(STALL_SECONDS):
+                    await pump.source.call(Basic.Cancel, consumer_tag=CONSUMER_TAG)
+                    # A quorum queue may deliver after its cancel-ok, but not after this answer.
+                    await depth_of(pump.source, self.name.name)
         pump.finish()
         await asyncio.wait([running], timeout=0 if inlet.hindrance else LAST_BATCH_SECONDS)
         pump.interrupted(LinkError(inlet.hindrance or "Leveret is too slow", REFUSED))

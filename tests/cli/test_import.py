@@ -206,6 +206,9 @@ def test_stream_is_copied_once_and_goes_on_where_it_stopped(old, disk):
     assert bodies(disk.peek("log")) == bodies(old.peek("log")) == numbered(0, 710)
     Api(disk).call("DELETE", "queues/%2F/log")
     assert "/ log 710 0 710" in run(*words(old, disk), "--yes")
+    Api(old).call("DELETE", "queues/%2F/log")
+    fill(old, "log", [b"anew"], queue_type="stream")
+    assert "/ log 0 ? 710 it was made anew" in run(*words(old, disk), "--yes", status=1)
 
 
 @posix_only
@@ -219,6 +222,8 @@ def test_follow_takes_new_queues_and_outlasts_restarts(old, disk):
         eventually(lambda: has("first", 10))
         assert connect(old).channel().queue_declare("first", True).method.consumer_count == 1
         assert LOCK_QUEUE in [each["name"] for each in Api(old).get("queues")]
+        Api(old).post("bindings/%2F/e/amq.fanout/q/first")
+        eventually(lambda: Api(disk).get("bindings/%2F/e/amq.fanout/q/first"))
         for each in (old, disk):
             each.restart()
         fill(old, "first", numbered(10, 20))
@@ -228,6 +233,17 @@ def test_follow_takes_new_queues_and_outlasts_restarts(old, disk):
         assert "None is left at the source" in process.communicate()[0]
         assert process.returncode == 0
     assert list(dict.fromkeys(bodies(disk.peek("first")))) == numbered(0, 20)
+
+
+def test_queue_that_leveret_has_lost_is_declared_again(old, leveret):
+    fill(old, "jobs", [])
+    Api(old).post("bindings/%2F/e/amq.fanout/q/jobs")
+    with following(old, leveret) as process:
+        assert any("Following" in line for line in process.stdout)
+        Api(leveret).call("DELETE", "queues/%2F/jobs")
+        fill(old, "jobs", [b"job"])
+        eventually(lambda: Api(leveret).get("overview")["queue_totals"].get("messages"))
+    assert Api(leveret).get("bindings/%2F/e/amq.fanout/q/jobs")
 
 
 def test_kill_loses_nothing_and_keeps_the_order(old, leveret, take_over):

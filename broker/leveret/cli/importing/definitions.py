@@ -1,7 +1,6 @@
 """Chooses which of the source's definitions are copied, and copies them."""
 
 import json
-from collections import defaultdict
 from collections.abc import Callable
 
 from leveret.cli.importing.calls import Calls
@@ -12,6 +11,7 @@ from leveret.operations.entities import Json
 from leveret.operations.imports import SECTIONS
 
 Sections = dict[str, list[Json]]
+Key = tuple[str, str, str]  # A section, a vhost and a name.
 
 # Two brokers that run at once must differ in these.
 OWN_PARAMETERS = ("cluster_name", "internal_cluster_id", "imported_definition_hash_value")
@@ -34,21 +34,21 @@ class Copier:
         self._own_user = own_user
         self._heading: Json = {}
         self._exported: set[str] = set()
-        self._copied: set[str] = set()
+        self._copied_until: Sections = {}
 
     async def choose(self, export: Json, notes: Notes) -> None:
         """Changes nothing. What is left out goes into `notes`."""
         self._heading = {key: export.get(key) for key in ("rabbit_version", "rabbitmq_version")}
-        exported = {_identity(name, row) for name in SECTIONS for row in export.get(name) or []}
+        exported = _identities(export)
         if exported == self._exported:
             return
-        rows: Sections = defaultdict(list)
-        withheld: set[tuple[str, str, str]] = set()
+        rows: Sections = {section: [] for section in SECTIONS}
+        withheld: set[Key] = set()
         for section in SECTIONS:
             for row in export.get(section) or []:
                 if why := self._why_withheld(section, row):
                     notes.leave_out(why, describe(section, row))
-                    withheld.add((section, row.get("vhost", ""), row["name"]))
+                    withheld.add(_key(section, row))
                 elif not _is_idle(section, row, withheld):
                     # Without a type it is classic, whatever the vhost's default has become.
                     rows[section].append({"type": "classic"} | row if section == "queues" else row)
@@ -62,30 +62,29 @@ class Copier:
         self.accepted, self._exported = rows, exported
 
     async def copy_new(self) -> None:
-        """What was copied once is not copied again, since clients may have deleted it."""
-        await self._copy(lambda section, row: _identity(section, row) not in self._copied)
+        """What was copied once is not copied again unasked, since clients may have deleted it."""
+        if self._copied_until is self.accepted:
+            return
+        accepted, copied = self.accepted, _identities(self._copied_until)
+        new = [row for row in accepted["bindings"] if _identity("bindings", row) not in copied]
+        await self._copy(new, lambda section, row: _identity(section, row) not in copied)
+        self._copied_until = accepted
 
     async def copy_again(self, queue: QueueName) -> None:
         """For one that Leveret has lost, being transient, auto-delete or expired."""
+        key = ("queues", *queue)
+        bindings = [row for row in self.accepted["bindings"] if key in _ends(row)]
+        await self._copy(bindings, lambda section, row: _key(section, row) == key)
 
-        def is_needed(section: str, row: Json) -> bool:
-            if row.get("vhost") != queue.vhost:
-                return False
-            if section == "bindings":
-                return (row["destination_type"], row["destination"]) == ("queue", queue.name)
-            is_fleeting = section == "exchanges" and (row["auto_delete"] or not row["durable"])
-            return is_fleeting or (section, row.get("name")) == ("queues", queue.name)
-
-        await self._copy(is_needed)
-
-    async def _copy(self, is_wanted: Callable[[str, Json], bool]) -> None:
+    async def _copy(self, bindings: list[Json], is_wanted: Callable[[str, Json], bool]) -> None:
+        """A binding brings its two ends along."""
+        bound = {end for row in bindings for end in _ends(row)}
         wanted = {
-            section: [row for row in rows if is_wanted(section, row)]
+            section: [row for row in rows if is_wanted(section, row) or _key(section, row) in bound]
             for section, rows in self.accepted.items()
-        }
+        } | {"bindings": bindings}
         if any(wanted.values()):
             await self.target.post("definitions", body=self._heading | wanted)
-            self._copied.update(_identity(name, row) for name in wanted for row in wanted[name])
 
     def _why_withheld(self, section: str, row: Json) -> str | None:
         if section == "users" and row["name"] == self._own_user:
@@ -98,13 +97,24 @@ class Copier:
         return LINK_PARTS if section != "bindings" and purpose == "federation" else None
 
 
-def _is_idle(section: str, row: Json, withheld: set[tuple[str, str, str]]) -> bool:
+def _is_idle(section: str, row: Json, withheld: set[Key]) -> bool:
     """Whether it is left out with no need of a word."""
     if section == "bindings":
-        source = ("exchanges", row["vhost"], row["source"])
-        destination = (f"{row['destination_type']}s", row["vhost"], row["destination"])
-        return source in withheld or destination in withheld
+        return not withheld.isdisjoint(_ends(row))
     return section == "global_parameters" and row["name"] in OWN_PARAMETERS
+
+
+def _key(section: str, row: Json) -> Key:
+    return section, row.get("vhost", ""), row.get("name", "")
+
+
+def _ends(binding: Json) -> tuple[Key, Key]:
+    vhost, section = binding["vhost"], f"{binding['destination_type']}s"
+    return ("exchanges", vhost, binding["source"]), (section, vhost, binding["destination"])
+
+
+def _identities(sections: Json) -> set[str]:
+    return {_identity(name, row) for name in SECTIONS for row in sections.get(name) or []}
 
 
 def _identity(section: str, row: Json) -> str:

@@ -84,7 +84,10 @@ class Mover:
         await self._open(inlet)
         if self.is_stream:
             goal = await end_of(shop.source, self.name)
-            self.uncopied = max(0, goal - inlet.state["offset"])
+            if goal < inlet.state["offset"]:
+                self.is_over = True
+                raise LinkError("it was made anew after it was copied: delete Leveret's copy")
+            self.uncopied = goal - inlet.state["offset"]
         async with shop.source.line(self.name.vhost) as line:
             if not self.is_stream:
                 goal = self.moved + (await depth_of(line, self.name.name)).ready

@@ -51,15 +51,13 @@ def _key(section: str, row: Json) -> tuple[str, object]:
     return describe(section, row), row.get("exchange")
 
 
-def on_delays(notes: Notes, exchanges: list[Json]) -> int:
-    """Returns how many messages wait."""
+def on_delays(notes: Notes, exchanges: list[Json]) -> None:
     for row in exchanges:
         if row["type"] == "x-delayed-message":
             notes.leave_out(
                 "Messages that wait inside a delayed exchange. --follow moves each as it comes due",
                 f"{describe('exchanges', row)}: {counted(row.get('messages_delayed', 0))}",
             )
-    return sum(row.get("messages_delayed", 0) for row in exchanges)
 
 
 def on_queue(notes: Notes, row: Json, ready: int, consumers: int) -> None:

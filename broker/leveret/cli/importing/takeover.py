@@ -85,7 +85,7 @@ class Takeover:
             await asyncio.sleep(ROUND_SECONDS / 20)
 
     def _is_stuck(self) -> bool:
-        if not self._troubles:
+        if not any(each.trouble and not each.is_over for each in self.movers.values()):
             self._moved_at = time.monotonic()
         return time.monotonic() - self._moved_at > PATIENCE_SECONDS
 

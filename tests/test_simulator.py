@@ -57,6 +57,12 @@ FAULTS = {
         "confirms.accept(None,",
         "confirmed before it was stored",
     ),
+    "a link acks what is not stored": (
+        "links/local.py",
+        "while tickets and tickets[0][0].stored:",
+        "while tickets:",
+        "confirmed before it was stored",
+    ),
     "half of a move is stored alone": (
         "core/log/log.py",
         "if entry.durable and not entry.logged:",

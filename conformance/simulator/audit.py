@@ -53,6 +53,7 @@ async def check_at_rest(world):
     require(not ledger.unseen, f"{ledger.unseen} were consumed, but reached nobody")
     held = {each for channel in channels for each in channel.unacked.values()}
     held |= {each for channel in channels for each, _ in channel.settled.values()}
+    held |= ledger.shovelled.keys()
     for name, queue in list(vhost.queues.items()):
         copies = list(ledger.places[name].values())
         for copy in copies:

@@ -69,6 +69,7 @@ class Ledger(Observer):
         self.expected = {}  # For each message, the places that it was routed to.
         self.permits = Counter()  # What clients have asked for: place, number and reason.
         self.unseen = set()  # Consumed without an ack, and yet to reach a client.
+        self.shovelled = {}  # By place and number, the promise that the shovel's ack makes.
         self.movers = Counter()
         self.chosen = {}  # By place and number, the reason for which an operator takes it out.
         self.traceable = []  # The numbers of those that have been given an id.
@@ -202,6 +203,7 @@ class Ledger(Observer):
     @heard
     def returned(self, place, entry, was_delivered):
         copy = self._find(place, entry, HELD)
+        self.shovelled.pop((copy.place, copy.number), None)
         self.tally["returned"] += 1
         copy.state, copy.rank = READY, self.tally["returned"] if was_delivered else 0
         copy.deliveries += was_delivered
@@ -224,6 +226,10 @@ class Ledger(Observer):
             require(self.chosen.get((name, copy.number)) == reason, f"nobody chose {copy}")
             self.tally["deleted by choice"] += 1
             self._end(copy)
+        elif reason == exits.CONSUMED and (name, copy.number) in self.shovelled:
+            self.shovelled.pop((name, self._find(place, entry, HELD).number))()
+            self.tally["shovelled"] += 1
+            self._end(copy)
         elif reason == exits.CONSUMED:
             if not self._use_permit(self._find(place, entry, HELD), reason):
                 self.unseen.add((name, copy.number))
@@ -243,6 +249,7 @@ class Ledger(Observer):
             exits.DELIVERY_LIMIT: lambda: copy.deliveries >= rules.delivery_limit,
         }[reason]
         require(is_allowed(), f"{copy} may not leave as {reason}")
+        self.shovelled.pop((place.name, copy.number), None)
         self.trails[copy.number].append((reason, place.name))
         self.deaths[reason] += 1
         if reason == exits.REJECTED:

@@ -8,6 +8,7 @@ from conformance.simulator.plan import Violation
 from leveret.config.model import Config
 from leveret.core.base.clock import Clock
 from leveret.core.node import Node
+from leveret.links.local import LocalEnd
 from leveret.login.logins import Logins
 from leveret.net.outbox import Flusher
 from leveret.protocols.site import Site
@@ -93,6 +94,10 @@ class Socket(asyncio.Transport):
         return 0
 
 
+def _has_more_to_do(client):
+    return client.has_input() if isinstance(client, LocalEnd) else client.paused
+
+
 class Machine:
     is_on = True
 
@@ -125,7 +130,7 @@ class Machine:
         for _ in range(MAX_TURNS):
             await asyncio.sleep(0)
             is_busy = self.storage.is_busy() or journal.pages_awaited
-            is_busy = is_busy or any(client.paused for client in self.node.clients)
+            is_busy = is_busy or any(map(_has_more_to_do, self.node.clients))
             quiet = 0 if is_busy or self.clock.next_due() <= self.clock.now() else quiet + 1
             if quiet == QUIET_TURNS:
                 return

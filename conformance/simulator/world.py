@@ -17,6 +17,7 @@ from conformance.simulator.ledger import Ledger
 from conformance.simulator.machine import Machine, VirtualLoop
 from conformance.simulator.operator import Operator
 from conformance.simulator.plan import WORK_QUEUES, Violation, body_of, require
+from conformance.simulator.shovel import Shovel
 
 LIVES = 3
 CLIENTS = 3
@@ -45,7 +46,7 @@ class World:
         steps = {
             self._request: 70, self.redis.act: 14, self._operate: 10, self._change_policy: 1.5,
             self._drop_connection: 1, self._declare_everything: 1, self._change_disk: 3,
-            self._let_time_pass: 3, self._audit: 0.7, self._clear_disk: 2,
+            self._let_time_pass: 3, self._audit: 0.7, self._clear_disk: 2, self._shovel: 2,
         }  # fmt: skip
         self._steps = {each: weight * luck.choice([0.3, 1, 3]) for each, weight in steps.items()}
 
@@ -87,6 +88,7 @@ class World:
         await self._recover()
         for _ in range(steps):
             [step] = self.luck.choices(list(self._steps), list(self._steps.values()))
+            self.shovel.look()
             if outcome := step():
                 await outcome
             for _ in range(self.luck.choice([0, 1, 1, 4, 12])):
@@ -122,7 +124,7 @@ class World:
         require(policies == ledger.policies or not self._is_exact, "the policies have changed")
         ledger.vhost, ledger.policies = vhost, policies
         audit.check_counters(ledger)
-        self.clients, self.operator = [], Operator(self)
+        self.clients, self.operator, self.shovel = [], Operator(self), Shovel(self)
         self.operator.declare_everything()
         self.redis.connect()
 
@@ -145,6 +147,9 @@ class World:
         operator = self.operator
         others = [operator.get, operator.publish, operator.delete, operator.put_back]
         operator.start(self.luck.choice([operator.move] * 3 + others))
+
+    def _shovel(self):
+        self.shovel.act()
 
     def _change_policy(self):
         self.operator.change_policy()
@@ -178,7 +183,7 @@ class World:
             return
         self.note("the disk is to be cleared")
         self.disk.slowness = self.disk.failure_rate = 0
-        for client in self.clients:
+        for client in [*self.clients, self.shovel]:
             client.drop()
         await asyncio.sleep(HEALING_SECONDS)
         self.ledger.tally["full disks cleared"] += 1

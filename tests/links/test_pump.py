@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.helpers import Api, Gate, bodies, connect, drain_bodies, eventually
+from tests.helpers import PERSISTENT, Api, Gate, bodies, connect, count, drain_bodies, eventually
 from tests.links.tools import declare, fill, held, put_shovel, reaches, status, uri
 
 
@@ -39,15 +39,12 @@ def test_messages_arrive_whole_and_in_order(way, mode):
 
 
 def test_nothing_is_acked_before_the_destination_has_stored_it(disk, monkeypatch):
-    def counts():
-        return [(each["messages_ready"], each["messages"]) for each in Api(disk).get("queues")]
-
     put_shovel(disk)
-    gate = Gate(monkeypatch)
+    channel, gate = connect(disk).channel(), Gate(monkeypatch)
     gate.open.clear()
-    disk.publish("", "in", b"x", delivery_mode=2)
-    eventually(lambda: counts()[1] == (1, 1))
-    assert counts()[0] == (0, 1)
+    channel.basic_publish("", "in", b"x", PERSISTENT)
+    eventually(lambda: count(channel, "out") == 1)
+    assert Api(disk).get("queues/%2F/in")["messages_unacknowledged"] == 1
     gate.open.set()
     disk.wait_until_idle()
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from importlib.resources import files
 from itertools import chain
 from pathlib import Path
 
@@ -14,15 +15,16 @@ from aiohttp import hdrs, web
 
 from leveret.config.model import HttpListener
 from leveret.core.base.errors import BrokerError
-from leveret.management import guard
+from leveret.management import dialect, guard, screens
 from leveret.management.access_log import ACCESS_LOG, AccessLogger
 from leveret.management.bodies import read_body
 from leveret.management.call import OPEN, Ask, Call, Route
 from leveret.management.metrics.scrape import DEFAULT, Scrapes
 from leveret.management.parser_log import ParserLog
 from leveret.management.rates import Samples
-from leveret.management.replies import Refusal, no_object, refusal_for, reply, with_warnings
+from leveret.management.replies import Refusal, no_object, raw_reply, refusal_for, with_warnings
 from leveret.management.routes import ROUTES, controls, definitions, local
+from leveret.management.screens.administrators import require_one_left
 from leveret.management.views import totals
 from leveret.management.views.node import CHURN, GAUGES, STORE, gauges, store_counts
 from leveret.operations.host import Host
@@ -30,9 +32,11 @@ from leveret.operations.waiting import stored
 
 SAMPLE_SECONDS = 5
 PAGE = Path(__file__).with_name("page")
+SERVED = ROUTES + screens.ROUTES
 HANDLERS = {
-    (each.method, each.path): each.handler for each in ROUTES + controls.routes + local.routes
+    (each.method, each.path): each.handler for each in SERVED + controls.routes + local.routes
 }
+TAKING_FILES = (*definitions.PATHS, screens.files.PATH)
 
 WebHandler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -89,7 +93,7 @@ class Management:
             return application
         more = local.routes if is_control else controls.routes * self._host.config.test_controls
         # aiohttp takes the first that fits, and fixed words must beat names.
-        for route in sorted(ROUTES + more, key=lambda route: (route.path.count("{"), route.path)):
+        for route in sorted(SERVED + more, key=lambda route: (route.path.count("{"), route.path)):
             # The default exchange may be named by nothing, between two slashes.
             path = re.sub(r"\{(\w+)\}", r"{\1:[^/]+}", route.path)
             path = path.replace("{exchange:[^/]+}", "{exchange:[^/]*}")
@@ -99,6 +103,7 @@ class Management:
             )
         router.add_route(hdrs.METH_ANY, prefix + "/api/{rest:.*}", _no_route)
         router.add_get(f"{prefix}/", _index)
+        router.add_get(f"{prefix}/page/dagre.js", _dagre)
         router.add_static(f"{prefix}/page", PAGE)
         if prefix:
             router.add_get(prefix, _add_slash)
@@ -120,11 +125,16 @@ class Management:
         names = Counter(name for name, _ in request.query.items())
         ask.repeated = [name for name, count in names.items() if count > 1]
         ask.reason = request.headers.get("X-Reason", "")
+        if dialect.HEADER in request.headers:
+            ask.is_page = True
+            ask.path = {part: dialect.read_name(text) for part, text in ask.path.items()}
         call = Call(ask, host, self._samples)
         call.require("management")
         call.require(route.level)
         if writes:
-            ask.body = await read_body(request, is_file=route.path in definitions.PATHS)
+            ask.body = await read_body(request, is_file=route.path in TAKING_FILES)
+            if ask.is_page:
+                require_one_left(host.node, ask)
         return await (self._dispatch(call, self.answer) if self._dispatch else self.answer(ask))
 
     async def answer(self, ask: Ask) -> web.Response:
@@ -144,8 +154,10 @@ class Management:
             return refusal.response
         except BrokerError as error:
             return refusal_for(error).response
-        if not isinstance(answer, web.Response):
-            answer = web.Response(status=204) if answer is None else reply(answer)
+        if answer is None:
+            answer = web.Response(status=204)
+        elif not isinstance(answer, web.Response):
+            answer = raw_reply(call.to_json(answer))
         for warning in call.warnings:
             host.node.events.logbook.warnings.warn(warning)
         return with_warnings(answer, call.warnings)
@@ -204,6 +216,10 @@ async def _no_route(request: web.Request) -> web.StreamResponse:
 
 async def _index(request: web.Request) -> web.StreamResponse:
     return web.FileResponse(PAGE / "index.html")
+
+
+async def _dagre(request: web.Request) -> web.StreamResponse:
+    return web.FileResponse(str(files("xstatic.pkg.dagre") / "data" / "dagre.min.js"))
 
 
 async def _add_slash(request: web.Request) -> web.StreamResponse:

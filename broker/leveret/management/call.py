@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
+from leveret.core.auth.rights import Rights
 from leveret.core.auth.users import User
 from leveret.core.base.actor import API, CONTROL_SOCKET, Actor
 from leveret.core.log.ticket import Ticket
@@ -12,10 +13,12 @@ from leveret.core.queues.queue import Queue
 from leveret.core.routing.exchange import Exchange
 from leveret.core.session import Session
 from leveret.core.vhost import Vhost
+from leveret.management import dialect
 from leveret.management.rates import Rates, Samples
 from leveret.management.replies import bad_request, no_object, not_authorised, not_found
 from leveret.operations.fields import Fields
 from leveret.operations.host import Host
+from leveret.operations.jsonify import to_json
 
 T = TypeVar("T")
 
@@ -41,6 +44,7 @@ class Ask:
     body: dict[str, Any] = field(default_factory=dict)
     reason: str = ""
     repeated: list[str] = field(default_factory=list)  # In the query, which has only the first.
+    is_page: bool = False  # Then it is in the web page's dialect.
 
 
 class Call:
@@ -53,7 +57,8 @@ class Call:
         self.actor = CONTROL_SOCKET if ask.user is None else Actor(ask.user, API)
         self.path = ask.path
         self.query = Fields({key: value for key, value in ask.query.items() if value})
-        self.body = Fields(ask.body)
+        self.body = Fields(dialect.read_marked(ask.body) if ask.is_page else ask.body)
+        self.to_json = dialect.to_marked_json if ask.is_page else to_json
         self.tickets: list[Ticket | None] = []
         self.warnings: list[str] = []  # For the log, and for the reply's headers.
 
@@ -63,13 +68,16 @@ class Call:
 
     @cached_property
     def hides_stats(self) -> bool:
-        return self.query.flag("disable_stats", self.host.config.http.disable_stats)
+        return self._hides(self.host.config.http.disable_stats)
 
     @cached_property
     def hides_rates(self) -> bool:
-        """The page, which lives on them, asks with `disable_stats=false`."""
         http = self.host.config.http
-        return self.query.flag("disable_stats", http.disable_stats or http.rates_mode == "none")
+        return self._hides(http.disable_stats or http.rates_mode == "none")
+
+    def _hides(self, by_configuration: bool) -> bool:
+        """The page lives on its figures."""
+        return self.query.flag("disable_stats", by_configuration and not self.ask.is_page)
 
     def needs(self, *tickets: Ticket | None) -> None:
         """The reply waits until these changes are stored."""
@@ -84,6 +92,9 @@ class Call:
 
     def may_enter(self, vhost: Vhost) -> bool:
         return self.user is None or self.user.name in vhost.access.permissions
+
+    def rights(self, vhost: Vhost) -> Rights:
+        return Rights(vhost.access, vhost.name, self.ask.user)
 
     def may_watch(self, user_name: str) -> bool:
         return self.user is None or self.user.name == user_name or self.has_level("monitor")

@@ -3,6 +3,7 @@
 from leveret.core.base.errors import PreconditionFailed
 from leveret.management.call import Call
 from leveret.operations.fields import Fields
+from leveret.operations.selection import HANDLES
 
 MAX_SHOWN = 10_000
 SHOWING = ("offset", "count", "truncate", "encoding")
@@ -13,8 +14,9 @@ _CHOOSERS = ("id", "routing_key", "text", "queue")
 
 def parameters(call: Call, *known: str) -> Fields:
     """From the body of a POST, or else from the query, where `header.NAME` gives a header."""
-    # The page sends `disable_stats` with every request.
+    # Some tools send `disable_stats` with every request.
     query = {name: value for name, value in call.ask.query.items() if name != "disable_stats"}
+    known += (HANDLES,) * call.ask.is_page
     if call.ask.repeated:
         raise PreconditionFailed(f"'{call.ask.repeated[0]:.40}' is given more than once")
     if call.ask.method == "POST":

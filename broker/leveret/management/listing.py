@@ -10,7 +10,6 @@ from leveret.core.base.patterns import matches
 from leveret.management.call import Call
 from leveret.management.replies import Refusal, raw_reply
 from leveret.operations.entities import Json
-from leveret.operations.jsonify import to_json
 from leveret.operations.slices import sliced
 
 PAGE_SIZE = 100
@@ -44,11 +43,11 @@ async def list_objects(
     page: Json = {}
     if "page" in query:
         objects, page = _page(call, objects)
-    rows = [to_json(with_columns(call, show(item))) async for item in sliced(objects)]
+    rows = [call.to_json(with_columns(call, show(item))) async for item in sliced(objects)]
     items = f"[{','.join(rows)}]"
     if not page:
         return raw_reply(items)
-    return raw_reply(f'{to_json(page | {"total_count": total})[:-1]},"items":{items}}}')
+    return raw_reply(f'{call.to_json(page | {"total_count": total})[:-1]},"items":{items}}}')
 
 
 def with_columns(call: Call, row: Json) -> Json:
@@ -95,6 +94,9 @@ def _page(call: Call, objects: list[T]) -> tuple[list[T], Json]:
     if number < 1 or not 1 <= size <= MAX_PAGE_SIZE:
         reason = f"Invalid pagination parameters: page number {number}, page size {size}"
         raise Refusal(400, "invalid_pagination_parameters", reason)
+    page_count = -(-len(objects) // size)
+    if call.ask.is_page:  # A list may shrink while someone looks at its end.
+        number = max(1, min(number, page_count))
     start = (number - 1) * size
     if start > len(objects):
         reason = f"Page out of range, page: {number} page size: {size}, len: {len(objects)}"
@@ -104,6 +106,6 @@ def _page(call: Call, objects: list[T]) -> tuple[list[T], Json]:
         "filtered_count": len(objects),
         "item_count": len(items),
         "page": number,
-        "page_count": -(-len(objects) // size),
+        "page_count": page_count,
         "page_size": size,
     }

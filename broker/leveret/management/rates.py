@@ -3,6 +3,7 @@
 import asyncio
 from array import array
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterable, Mapping
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from leveret.operations.slices import sliced
 MAX_POINTS = 50_000
 FEWEST_POINTS = 3
 ROUNDS_PER_THINNING = 12
+CHARTED_ROUNDS = 120
 MAX_SAMPLES = 500
 MAX_SAMPLES_PER_REQUEST = 1_000_000
 # The prefix of a query's `_age` and `_incr`, and how the names that it covers begin.
@@ -53,6 +55,7 @@ class Samples:
         self._retention = retention
         self._names: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._rounds = 0
+        self._times: deque[int] = deque(maxlen=CHARTED_ROUNDS)
         self.pasts: dict[Key, Past] = {}
         # The last two rounds, by the loop's time and by the time of day.
         self._older = self._newer = started_at, 0
@@ -77,10 +80,19 @@ class Samples:
                 past.shorten(most)
             pasts[key] = past
         self.pasts, self._older, self._newer = pasts, self._newer, (began, time)
+        self._times.append(time)
 
     def forget(self) -> None:
         for past in self.pasts.values():
             past.shorten(FEWEST_POINTS)
+
+    def chart(self, key: Key, names: tuple[str, ...]) -> dict[str, list[int]]:
+        """The latest rounds at their own times, since a fixed step would make rates jump."""
+        past, times = self.pasts.get(key), list(self._times)
+        if past and len(past.points) > 1 and past.points[0][0] == 0:
+            times = [time for time in times if time >= past.points[1][0]]
+        rounds = [past.at(time) if past else {} for time in times]
+        return {"time": times} | {name: [each.get(name, 0) for each in rounds] for name in names}
 
     def rates(self, key: Key, totals: Totals) -> dict[str, float]:
         """Since a round that is a few seconds old."""

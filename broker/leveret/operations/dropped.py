@@ -27,7 +27,7 @@ async def chosen(session: Session, selection: Selection, queue: str | None) -> l
         async for each in sliced(history.dropped.kept(history.scope))
         if queue in (None, each.place[1])
         and may_see(session, each.place, each.message.address.key)
-        and selection.takes(each.message, each.reason)
+        and selection.takes_held(each, each.reason)
     ]
 
 

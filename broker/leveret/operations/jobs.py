@@ -65,7 +65,7 @@ class Job:
                 await paged_in(step.fill)
                 continue
             self.examined += 1
-            if self._selection.takes(step.message):
+            if self._selection.takes_held(step):
                 self.found(step)
 
     def found(self, entry: Entry) -> None:

@@ -3,15 +3,21 @@
 import base64
 import json
 import math
+from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal
 
 from leveret.core.base.table import Table
 
+# Gives what stands for a value that JSON does not have.
+Spelling = Callable[[object], object]
+
 
 def _plain(value: object) -> object:
     if isinstance(value, Table):
         return value.to_dict()
+    if isinstance(value, float):
+        return str(value)
     if isinstance(value, datetime):
         return int(value.timestamp())
     if isinstance(value, Decimal):
@@ -24,17 +30,17 @@ def _plain(value: object) -> object:
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
-def _finite(value: object) -> object:
+def _finite(value: object, spell: Spelling) -> object:
     if isinstance(value, dict | Table):
         items = value.to_dict() if isinstance(value, Table) else value
-        return {key: _finite(item) for key, item in items.items()}
+        return {key: _finite(item, spell) for key, item in items.items()}
     if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+        return [_finite(item, spell) for item in value]
+    return spell(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def to_json(value: object) -> str:
+def to_json(value: object, spell: Spelling = _plain) -> str:
     try:
-        return json.dumps(value, separators=(",", ":"), default=_plain, allow_nan=False)
+        return json.dumps(value, separators=(",", ":"), default=spell, allow_nan=False)
     except ValueError:  # A header may hold NaN or infinity, and JSON may not.
-        return json.dumps(_finite(value), separators=(",", ":"), default=_plain)
+        return json.dumps(_finite(value, spell), separators=(",", ":"), default=spell)

@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass, field
 from typing import Any
+from zlib import crc32
 
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.exits import DEATHS, NO_ROUTE
-from leveret.core.base.message import Message
+from leveret.core.base.message import Entry, Message
 from leveret.core.base.properties import split_ids, trace_id_in
 from leveret.core.base.text import to_bytes, to_text
+from leveret.core.history.dropped import Casualty
 from leveret.operations.fields import Fields, checked_name
 from leveret.operations.jsonify import to_json
 
 KEYS = ("id", "headers", "routing_key", "reason", "text")
+HANDLES = "handles"  # Of the messages that someone has ticked on the page.
 REASONS = (*DEATHS, NO_ROUTE)
 
 
@@ -32,6 +35,13 @@ def last_death(message: Message) -> dict[str, Any]:
     return {}
 
 
+def handle_of(held: Entry | Casualty) -> str:
+    """Numbers start again in a queue that is made anew, so a number alone would not do."""
+    if isinstance(held, Casualty):
+        return f"{held.number}-{held.time}"
+    return f"{held.seq}-{held.arrived}-{held.size}-{crc32(held.message.properties.raw)}"
+
+
 def _as_text(value: object) -> str:
     if isinstance(value, bytes):
         return to_text(value)
@@ -47,6 +57,7 @@ class Selection:
     routing_key: str | None = None
     reason: str | None = None
     text: bytes | None = None
+    handles: frozenset[str] | None = None
 
     @staticmethod
     def read(fields: Fields) -> "Selection":
@@ -62,7 +73,12 @@ class Selection:
             fields.text("routing_key") if "routing_key" in fields else None,
             fields.choice("reason", REASONS) if "reason" in fields else None,
             to_bytes(fields.text("text")) if "text" in fields else None,
+            frozenset(fields.words(HANDLES, [])) if HANDLES in fields.values else None,
         )
+
+    def takes_held(self, held: Entry | Casualty, reason: str | None = None) -> bool:
+        is_ticked = self.handles is None or handle_of(held) in self.handles
+        return is_ticked and self.takes(held.message, reason)
 
     def takes(self, message: Message, reason: str | None = None) -> bool:
         """`reason` is that of a death which its headers do not have."""

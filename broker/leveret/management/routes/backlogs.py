@@ -5,7 +5,7 @@ from leveret.core.base.message import Entry
 from leveret.core.queues.queue import Queue
 from leveret.management.call import Call, Routes
 from leveret.management.choosing import SHOWING, count_of, page_of, parameters
-from leveret.management.views.messages import show_arrival, show_exported, show_peeked
+from leveret.management.views.messages import show_arrival, show_exported, show_handle, show_peeked
 from leveret.operations import peek
 from leveret.operations.entities import Json
 from leveret.operations.fields import Fields
@@ -64,6 +64,7 @@ async def peek_at_queue(call: Call) -> object:
             "position": position,
             **show_peeked(queue.outgoing(entry), fields, entry.size),
             **show_arrival(entry),
+            **show_handle(call, entry),
             "redelivered": entry.redelivered,
             "holder": _show_holder(source),
         }
@@ -91,7 +92,9 @@ async def peek_at_delayed(call: Call) -> object:
         if not may_see(session, exchange.place, entry.message.address.key):
             return None
         shown = show_peeked(entry.message, fields, entry.size)
-        return {"position": position, **shown, "due": show_time(entry.due)}
+        return {"position": position, **shown, "due": show_time(entry.due)} | show_handle(
+            call, entry
+        )
 
     exchange, fields = call.exchange(), parameters(call, *KEYS, *SHOWING, *PAUSING)
     session = call.session()

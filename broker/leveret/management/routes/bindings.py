@@ -1,17 +1,19 @@
 import base64
 from collections.abc import Iterable
+from itertools import chain
 from urllib.parse import quote
 from zlib import crc32
 
 from aiohttp import hdrs, web
 
+from leveret.core.auth.rights import Rights
+from leveret.core.base.errors import AccessRefused
 from leveret.core.base.table import Table
 from leveret.core.base.text import to_bytes
 from leveret.core.routing.destination import Binding, Destination
 from leveret.core.vhost import Vhost
 from leveret.management.call import Call, Routes, present
 from leveret.management.listing import list_objects
-from leveret.management.replies import no_object
 from leveret.operations import descriptions
 from leveret.operations.entities import Json
 
@@ -30,9 +32,27 @@ def _properties_key(key: str, arguments: Table) -> str:
     return f"{escaped}~{base64.urlsafe_b64encode(digest).decode().rstrip('=')}"
 
 
-def _show(vhost: Vhost, binding: Binding) -> Json:
+def _show(call: Call, vhost: Vhost, binding: Binding) -> Json:
     key = _properties_key(binding.key, binding.arguments)
-    return descriptions.show_binding(vhost, binding) | {"properties_key": key}
+    shown = descriptions.show_binding(vhost, binding) | {"properties_key": key}
+    if call.ask.is_page:
+        shown["may_unbind"] = _may_unbind(call.rights(vhost), vhost, binding)
+    return shown
+
+
+def _may_unbind(rights: Rights, vhost: Vhost, binding: Binding) -> bool:
+    if not binding.source or binding.source not in vhost.exchanges:
+        return False
+    try:
+        rights.require_topic("read", vhost.exchanges[binding.source], binding.key)
+    except AccessRefused:
+        return False
+    return rights.may("read", binding.source) and rights.may("write", binding.destination.name)
+
+
+def _words(pair: tuple[Vhost, Binding]) -> str:
+    """What a filter by name looks in."""
+    return f"{pair[1].source} {pair[1].key} {pair[1].destination.name}"
 
 
 def _from_default(vhost: Vhost, targets: Iterable[Destination]) -> list[Binding]:
@@ -54,7 +74,9 @@ def _from(vhost: Vhost, source: str) -> list[Binding]:
 
 async def _list(call: Call, pairs: list[tuple[Vhost, Binding]]) -> object:
     pairs.sort(key=lambda pair: (pair[0].name, pair[1].identity))
-    return await list_objects(call, pairs, lambda pair: _show(*pair), {})
+    return await list_objects(
+        call, pairs, lambda pair: _show(call, *pair), {"name": _words} if call.ask.is_page else {}
+    )
 
 
 @routes.on("GET", "/bindings", "/bindings/{vhost}")
@@ -87,23 +109,6 @@ async def incoming(call: Call) -> object:
     return await _list(call, [(vhost, each) for each in (_to(vhost, target) if target else [])])
 
 
-@routes.on("POST", "/bindings/{vhost}/leading-to")
-async def leading_to(call: Call) -> object:
-    """For the page's picture: every binding on the way to some queues."""
-    vhost, names = call.vhost(), call.body.words("queues", [])
-    reached: list[Destination] = [
-        vhost.queues[name] for name in dict.fromkeys(names) if name in vhost.queues
-    ]
-    seen: set[str] = set()
-    for destination in reached:
-        sources = {binding.source for binding in destination.live_incoming()} - seen
-        seen |= sources
-        reached += [vhost.exchanges[name] for name in sources]
-    return await _list(
-        call, [(vhost, binding) for each in reached for binding in each.live_incoming()]
-    )
-
-
 def _ends(call: Call) -> tuple[str, str, str]:
     kind = present(KINDS.get(call.path["kind"]))
     name = call.exchange_name("destination") if kind == "exchange" else call.path["destination"]
@@ -118,13 +123,14 @@ def _between(call: Call) -> list[Binding]:
 
 
 def _named(call: Call) -> Binding:
-    for binding in _between(call):
-        # Some tools escape the key twice, as the Location header does, and some only once.
-        if call.path["key"] == _properties_key(binding.key, binding.arguments) or (
-            call.path["key"] == binding.key and not binding.arguments.fields
-        ):
-            return binding
-    raise no_object()
+    """Some tools escape the key twice, as the Location header does, and some only once.
+
+    So `%23` is the name of the binding `#`, and only if there is none that of the binding `%23`.
+    """
+    bindings, wanted = _between(call), call.path["key"]
+    by_name = (each for each in bindings if _properties_key(each.key, each.arguments) == wanted)
+    by_key = (each for each in bindings if each.key == wanted and not each.arguments.fields)
+    return present(next(by_name if call.ask.is_page else chain(by_name, by_key), None))
 
 
 @routes.on("GET", BETWEEN)
@@ -143,7 +149,7 @@ def bind(call: Call) -> object:
 
 @routes.on("GET", BETWEEN + "/{key}")
 def get_binding(call: Call) -> object:
-    return _show(call.vhost(), _named(call))
+    return _show(call, call.vhost(), _named(call))
 
 
 @routes.on("DELETE", BETWEEN + "/{key}")

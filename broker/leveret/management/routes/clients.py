@@ -7,6 +7,7 @@ from leveret.management.listing import list_objects, list_rows, with_columns
 from leveret.management.replies import bad_request, not_authorised
 from leveret.management.views.clients import (
     channel_name,
+    label_of,
     show_channel,
     show_connection,
     show_consumers,
@@ -24,7 +25,7 @@ async def _visible(call: Call) -> list[ConnectionView]:
     ]
 
 
-def _named(call: Call, name: str) -> tuple[Client, ConnectionView]:
+def named_connection(call: Call, name: str) -> tuple[Client, ConnectionView]:
     client = present(next((each for each, _ in call.node.sessions() if each.name == name), None))
     view = client.view()
     if not call.may_watch(view.user):
@@ -38,30 +39,34 @@ def _close(call: Call, client: Client, user: str) -> None:
     client.disconnect(ConnectionForced(call.ask.reason or "Closed via management plugin"))
 
 
+def _both_names(connection: ConnectionView) -> str:
+    return f"{label_of(connection)} {connection.name}"
+
+
 @routes.on("GET", "/connections", "/vhosts/{vhost}/connections", "/connections/username/{user}")
 async def list_connections(call: Call) -> object:
     return await list_objects(
         call,
         await _visible(call),
         lambda each: show_connection(call, each),
-        {"name": lambda each: each.name},
+        {"name": _both_names if call.ask.is_page else lambda each: each.name},
     )
 
 
 @routes.on("GET", "/connections/{name}")
 def get_connection(call: Call) -> object:
-    return with_columns(call, show_connection(call, _named(call, call.path["name"])[1]))
+    return with_columns(call, show_connection(call, named_connection(call, call.path["name"])[1]))
 
 
 @routes.on("GET", "/connections/{name}/sessions")
 def list_sessions(call: Call) -> object:
-    _named(call, call.path["name"])
+    named_connection(call, call.path["name"])
     raise bad_request("connection does not use AMQP 1.0")
 
 
 @routes.on("DELETE", "/connections/{name}")
 def close_connection(call: Call) -> None:
-    client, view = _named(call, call.path["name"])
+    client, view = named_connection(call, call.path["name"])
     _close(call, client, view.user)
 
 
@@ -75,7 +80,9 @@ def close_connections_of_user(call: Call) -> None:
 @routes.on("GET", "/channels", "/vhosts/{vhost}/channels", "/connections/{name}/channels")
 async def list_channels(call: Call) -> object:
     connections = (
-        [_named(call, call.path["name"])[1]] if "name" in call.path else await _visible(call)
+        [named_connection(call, call.path["name"])[1]]
+        if "name" in call.path
+        else await _visible(call)
     )
     pairs = [(connection, channel) for connection in connections for channel in connection.channels]
     return await list_objects(
@@ -89,7 +96,7 @@ async def list_channels(call: Call) -> object:
 @routes.on("GET", "/channels/{name}")
 async def get_channel(call: Call) -> object:
     name = call.path["name"]
-    _, connection = _named(call, name.rpartition(" (")[0])
+    _, connection = named_connection(call, name.rpartition(" (")[0])
     channel = present(
         next((each for each in connection.channels if channel_name(connection, each) == name), None)
     )

@@ -1,4 +1,5 @@
 from leveret.management.call import Call, Routes
+from leveret.management.replies import reply
 from leveret.operations.exports import export_node, export_vhost
 from leveret.operations.imports import import_definitions, require_sections
 
@@ -9,7 +10,9 @@ routes = Routes(level="administrator")
 
 @routes.on("GET", *PATHS)
 async def export(call: Call) -> object:
-    return await (export_vhost(call.vhost()) if "vhost" in call.path else export_node(call.node))
+    """In RabbitMQ's spelling even for the page, since it becomes a file."""
+    is_partial = "vhost" in call.path
+    return reply(await (export_vhost(call.vhost()) if is_partial else export_node(call.node)))
 
 
 @routes.on("POST", *PATHS)

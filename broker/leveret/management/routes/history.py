@@ -5,7 +5,7 @@ from leveret.core.history.dropped import Casualty
 from leveret.core.session import Session
 from leveret.management.call import Call, Routes
 from leveret.management.choosing import MAX_SHOWN, SHOWING, count_of, page_of, parameters
-from leveret.management.views.messages import show_casualty, show_peeked
+from leveret.management.views.messages import show_casualty, show_handle, show_peeked
 from leveret.operations import dropped
 from leveret.operations.fields import Fields
 from leveret.operations.selection import KEYS, Selection
@@ -53,7 +53,7 @@ async def list_dropped(call: Call) -> object:
     fields = parameters(call, "queue", *KEYS, *SHOWING)
     offset, count = page_of(fields, 100)
     chosen = (await _dropped(call, fields))[::-1][offset : offset + count]
-    return [show_casualty(each, fields) async for each in sliced(chosen)]
+    return [show_casualty(each, fields) | show_handle(call, each) async for each in sliced(chosen)]
 
 
 @routes.on("POST", "/dropped/{vhost}/put-back")

@@ -25,6 +25,11 @@ def _peer(connection: ConnectionView) -> Json:
     return {name: connection.details[name] for name in ("peer_host", "peer_port")}
 
 
+def label_of(connection: ConnectionView) -> str:
+    """What its client calls it."""
+    return str(connection.details.get("user_provided_name", ""))
+
+
 def channel_name(connection: ConnectionView, channel: ChannelView) -> str:
     return f"{connection.name} ({channel.number})"
 
@@ -75,6 +80,11 @@ async def show_consumers(
             "consumer_timeout": queue.settings.consumer_timeout % NEVER,
             "exclusive": consumer.exclusive,
             "prefetch_count": consumer.prefetch,
+            **(
+                {"unacked": consumer.unacked, "connection_label": label_of(connection)}
+                if call.ask.is_page
+                else {}
+            ),
         }
         for connection in connections
         for channel in connection.channels

@@ -10,11 +10,12 @@ from leveret.core.base.message import Address, Entry, Message
 from leveret.core.base.properties import NAMES, NUMBER_WIDTHS, Properties, split_ids
 from leveret.core.base.text import to_bytes
 from leveret.core.history.dropped import Casualty
+from leveret.management.call import Call
 from leveret.operations.entities import Json
 from leveret.operations.fields import Fields
 from leveret.operations.jsonify import to_json
 from leveret.operations.messages import compose
-from leveret.operations.selection import last_death
+from leveret.operations.selection import handle_of, last_death
 from leveret.operations.wording import show_time
 
 # The bytes of an exported message's address and properties, whose types JSON does not keep.
@@ -107,6 +108,10 @@ def show_peeked(message: Message, options: Fields, body_size: int) -> Json:
 
 def show_arrival(entry: Entry) -> Json:
     return {"arrived": show_time(entry.arrived) if entry.arrived else None}
+
+
+def show_handle(call: Call, held: Entry | Casualty) -> Json:
+    return {"handle": handle_of(held)} if call.ask.is_page else {}
 
 
 def show_exported(entry: Entry) -> Json:

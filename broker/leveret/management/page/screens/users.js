@@ -1,0 +1,114 @@
+import { here } from "../base/address.js";
+import { amend, create, path, remove } from "../base/api.js";
+import { h } from "../base/dom.js";
+import { credentials, login } from "../base/login.js";
+import { counted, visible } from "../base/text.js";
+import {
+  button,
+  card,
+  dangerButton,
+  heading,
+  live,
+  named,
+  strong,
+  tabs,
+  tags,
+  warning,
+} from "../parts/basics.js";
+import { confirm, dialogForm, openDialog } from "../parts/dialog.js";
+import { checkbox, field, group, row } from "../parts/fields.js";
+import { done } from "../parts/form.js";
+import { actionColumn, pagedTable } from "../parts/table.js";
+import { permissions } from "./permissions.js";
+
+const TAGS = ["administrator", "monitoring", "policymaker", "management", "impersonator"];
+
+async function save(target, body, isOwn, name) {
+  login.isChanging = isOwn;
+  try {
+    await amend(target, body);
+    if (isOwn && body.password) login.begin(credentials(name, body.password));
+  } finally {
+    login.isChanging = false;
+  }
+}
+
+function editor(me, user) {
+  const had = user?.tags ?? [];
+  const offered = [...new Set([...TAGS, ...had])];
+  const isOwn = user?.name === me.name;
+  const secret = { type: "password", autocomplete: "new-password" };
+  return dialogForm("Save user", {
+    initial: () => ({ name: user?.name, tags: Object.fromEntries(had.map((tag) => [tag, true])) }),
+    fields: (values) => [
+      row(
+        !user && field("Name", values, "name", { required: true }),
+        field("Password", values, "password", {
+          ...secret,
+          required: !user,
+          placeholder: user && "unchanged",
+        }),
+        field("Password again", values, "again", secret),
+      ),
+      group("Tags", row(offered.map((tag) => checkbox(tag, values.tags, tag)))),
+      isOwn && !values.tags.administrator && warning("You will no longer be an administrator."),
+    ],
+    async submit({ name, password = "", again = "", tags }) {
+      if (password !== again) throw new Error("The two passwords differ.");
+      const chosen = offered.filter((tag) => tags[tag]);
+      const isSame = chosen.length === had.length && chosen.every((tag) => had.includes(tag));
+      // What is null, or left out, stays as it is.
+      const body = { password: password || null, tags: isSame ? undefined : chosen };
+      const target = path`users/${name}`;
+      await (user ? save(target, body, isOwn, name) : create(target, body, "a user of that name"));
+      return done(["Saved ", strong(name), ".", !user && " It has no permissions yet."]);
+    },
+  });
+}
+
+function edit(me, name) {
+  openDialog(["Edit the user ", named(name)], () =>
+    live(path`users/${name}`, { isHeld: true }, (user) => editor(me, user)),
+  );
+}
+
+function removeUser(me, name) {
+  const count = (target, words) => live(target, {}, (rows) => h("li", words(rows)));
+  const where = (rows) => rows.map((row) => visible(row.vhost)).join(", ") || "no virtual host";
+  confirm("Remove this user?", "Remove", {
+    question: () => [
+      h("p", "The user ", strong(name), " is removed from every virtual host."),
+      h(
+        "ul",
+        count(path`users/${name}/permissions`, (rows) => `It has permissions in ${where(rows)}.`),
+        count(
+          path`connections/username/${name}`,
+          (rows) => `${counted(rows.length, "connection")} will close, with any exclusive queues.`,
+        ),
+      ),
+      name === me.name && warning("This is you, so your login will end."),
+    ],
+    async act() {
+      await remove(path`users/${name}`);
+      return done(["Removed ", strong(name), "."]);
+    },
+  });
+}
+
+function accounts(me) {
+  const layout = [
+    { title: "Name", sort: "name", show: (row) => named(row.name) },
+    { title: "Tags", show: (row) => tags(row.tags, !row.password_hash && "no password") },
+    actionColumn((row) => [
+      button("Edit", () => edit(me, row.name)),
+      dangerButton("Remove", () => removeUser(me, row.name)),
+    ]),
+  ];
+  const add = button("Add a user", () => openDialog("Add a user", () => editor(me)));
+  return card(null, pagedTable("users", layout, { filter: "Filter by name", add }));
+}
+
+export const users = ({ me }) => [
+  heading("Users"),
+  tabs({ Accounts: () => accounts(me), Permissions: here.vhost !== undefined && permissions }),
+];

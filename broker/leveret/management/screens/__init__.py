@@ -1,0 +1,5 @@
+"""Routes under /api/page, for what the web page alone needs. They are not public."""
+
+from leveret.management.screens import files, frame, names, objects, topology
+
+ROUTES = [route for module in (files, frame, names, objects, topology) for route in module.routes]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import psutil
 
-from conformance.bulk import Amqp, Resp
+from conformance.bulk import Resp
 from conformance.process import BrokerProcess, api, free_port
 
 SOURCE = Path(__file__).parent.parent / "broker"
@@ -34,32 +34,6 @@ def leveret(*flags, plain=False):
                 raise SystemExit("Leveret is not installed compiled: see docs/development.md")
             api(broker, "overview")
             yield broker
-
-
-@contextlib.contextmanager
-def rabbitmq():
-    port, epmd_port = free_port(), free_port()
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "plugins").write_text("[rabbitmq_management].")
-        Path(folder, "rabbitmq.conf").write_text(
-            f"listeners.tcp.1 = 127.0.0.1:{port}\n"
-            f"management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = {free_port()}\n"
-            "distribution.listener.interface = 127.0.0.1\n"
-        )
-        env = {
-            "HOME": folder,
-            "ERL_EPMD_ADDRESS": "127.0.0.1",
-            "ERL_EPMD_PORT": str(epmd_port),
-            "RABBITMQ_DIST_PORT": str(free_port()),
-            "RABBITMQ_NODENAME": f"bench{port}@localhost",
-            "RABBITMQ_CONFIG_FILE": f"{folder}/rabbitmq.conf",
-            "RABBITMQ_ENABLED_PLUGINS_FILE": f"{folder}/plugins",
-            "RABBITMQ_MNESIA_BASE": f"{folder}/data",
-            "RABBITMQ_LOG_BASE": f"{folder}/log",
-        }
-        with _running(["epmd"], env), _running(["rabbitmq-server"], env) as process:
-            _await_client(Amqp, port)
-            yield Peer(process, port)
 
 
 @contextlib.contextmanager

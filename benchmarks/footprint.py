@@ -10,6 +10,7 @@ from benchmarks import brokers
 from benchmarks.throughput import WORKLOADS, generator
 from conformance.bulk import Amqp, declare
 from conformance.process import BrokerProcess
+from conformance.rabbitmq import RabbitMq
 
 QUEUES, CONNECTIONS, BACKLOG = 5000, 2000, 2_000_000
 SETTLE_SECONDS = 6
@@ -70,7 +71,7 @@ def measure():
     )
     figures = [
         [1000 * median(_start_seconds(bare) for _ in range(3)), *_memory(full), _backlog_peak(full)]
-        for bare, full in ((_leveret_at_once, brokers.leveret), (brokers.rabbitmq,) * 2)
+        for bare, full in ((_leveret_at_once, brokers.leveret), (RabbitMq,) * 2)
     ]
     for name, ours, theirs in zip(names, *figures, strict=True):
         yield name, f"{ours:,.1f}", f"{theirs:,.1f}", f"{theirs / ours:.1f}x"

@@ -9,6 +9,7 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks import brokers, chart
+from conformance.rabbitmq import RabbitMq
 
 SECONDS, RUNS = 3, 3
 # Name: the generator's flags, and how many messages the warm-up has.
@@ -68,7 +69,7 @@ def compare(load, workload, *ports):
 def measure():
     yield "Workload", "Ratio", "Leveret /s", "RabbitMQ /s", "Leveret p99 ms", "RabbitMQ p99 ms"
     ratios = {}
-    with generator() as load, brokers.rabbitmq() as rabbitmq:
+    with generator() as load, RabbitMq() as rabbitmq:
         for plain, workloads in ((False, WORKLOADS), (True, PLAIN_WORKLOADS)):
             with brokers.leveret(plain=plain) as leveret:
                 for workload in workloads:

@@ -235,13 +235,15 @@ def test_follow_takes_new_queues_and_outlasts_restarts(old, disk):
     assert list(dict.fromkeys(bodies(disk.peek("first")))) == numbered(0, 20)
 
 
-def test_queue_that_leveret_has_lost_is_declared_again(old, leveret):
-    fill(old, "jobs", [])
+def test_follow_keeps_an_auto_delete_queue_alive_on_both_sides(old, there, leveret):
+    there.queue_declare("jobs", auto_delete=True)
+    tag = there.basic_consume("jobs", lambda *_: None)
     Api(old).post("bindings/%2F/e/amq.fanout/q/jobs")
     with following(old, leveret) as process:
         assert any("Following" in line for line in process.stdout)
         Api(leveret).call("DELETE", "queues/%2F/jobs")
-        fill(old, "jobs", [b"job"])
+        there.basic_cancel(tag)
+        there.basic_publish("amq.fanout", "", b"job")
         eventually(lambda: Api(leveret).get("overview")["queue_totals"].get("messages"))
     assert Api(leveret).get("bindings/%2F/e/amq.fanout/q/jobs")
 

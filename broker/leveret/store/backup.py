@@ -107,8 +107,9 @@ def restore_backup(file: Path, folder: Path, report: Report) -> int:
             if source.read(DIGEST_BYTES + 1) != digest.digest():
                 raise Damaged(f"{file} is damaged: it fails its checksum")
             _check_database(draft.path, file)
-            if sys.platform != "win32" and os.geteuid() == 0:  # The broker is rarely root.
-                shutil.chown(draft.path, folder.stat().st_uid, folder.stat().st_gid)
+            owner = folder.stat()
+            if sys.platform != "win32" and os.geteuid() == 0 != owner.st_uid:
+                os.chown(draft.path, owner.st_uid, owner.st_gid)  # Or its broker could not open it.
             draft.create()
     return taken_at
 

@@ -47,18 +47,21 @@ class Workshop:
 class Mover:
     def __init__(self, shop: Workshop, definition: Json, listed: Json) -> None:
         self.name = queue_name(definition)
-        self.is_stream = (definition["arguments"] or {}).get("x-queue-type") == "stream"
+        self.definition = definition
         self.moved = 0
-        self.uncopied: int | None = None  # Of a stream, once that is known.
+        self.offset: int | None = None  # The next of a stream's, once that is known.
         self.has_caught_up = False
         self.is_over = False  # It is not to be tried again.
         self.trouble: str | None = None
         self._shop = shop
-        # Its last consumer would take it along, with all that it holds, so it gets none.
-        self._is_fetched = definition["auto_delete"]
+        self._is_fetched = False
         usual_size = (listed.get("message_bytes") or 0) // (listed.get("messages") or 1)
         # In coarse steps: a quorum queue keeps its order only if all that came back goes out again.
         self._prefetch = next((n for n in (500, 50) if n * usual_size <= PREFETCH_BYTES), 5)
+
+    @property
+    def is_stream(self) -> bool:
+        return (self.definition["arguments"] or {}).get("x-queue-type") == "stream"
 
     async def attempt(self) -> None:
         shop = self._shop
@@ -74,6 +77,7 @@ class Mover:
             self.is_over |= is_for_good or (400 <= error.code < 500 and not shop.follow)
         finally:
             inlet.let_go()
+            self.offset = inlet.state.get("offset", self.offset)
 
     def _count(self, taken: int) -> None:
         self.moved += taken
@@ -83,14 +87,14 @@ class Mover:
         shop = self._shop
         await self._open(inlet)
         if self.is_stream:
-            goal = await end_of(shop.source, self.name)
-            if goal < inlet.state["offset"]:
-                self.is_over = True
-                raise LinkError("it was made anew after it was copied: delete Leveret's copy")
-            self.uncopied = goal - inlet.state["offset"]
+            goal = await end_of(shop.source, self.name, inlet.state["offset"])
         async with shop.source.line(self.name.vhost) as line:
             if not self.is_stream:
-                goal = self.moved + (await depth_of(line, self.name.name)).ready
+                ready, consumers = await depth_of(line, self.name.name)
+                goal = self.moved + ready
+                # As its only consumer, the import would take it along with all that it holds.
+                # Beside others, it can only put off that end.
+                self._is_fetched = self.definition["auto_delete"] and not consumers
             if self._has_reached(goal, inlet) and not shop.follow:
                 self.has_caught_up = self.is_over = True
                 self.trouble = None
@@ -108,8 +112,6 @@ class Mover:
                     await self._follow(pump, inlet, running)
             finally:
                 await self._finish(pump, inlet, running)
-                if self.is_stream:
-                    self.uncopied = max(0, goal - inlet.state["offset"])
             self.is_over = not shop.follow
 
     async def _open(self, inlet: Inlet) -> None:
@@ -152,11 +154,10 @@ class Mover:
         self.trouble = inlet.hindrance
 
     async def _follow(self, pump: Pump, inlet: Inlet, running: asyncio.Task[None]) -> None:
-        moved, touched_at, depth = self.moved, time.monotonic(), None
-        while await self._goes_on(
-            running, BRIEF_SECONDS if depth and depth.ready else IDLE_SECONDS
-        ):
+        moved, touched_at, pause = self.moved, time.monotonic(), IDLE_SECONDS
+        while await self._goes_on(running, pause):
             depth = await self._look(pump) if self._is_fetched else None
+            pause = BRIEF_SECONDS if depth and depth.ready else IDLE_SECONDS
             if inlet.hindrance or self.moved > moved:
                 moved, self.trouble = self.moved, inlet.hindrance
             expires = inlet.state["expires"]

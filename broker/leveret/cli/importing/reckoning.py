@@ -12,12 +12,14 @@ from leveret.cli.importing.calls import Calls
 from leveret.cli.importing.mover import Mover
 from leveret.cli.importing.plan import many
 from leveret.cli.importing.source import OldBroker, QueueName, queue_name
+from leveret.cli.importing.tails import end_of
 from leveret.cli.output import echo_table
 from leveret.links.ends import LinkError
 from leveret.operations.entities import Json
 
 # RabbitMQ counts unacked messages every 5 s, so for a while it still shows the import's own.
 STATISTICS_SECONDS = 12
+COUNTED_AT_ONCE = 16
 
 
 class Count(NamedTuple):
@@ -68,12 +70,15 @@ async def _count(source: OldBroker, target: Calls, movers: dict[QueueName, Mover
     for name in movers.keys() - here.keys():  # A cluster's list leaves out a vhost on the move.
         with suppress(ApiRefusal):
             here[name] = (await target.get("queues", *name))["messages"]
-    counts = []
-    for name in sorted(listed.keys() | movers.keys()):
-        mover = movers.get(name)
-        left, remark = await _left(source, listed.get(name), mover)
-        counts.append(Count(*name, mover.moved if mover else 0, left, here.get(name, 0), remark))
-    return counts
+    turns = asyncio.Semaphore(COUNTED_AT_ONCE)
+
+    async def count(name: QueueName, mover: Mover | None) -> Count:
+        async with turns:
+            left, remark = await _left(source, listed.get(name), mover)
+        return Count(*name, mover.moved if mover else 0, left, here.get(name, 0), remark)
+
+    names = sorted(listed.keys() | movers.keys())
+    return await asyncio.gather(*(count(name, movers.get(name)) for name in names))
 
 
 async def _left(source: OldBroker, row: Json | None, mover: Mover | None) -> tuple[int | None, str]:
@@ -82,9 +87,10 @@ async def _left(source: OldBroker, row: Json | None, mover: Mover | None) -> tup
     if mover is None:
         is_wanted = not (row.get("exclusive") or "x-internal-purpose" in row["arguments"])
         return row.get("messages") if is_wanted else 0, "not carried over"
-    if mover.is_stream:
-        return mover.uncopied, mover.trouble or "copied"
     try:
+        if mover.is_stream:
+            offset = mover.offset or 0
+            return await end_of(source, mover.name, offset) - offset, mover.trouble or "copied"
         left = (await source.depth(mover.name)).ready + _held(row)
     except LinkError as error:
         return None, str(error)

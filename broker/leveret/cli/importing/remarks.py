@@ -72,6 +72,10 @@ def on_queue(notes: Notes, row: Json, ready: int, consumers: int) -> None:
         notes.caution(
             "These have consumers, which keep what they hold and are served before the import", name
         )
+    if consumers and row["auto_delete"]:
+        notes.caution(
+            "The source deletes these once their consumers and the import have left", name
+        )
     if ready and not row["durable"]:
         notes.caution("These are transient, and a restart of Leveret would lose them", name)
     elif ready and row.get("messages_persistent", ready) < row.get("messages", 0):

@@ -8,12 +8,13 @@ from pamqp.commands import Basic
 from leveret.cli.importing.source import OldBroker, QueueName, depth_of
 from leveret.core.base.message import Message
 from leveret.core.base.table import Table
-from leveret.links.ends import Party
+from leveret.links.ends import LinkError, Party
 from leveret.links.pump import MAX_PREFETCH
 from leveret.operations.intake import OFFSET_HEADER
 
 EMPTY_SECONDS = 1
 SLOW_SECONDS = 20
+CONFLICT = 409
 
 
 class _Tail(Party):
@@ -27,20 +28,23 @@ class _Tail(Party):
         self.is_heard.set()
 
 
-async def end_of(source: OldBroker, stream: QueueName) -> int:
+async def end_of(source: OldBroker, stream: QueueName, copied_until: int) -> int:
     """The offset after its last message. Raises LinkError."""
     async with source.line(stream.vhost) as line:
         line.party = tail = _Tail()
         count = (await depth_of(line, stream.name)).ready
+        patience = SLOW_SECONDS if count or copied_until else EMPTY_SECONDS
         await line.call(Basic.Qos, prefetch_count=MAX_PREFETCH)
         last = Table.of({OFFSET_HEADER: "last"})
         await line.call(Basic.Consume, queue=stream.name, arguments=last)
         with suppress(TimeoutError):
-            await asyncio.wait_for(tail.is_heard.wait(), SLOW_SECONDS if count else EMPTY_SECONDS)
+            await asyncio.wait_for(tail.is_heard.wait(), patience)
         # The last chunk is sent in one go, and so comes before this answer.
         await depth_of(line, stream.name)
         if tail.tag:
             line.ack(tail.tag, True)
         elif count:
             raise line.end.error(f"the stream {stream} delivers nothing")
+        if tail.end < copied_until:
+            raise LinkError("it was made anew after it was copied: delete Leveret's copy", CONFLICT)
         return tail.end

@@ -122,6 +122,8 @@ class Takeover:
             listed = await source.queues()
             for name in new:
                 self.movers[name] = Mover(self.shop, chosen[name], listed.get(name, {}))
+        for name, definition in chosen.items():  # It may have been made anew, as another kind.
+            self.movers[name].definition = definition
         self._present = set(chosen)
         self._plan.notes.show()
         self._survey_due = started + (time.monotonic() - started) / SURVEY_SHARE

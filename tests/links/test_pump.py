@@ -73,6 +73,17 @@ def test_ack_of_a_later_message_does_not_cover_one_that_was_refused(leveret, far
     assert bodies(far.peek("out")) == [b"a", b"b"]
 
 
+def test_forbidden_messages_wait_for_the_right_and_use_up_no_deliveries(leveret, far):
+    declare(leveret, "in", queue_type="quorum", delivery_limit=0)
+    sent = fill(leveret, "in", 5)
+    Api(far).add_user("ann", patterns=(".*", "^$", ".*"))
+    shown = put_shovel(leveret, dest_uri=uri(far, "ann:ann"), until="terminated")
+    assert "ACCESS_REFUSED - write access" in shown["reason"]
+    Api(far).add_user("ann")
+    assert bodies(far.wait_for("out", 5)) == sent
+    reaches(leveret, "running")
+
+
 def test_deleted_destination_is_declared_again_and_nothing_is_lost(way, leveret):
     way.put()
     Api(way.sink).call("DELETE", "queues/%2F/out")
@@ -156,7 +167,6 @@ def test_local_end_has_the_rights_of_its_user(leveret, api):
     fill(leveret, "in", 1)
     reason = put_shovel(leveret, dest_uri="amqp://ann@", until="terminated")["reason"]
     assert "write access to exchange 'amq.default' in vhost '/' refused for user 'ann'" in reason
-    assert held(leveret, "in") == (1, 0)
     reason = put_shovel(leveret, src_uri="amqp://ann:wrong@", until="terminated")["reason"]
     assert "login of user 'ann' was refused" in reason
     put_shovel(leveret, src_uri="amqp://ann:ann@")

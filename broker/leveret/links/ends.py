@@ -13,6 +13,7 @@ from leveret.protocols.amqp import codec
 
 Reply = asyncio.Future[list[Any]]
 
+CLOSED = "the channel was closed"
 _BLANKS = {"shortstr": "", "longstr": b"", "bit": False}
 
 
@@ -101,6 +102,7 @@ class Line:
         self.party = Party()
         self.failure: LinkError | None = None
         self.is_held = False
+        self.is_closing = False
         self.replies: deque[Reply] = deque()
         end.lines[number] = self
 
@@ -116,38 +118,44 @@ class Line:
         if fields:
             raise TypeError(f"{method.name} has no {', '.join(fields)}")
         reply: Reply = self.end.loop.create_future()
-        self.replies.append(reply)
-        if self.failure is None:
+        if self.is_open():
+            self.replies.append(reply)
             self.request(method, values)
         else:
-            self._refuse_calls(self.failure)
+            _refuse(reply, self.failure or self.end.error(CLOSED))
         return reply
+
+    def is_open(self) -> bool:
+        return self.failure is None and not self.is_closing
 
     async def close(self) -> None:
         """What it has not acked goes back."""
-        if self.failure is None:
-            await self.call(commands.Channel.Close, reply_code=200)
-            self.fail(self.end.error("the channel was closed"))
+        if self.is_open():
+            await self.begin_closing()
 
-    def answer(self, values: list[Any]) -> None:
-        reply = self.replies.popleft()
+    def begin_closing(self) -> Reply:
+        self.hold(False)
+        reply = self.call(commands.Channel.Close, reply_code=200)
+        self.is_closing = True
+        return reply
+
+    def answer(self, values: list[Any], position: int = 0) -> None:
+        """`position` is that of the call among those that are under way."""
+        reply = self.replies[position]
+        del self.replies[position]
         if not reply.done():
             reply.set_result(values)
+        if self.is_closing and position == len(self.replies):
+            self.fail(self.end.error(CLOSED))
 
     def fail(self, error: LinkError) -> None:
         if self.failure is None:
             self.failure = error
             del self.end.lines[self.number]
-            self._refuse_calls(error)
+            while self.replies:
+                _refuse(self.replies.popleft(), error)
             self.party.interrupted(error)
             self.let_go()
-
-    def _refuse_calls(self, error: LinkError) -> None:
-        while self.replies:
-            reply = self.replies.popleft()
-            if not reply.done():
-                reply.set_exception(error)
-                reply.exception()  # Nobody need wait for a reply.
 
     # What each kind of end adds. None of these raises.
 
@@ -182,3 +190,9 @@ class Line:
             f"exchange '{exchange}' has no queue for '{key}'" if exchange else f"no queue '{key}'"
         )
         self.party.interrupted(self.end.error(f"a message came back: {text}", 312))
+
+
+def _refuse(reply: Reply, error: LinkError) -> None:
+    if not reply.done():
+        reply.set_exception(error)
+        reply.exception()  # Nobody need wait for a reply.

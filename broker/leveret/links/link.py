@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from leveret.core.base.clock import Timer
 from leveret.links.ends import End, LinkError
@@ -65,6 +66,23 @@ class BrokerLink:
         log.info("%s is running", self.title)
         self._enter(RUNNING, "")
 
+    def note_trouble(self, error: LinkError | None) -> None:
+        """For a pump that waits out what the sink forbids."""
+        if error is None:
+            self.mark_running()
+        else:
+            self._mark_failed(str(error))
+
+    def _mark_failed(self, error: str) -> None:
+        if error != self.error:
+            log.warning("%s has failed: %r", self.title, error)
+        self._enter(FAILED, error)
+
+    def timestamp(self) -> str:
+        """When its state last changed, as RabbitMQ writes it."""
+        time = datetime.fromtimestamp(self.changed_at / 1000, UTC)
+        return f"{time:%Y-%m-%d} {time.hour}:{time:%M:%S}"
+
     # For its owner.
 
     def start(self, after: asyncio.Task[None] | None = None) -> None:
@@ -86,9 +104,7 @@ class BrokerLink:
         while (error := await self._try()) is not None:
             if self.state == RUNNING and self._clock.now() - self.changed_at > self._patience():
                 self._next_delay = self._delay
-            if error != self.error:
-                log.warning("%s has failed: %r", self.title, error)
-            self._enter(FAILED, error)
+            self._mark_failed(error)
             if not self._delay:
                 return
             await self._back_off()

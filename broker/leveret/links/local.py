@@ -177,9 +177,13 @@ class LocalLine(Line):
         self.is_due = False
         if self.failure is None:
             self._local.node.clock.now()
-            self._tell_confirms()
-            if self._delivery_ticket is None or self._delivery_ticket.stored:
-                self._tell_deliveries()
+            try:
+                self._tell_confirms()
+                if _is_stored(self._delivery_ticket):
+                    self._tell_deliveries()
+            except Exception:
+                self.end.fail("internal error; see the broker's log")
+                raise
             answers = self._answers
             while answers and self.failure is None and _is_stored(answers[0][0]):
                 self.answer(answers.popleft()[1])

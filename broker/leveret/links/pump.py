@@ -27,6 +27,9 @@ LONGEST_PAUSE_SECONDS: Final = 5.0
 # A pump that is cancelled waits this long for confirms, since what is not acked is sent twice.
 LAST_CONFIRMS_SECONDS: Final = 1
 
+# The codes for a missing right, a wrong `user_id`, or a message that is too large.
+_FORBIDDEN: Final = (403, 406)
+
 # It is told whether the message is redelivered. None acks it without passing it on.
 Rewrite = Callable[[Message, bool], Message | None]
 
@@ -42,6 +45,9 @@ class Flow:
     mandatory: bool = False  # If so, a message that finds no queue ends the run, and is not acked.
     limit: int | None = None  # The run ends after so many messages.
     rewrite: Rewrite | None = None
+    # With this, a message that the sink's broker forbids does not end the run, but is offered again
+    # on a new line. It is told why, and is told None once messages pass again.
+    on_trouble: Callable[[LinkError | None], None] | None = None
 
 
 class _Parcel:
@@ -76,6 +82,8 @@ class Pump(Party):
         self._window = NEVER  # How many may fly. It starts again from one after a refusal.
         self._pause = FIRST_PAUSE_SECONDS
         self._retry: asyncio.TimerHandle | None = None
+        self._reopening: asyncio.Task[None] | None = None
+        self._is_troubled = False
         self._weight = 0
         self._ack_due = 0
         self._is_consuming = False
@@ -161,7 +169,13 @@ class Pump(Party):
             self._stop()
 
     def interrupted(self, error: LinkError) -> None:
-        if not self._over.is_set():
+        on_trouble, sink = self.flow.on_trouble, self.sink
+        is_forbidden = error is sink.failure and error.code in _FORBIDDEN and not sink.end.failure
+        if on_trouble is not None and is_forbidden and self._flying:
+            self._is_troubled = True
+            on_trouble(error)
+            self.confirmed(self._published, True, False)
+        elif not self._over.is_set():
             self._failure = error
             self._stop()
 
@@ -169,10 +183,14 @@ class Pump(Party):
         if not self._over.is_set():
             self._over.set()
             self._send_ack()
+            if not self._acks:
+                self.pause()
             self.source.party, self.sink.party = Party(), Party()
             self._window = 0
             if self._retry is not None:
                 self._retry.cancel()
+            if self._reopening is not None:
+                self._reopening.cancel()
 
     # The way of a message.
 
@@ -233,6 +251,9 @@ class Pump(Party):
         else:
             self.is_refused, self._pause = False, FIRST_PAUSE_SECONDS
             self._window = min(self._window + len(parcels), NEVER)
+            if self._is_troubled and self.flow.on_trouble is not None:
+                self._is_troubled = False
+                self.flow.on_trouble(None)
         for parcel in parcels:
             self._count(parcel)
             if parcel.tag < earliest:
@@ -241,7 +262,20 @@ class Pump(Party):
                 self.source.ack(parcel.tag, False)
         self._send_ack()
 
+    async def _reopen(self) -> None:
+        try:
+            sink = await self.sink.end.open_line()
+            await sink.call(Confirm.Select)
+        except LinkError as error:
+            self.interrupted(error)
+        else:
+            self.sink, sink.party, self._published, self._oldest = sink, self, 0, 1
+            self._try_again()
+
     def _try_again(self) -> None:
+        if self.sink.failure is not None:
+            self._reopening = self._loop.create_task(self._reopen())
+            return
         self._waiting.extendleft(sorted(self._refused, key=lambda parcel: -parcel.tag))
         self._refused, self._retry, self._window = [], None, 1
         self.room_made()

@@ -1,6 +1,7 @@
 """The end of a link that is across a socket: an AMQP 0-9-1 client, made of the broker's parts."""
 
 from asyncio import BaseTransport, Transport, timeout
+from collections import deque
 from contextlib import suppress
 from typing import Any, Final, cast
 
@@ -11,7 +12,7 @@ from leveret.core.base.message import NOWHERE, Address, Message, build_address
 from leveret.core.base.properties import NO_PROPERTIES, Properties
 from leveret.core.base.text import read_long
 from leveret.core.base.tuning import LARGEST_MAX_MESSAGE_SIZE
-from leveret.links.ends import End, Line, LinkError
+from leveret.links.ends import End, Line, LinkError, Reply
 from leveret.net.heartbeat import Heartbeat
 from leveret.net.outbox import TURN_BYTES, Flusher, Outbox
 from leveret.net.outlet import Outlet
@@ -42,8 +43,7 @@ class RemoteEnd(End, FrameReader):
         self.transport.set_write_buffer_limits(TURN_BYTES)
         self.outbox = Outbox(self.transport, Flusher(self.loop, []))
         self.main = RemoteLine(self, 0)
-        self.main.replies.append(self.loop.create_future())
-        self.greeting = self.main.replies[0]
+        self.greeting = self.main.await_greeting()
         self.outbox.send(frames.PROTOCOL_HEADER)
 
     def data_received(self, data: bytes | bytearray) -> None:
@@ -96,9 +96,11 @@ class RemoteEnd(End, FrameReader):
         self.require_open()
         if len(self.lines) > self.channel_max:
             raise self.error(f"all of its {self.channel_max} channels are in use")
-        while self._last_number in self.lines:
-            self._last_number = self._last_number % self.channel_max + 1
-        line = RemoteLine(self, self._last_number)
+        # Numbers go round, since a late reply may still come under one that has just been freed.
+        number = self._last_number % self.channel_max + 1
+        while number in self.lines:
+            number = number % self.channel_max + 1
+        self._last_number, line = number, RemoteLine(self, number)
         await line.call(commands.Channel.Open)
         return line
 
@@ -111,12 +113,10 @@ class RemoteEnd(End, FrameReader):
 
     async def _take_leave(self) -> None:
         """RabbitMQ may drop the last acks of a channel that is not closed first."""
-        lines = [line for line in self.lines.values() if line is not self.main]
+        lines = [line for line in self.lines.values() if line.number and line.is_open()]
         with suppress(LinkError, TimeoutError):
             async with timeout(CLOSE_SECONDS if self.blocked_by is None else 0):
-                for line in lines:
-                    line.hold(False)
-                for reply in [line.call(commands.Channel.Close, reply_code=200) for line in lines]:
+                for reply in [line.begin_closing() for line in lines]:
                     await reply
                 await self.main.call(commands.Connection.Close, reply_code=200)
 
@@ -136,6 +136,7 @@ class RemoteLine(Line):
         self._outlet = Outlet(end.outbox)
         self._content = ContentWriter(self._outlet, number, end.frame_max)
         self._awaits_room = False
+        self._awaited: deque[list[str]] = deque()  # For each call, the names of its replies.
         # The latest basic.publish, without its last byte.
         self._published_to = b""
         self._was_mandatory = False
@@ -150,7 +151,25 @@ class RemoteLine(Line):
         self._got: list[Any] | None = None  # The fields of basic.get-ok.
 
     def request(self, method: codec.Method, values: list[Any]) -> None:
+        is_login = method is commands.Connection.StartOk
+        self._awaited.append(
+            [commands.Connection.Tune.name] if is_login else method.valid_responses
+        )
         self.send(method, *values)
+
+    def await_greeting(self) -> Reply:
+        self._awaited.append([commands.Connection.Start.name])
+        self.replies.append(self.end.loop.create_future())
+        return self.replies[-1]
+
+    def _on_reply(self, method: codec.Method, values: list[Any]) -> None:
+        """On RabbitMQ it is a queue that answers a consume or a cancel, and it may be late."""
+        for position, names in enumerate(self._awaited):
+            if method.name in names:
+                del self._awaited[position]
+                self.answer(values, position)
+                return
+        raise FrameError(f"{method.name} answers nothing")
 
     def send(self, method: codec.Method, *values: Any) -> None:
         self._outlet.send(codec.encode(self.number, method, *values))
@@ -159,7 +178,7 @@ class RemoteLine(Line):
         self._remote.review_holds()
 
     def ack(self, tag: int, multiple: bool) -> None:
-        if self.failure is None:
+        if self.is_open():
             self._outlet.send(frames.confirm_frame(self.number, frames.ACK, tag, multiple))
 
     def hold(self, is_held: bool) -> None:
@@ -171,7 +190,7 @@ class RemoteLine(Line):
         if not (outbox.has_room or self._awaits_room):
             self._awaits_room = True
             outbox.on_room.append(self._on_room)
-        return outbox.has_room and self.end.blocked_by is None and self.failure is None
+        return outbox.has_room and self.end.blocked_by is None and self.is_open()
 
     def _on_room(self) -> None:
         self._awaits_room = False
@@ -236,7 +255,7 @@ class RemoteLine(Line):
         elif self._got is not None:
             got, self._got = self._got, None
             message = Message(build_address(got[2], got[3]), self._properties, body)
-            self.answer([*got, message])
+            self._on_reply(commands.Basic.GetOk, [*got, message])
 
     def _on_method(self, method: codec.Method, values: list[Any]) -> None:
         end = self.end
@@ -256,10 +275,8 @@ class RemoteLine(Line):
             self.tell_returned(values[2], values[3])
         elif method is commands.Basic.GetOk:
             self._got = values
-        elif self.replies:
-            self.answer(values)
         else:
-            raise FrameError(f"{method.name} answers nothing")
+            self._on_reply(method, values)
 
 
 def _read_tag(data: bytes, at: int) -> int:

@@ -9,6 +9,7 @@ from leveret.core.auth.users import User
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.uris import without_secrets
 from leveret.core.node import Node
+from leveret.core.parameters import NotOffered
 from leveret.operations.fields import Fields, checked_name
 from leveret.protocols.amqp.frames import MIN_FRAME_MAX
 
@@ -46,7 +47,7 @@ def parse_uris(value: object, key: str, default_vhost: str = "/") -> list[AmqpUr
     try:
         return [parse_uri(str(text), default_vhost) for text in texts]
     except PreconditionFailed as error:
-        raise PreconditionFailed(f"'{key}' is not a valid URI: {error}") from None
+        raise type(error)(f"'{key}' is not a valid URI: {error}") from None
 
 
 def parse_uri(text: str, default_vhost: str = "/") -> AmqpUri:
@@ -61,8 +62,9 @@ def parse_uri(text: str, default_vhost: str = "/") -> AmqpUri:
         ) from None
     if host is None and (port is not None or parts.scheme == "amqps"):
         raise PreconditionFailed("a port or TLS needs a host")
-    if "/" in parts.path[1:] or "@" in parts.path:
-        raise PreconditionFailed("in a vhost or a password, write / as %2F and @ as %40")
+    # What follows a slash in a password would pass for a vhost, and be shown.
+    if "/" in parts.path[1:] or ("@" in parts.path and host is not None):
+        raise NotOffered("in a vhost or a password, write / as %2F and @ as %40")
     pairs = [pair.partition("=") for pair in parts.query.split("&") if pair]
     query = Fields({name: unquote(value) for name, _, value in reversed(pairs)})
     if not all(re.fullmatch(r"\w+", name) for name in query.values):

@@ -57,4 +57,5 @@ def delete_shovel(tool: Tool, name: str, *, force: bool = False) -> None:
     tool.announce(f"Deleting shovel {name} in vhost {tool.vhost}")
     route = ("parameters", "shovel") if force else ("shovels", "vhost")
     with if_missing(_not_found(tool)):
+        tool.api.get(*route, tool.vhost, name)
         tool.api.send("DELETE", *route, tool.vhost, name)

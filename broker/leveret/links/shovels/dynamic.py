@@ -6,6 +6,7 @@ from leveret.core.auth.users import User
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.node import Node
+from leveret.core.parameters import NotOffered
 from leveret.core.queues.arguments import QUEUE_ARGUMENTS
 from leveret.core.vhost import Vhost
 from leveret.links.crew import Crew
@@ -72,7 +73,7 @@ def _read_side(fields: Fields, prefix: str, predeclared: bool) -> Side:
     if side.queue is not None and side.exchange is not None:
         raise PreconditionFailed(f"give '{prefix}-queue' or '{prefix}-exchange', not both")
     if side.queue == "":
-        raise PreconditionFailed(f"'{prefix}-queue' must not be empty")
+        raise NotOffered(f"'{prefix}-queue' must not be empty")
     arguments = fields.table(f"{prefix}-queue-args")
     for name, (rule, _) in QUEUE_ARGUMENTS.items():  # Which of them fit is for the far end to say.
         if name in arguments and (wanted := rule(arguments.get(name))):

@@ -71,15 +71,15 @@ def _as_local(uri: AmqpUri) -> AmqpUri:
 def read_prefetch(fields: Fields, key: str) -> int:
     prefetch = fields.integer(key, DEFAULT_PREFETCH, 0)
     if prefetch > MAX_PREFETCH:
-        raise PreconditionFailed(f"'{key}' must be from 0 to {MAX_PREFETCH}")
+        raise NotOffered(f"'{key}' must be from 0 to {MAX_PREFETCH}")
     return prefetch
 
 
 def read_delay(fields: Fields, key: str) -> float:
     delay = fields.number(key, DEFAULT_DELAY_SECONDS)
-    if not (delay == 0 or 0.01 <= delay <= MAX_DELAY_SECONDS):
-        raise PreconditionFailed(f"'{key}' must be 0, or from 0.01 to {MAX_DELAY_SECONDS} seconds")
-    return delay
+    if not (delay <= 0 or 0.01 <= delay <= MAX_DELAY_SECONDS):
+        raise NotOffered(f"'{key}' must be 0, or from 0.01 to {MAX_DELAY_SECONDS} seconds")
+    return max(delay, 0)
 
 
 def read_delete_after(fields: Fields, key: str) -> int | str | None:

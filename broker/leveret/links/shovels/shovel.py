@@ -1,11 +1,11 @@
 """One shovel: it readies both sides, and runs a pump between them."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
 
 from pamqp.commands import Exchange, Queue
 
 from leveret.core.base.table import Table
+from leveret.links.asking import NOT_FOUND, ask, exists
 from leveret.links.ends import End, Line, LinkError
 from leveret.links.harbour import Harbour
 from leveret.links.link import FAILED, FINISHED, RUNNING, BrokerLink
@@ -13,8 +13,6 @@ from leveret.links.pump import Flow, Pump
 from leveret.links.shovels.plan import QUEUE_LENGTH, ShovelPlan, Side
 from leveret.links.shovels.rewriting import Rewriter
 from leveret.operations.entities import Json
-
-NOT_FOUND = 404
 
 
 class Shovel(BrokerLink):
@@ -53,6 +51,7 @@ class Shovel(BrokerLink):
         flow = Flow(queue or "", plan.ack_mode, plan.prefetch, plan.consumer_arguments)
         flow.mandatory = target.is_mandatory or target_queue is not None
         flow.rewrite = self._rewriter(source.end, sink.end).rewrite
+        flow.on_trouble = self.note_trouble if plan.delay else None
         flow.limit = await self._limit(source, flow.queue)
         pump = self._pump = Pump(source, sink, flow)
         try:
@@ -110,11 +109,11 @@ class Shovel(BrokerLink):
         return "terminated" if self.state in (FAILED, FINISHED) else self.state
 
     def status(self) -> Json:
-        pump, changed_at = self._pump, datetime.fromtimestamp(self.changed_at / 1000, UTC)
+        pump = self._pump
         status = self._names() | self._route()
         status |= {
             "node": self.harbour.node.name,
-            "timestamp": f"{changed_at:%Y-%m-%d} {changed_at.hour}:{changed_at:%M:%S}",
+            "timestamp": self.timestamp(),
             "type": self.type,
             "state": self.phase(),
             "forwarded": self._forwarded + (0 if pump is None else pump.forwarded),
@@ -160,24 +159,17 @@ class Shovel(BrokerLink):
 
 async def _ensure_queue(end: End, name: str, arguments: Table | None) -> None:
     """One that exists is taken as it is, whatever its arguments."""
-    line = await end.open_line()
-    try:
-        await line.call(Queue.Declare, queue=name, passive=True)
-    except LinkError as error:
-        if error.code != NOT_FOUND or arguments is None:
-            raise
-        line = await end.open_line()
-        await line.call(Queue.Declare, queue=name, durable=True, arguments=arguments)
-    await line.close()
+    if arguments is None:
+        await ask(end, Queue.Declare, queue=name, passive=True)
+    elif not await exists(end, Queue.Declare, queue=name):
+        await ask(end, Queue.Declare, queue=name, durable=True, arguments=arguments)
 
 
 async def _require_exchange(end: End, name: str | None) -> None:
     """To find out by publishing would use up one of the message's tries in a quorum queue."""
-    if name:
-        line = await end.open_line()
-        try:
-            await line.call(Exchange.Declare, exchange=name, passive=True)
-        except LinkError as error:
-            if error.code == NOT_FOUND:
-                raise
-        await line.close()
+    try:
+        if name:
+            await ask(end, Exchange.Declare, exchange=name, passive=True)
+    except LinkError as error:
+        if error.code == NOT_FOUND:  # A user who may publish there need not be allowed to ask.
+            raise

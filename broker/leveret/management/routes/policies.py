@@ -107,7 +107,9 @@ def put_parameter(call: Call) -> object:
     existed = _named(call, list_parameters(call)) is not None
     _refuse_if_locked(call, component == "operator_policy")
     value = call.body.get("value")
-    _apply(call, *entities.put_parameter(vhost, component, name, value, call.actor, call.user))
+    ticket, warnings = entities.put_parameter(vhost, component, name, value, call.actor, call.user)
+    call.needs(ticket, None if component in COMPONENTS else vhost.apply_policies())
+    call.warnings += warnings
     return written(existed)
 
 

@@ -24,8 +24,8 @@ def _visible(call: Call) -> "list[Shovel]":
     return [each for each in shovels_of(call.host) if each.vhost in vhosts]
 
 
-def _value(call: Call) -> dict[str, object]:
-    return dict(present(call.vhost().parameters.values.get(("shovel", call.path["name"]))))
+def _value(call: Call) -> dict[str, object] | None:
+    return call.vhost().parameters.values.get(("shovel", call.path["name"]))
 
 
 @routes.on("GET", "/shovels", "/shovels/{vhost}")
@@ -36,7 +36,8 @@ async def list_shovels(call: Call) -> object:
 
 @routes.on("GET", ONE_SHOVEL)
 def get_shovel(call: Call) -> object:
-    return {**call.path, "component": "shovel", "value": without_secrets(_value(call))}
+    named = {"vhost": call.path["vhost"], "component": "shovel", "name": call.path["name"]}
+    return named | {"value": without_secrets(present(_value(call)))}
 
 
 @routes.on("DELETE", f"{ONE_SHOVEL}/restart")
@@ -48,7 +49,8 @@ def restart_shovel(call: Call) -> None:
 
 @routes.on("DELETE", ONE_SHOVEL)
 def delete_shovel(call: Call) -> None:
-    if str(_value(call).get("internal")).lower() == "true":
+    """As on RabbitMQ, it is no error if there is none."""
+    if str((_value(call) or {}).get("internal")).lower() == "true":
         reason = "this shovel is protected: delete it with --force, or clear its parameter"
         raise Refusal(405, "method_not_allowed", reason)
     call.needs(call.vhost().parameters.put("shovel", call.path["name"], None, call.actor))

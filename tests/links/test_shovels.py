@@ -153,7 +153,7 @@ def test_bad_definitions_are_refused_without_repeating_a_password(api):
         ({"src_uri": "http://ann:s3cret@host"}, "begins with amqp://"),
         ({"src_uri": "amqp://ann:s3cret/x@host"}, "write / as %2F"),
         ({"src_uri": "amqp://ann:12/s3cret@host"}, "write / as %2F"),
-        ({"src_uri": "amqp://ann:12?s3cret@host"}, "write ? as %3F"),
+        ({"src_uri": "amqp://ann:12?s3cret=@host"}, "write ? as %3F"),
         ({"src_uri": "amqp://ann:s3cret@host?heartbeat=70000"}, "'heartbeat' must be from"),
         ({"src_uri": "amqp://:5672"}, "needs a host"),
         ({"src_queue": None}, "give 'src-queue' or 'src-exchange'"),

@@ -63,12 +63,13 @@ def parse_uri(text: str, default_vhost: str = "/") -> AmqpUri:
     if host is None and (port is not None or parts.scheme == "amqps"):
         raise PreconditionFailed("a port or TLS needs a host")
     # What follows a slash in a password would pass for a vhost, and be shown.
-    if "/" in parts.path[1:] or ("@" in parts.path and host is not None):
+    if "/" in parts.path[1:] or ("@" in parts.path and parts.netloc):
         raise NotOffered("in a vhost or a password, write / as %2F and @ as %40")
     pairs = [pair.partition("=") for pair in parts.query.split("&") if pair]
     query = Fields({name: unquote(value) for name, _, value in reversed(pairs)})
-    if not all(re.fullmatch(r"\w+", name) for name in query.values):
-        raise PreconditionFailed("its query is malformed. In a password, write ? as %3F")
+    may_be_password = "@" in parts.query and "@" not in parts.netloc and ":" in parts.netloc
+    if may_be_password or not all(re.fullmatch(r"\w+", name) for name in query.values):
+        raise NotOffered("its query is unclear. In a password, write ? as %3F and @ as %40")
     is_secure, server_name = parts.scheme == "amqps", query.values.get("server_name_indication")
     known = () if host is None else _OPTIONS + (_TLS_OPTIONS if is_secure else ())
     return AmqpUri(

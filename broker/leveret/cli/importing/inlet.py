@@ -6,11 +6,12 @@ AMQP could not do this. There, a message reaches one given queue only by losing 
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from leveret.cli.api import ApiRefusal, NoAnswer
-from leveret.cli.importing.calls import Calls
+from leveret.cli.importing.definitions import Copier
 from leveret.cli.importing.source import NOT_FOUND, QueueName
 from leveret.core.base.message import Message
 from leveret.links.ends import End, Line, LinkError
@@ -28,12 +29,12 @@ class Inlet(Line):
     """It keeps trying, since to give messages back would use up a quorum queue's deliveries."""
 
     def __init__(
-        self, target: Calls, queue: QueueName, origin: str, on_taken: Callable[[int], None]
+        self, copier: Copier, queue: QueueName, origin: str, on_taken: Callable[[int], None]
     ) -> None:
         super().__init__(End("Leveret", queue.vhost), 1)
         self.hindrance: str | None = None
         self.state: Json = {}  # The latest answer.
-        self._target, self._queue, self._origin = target, queue, origin
+        self._copier, self._queue, self._origin = copier, queue, origin
         self._on_taken = on_taken
         self._waiting: deque[Message] = deque()
         self._confirmed = 0
@@ -43,12 +44,23 @@ class Inlet(Line):
         """With none, it only learns the queue's state. Raises LinkError."""
         body = {"origin": self._origin, "messages": [write_parcel(each) for each in messages]}
         try:
-            self.state = await self._target.post("import", *self._queue, body=body)
+            self.state = await self._post(body)
         except NoAnswer as error:
             raise self.end.error(error.message) from None
         except ApiRefusal as error:
             code = 0 if error.status >= 500 else NOT_FOUND if error.status == NOT_FOUND else REFUSED
             raise self.end.error(error.message, code) from None
+
+    async def _post(self, body: Json) -> Any:
+        post = partial(self._copier.target.post, "import", *self._queue, body=body)
+        try:
+            return await post()
+        except ApiRefusal as error:
+            # A stream that is declared again must be read again from its start.
+            if error.status != NOT_FOUND or self.state.get("offset") is not None:
+                raise
+        await self._copier.copy_again(self._queue)
+        return await post()
 
     def request(self, method: codec.Method, values: list[Any]) -> None:
         self.answer([])  # The pump asks only for confirms.

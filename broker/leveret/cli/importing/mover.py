@@ -11,7 +11,7 @@ from pamqp.commands import Basic
 
 from leveret.cli.importing.definitions import Copier
 from leveret.cli.importing.inlet import FULL, REFUSED, Inlet
-from leveret.cli.importing.source import NOT_FOUND, Depth, OldBroker, depth_of, queue_name
+from leveret.cli.importing.source import Depth, OldBroker, depth_of, queue_name
 from leveret.cli.importing.tails import end_of
 from leveret.core.base.message import Message
 from leveret.core.base.table import Table
@@ -65,7 +65,7 @@ class Mover:
 
     async def attempt(self) -> None:
         shop = self._shop
-        inlet = Inlet(shop.copier.target, self.name, shop.origin, self._count)
+        inlet = Inlet(shop.copier, self.name, shop.origin, self._count)
         try:
             async with AsyncExitStack() as turn:
                 await turn.enter_async_context(shop.turns)
@@ -85,7 +85,9 @@ class Mover:
 
     async def _move(self, inlet: Inlet, turn: AsyncExitStack) -> None:
         shop = self._shop
-        await self._open(inlet)
+        await inlet.offer([])
+        if self.is_stream != (inlet.state["offset"] is not None):
+            raise LinkError("only one of the two queues of that name is a stream", REFUSED)
         if self.is_stream:
             goal = await end_of(shop.source, self.name, inlet.state["offset"])
         async with shop.source.line(self.name.vhost) as line:
@@ -113,18 +115,6 @@ class Mover:
             finally:
                 await self._finish(pump, inlet, running)
             self.is_over = not shop.follow
-
-    async def _open(self, inlet: Inlet) -> None:
-        try:
-            await inlet.offer([])
-        except LinkError as error:
-            if error.code != NOT_FOUND:
-                raise
-            await self._shop.copier.copy_again(self.name)
-            await inlet.offer([])
-        if self.is_stream != (inlet.state["offset"] is not None):
-            self.is_over = True
-            raise LinkError("only one of the two queues of that name is a stream")
 
     def _flow(self, inlet: Inlet) -> Flow:
         start = {OFFSET_HEADER: inlet.state["offset"] or "first"}

@@ -95,7 +95,7 @@ class Takeover:
             if attempt and attempt.done():
                 attempt.result()
             if not mover.is_over and (attempt is None or attempt.done()):
-                self._attempts[name] = asyncio.create_task(self._attempt(mover))
+                self._attempts[name] = asyncio.create_task(mover.attempt())
         try:
             if self.shop.follow and time.monotonic() >= self._survey_due:
                 await self._survey()
@@ -105,12 +105,6 @@ class Takeover:
         except (ApiRefusal, NoAnswer) as error:
             self._survey_trouble = error.message
         self._tell_troubles()
-
-    async def _attempt(self, mover: Mover) -> None:
-        try:
-            await mover.attempt()
-        except (ApiRefusal, NoAnswer) as error:
-            mover.trouble = error.message
 
     async def _survey(self) -> None:
         source, copier, started = self.shop.source, self.shop.copier, time.monotonic()

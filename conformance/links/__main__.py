@@ -16,6 +16,8 @@ from conformance.process import BrokerProcess, api, free_port
 from conformance.rabbitmq import RabbitMq
 
 PATIENCE_SECONDS = 120
+# A quorum queue that RabbitMQ has only just declared does not come back from a kill.
+SETTLING_SECONDS = 10
 
 
 class Leveret:
@@ -98,6 +100,7 @@ def main():
         try:
             for each in traffics:
                 _set_up(each.case, brokers)
+            time.sleep(SETTLING_SECONDS)
             asyncio.run(_run(brokers, traffics, options.kills, random.Random(options.seed)))
         finally:
             brokers[LEVERET].kill()

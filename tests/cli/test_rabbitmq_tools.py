@@ -15,6 +15,7 @@ from leveret.cli.rabbitmq.__main__ import RabbitmqTool
 from leveret.cli.rabbitmq.table import TOOLS
 from tests.cli import transcript
 from tests.helpers import ROOT, Api, connect, count, refused
+from tests.links.tools import reaches
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="there is no control socket")
 
@@ -250,6 +251,10 @@ def test_shovels_are_set_listed_restarted_and_deleted(shell, broker):
     value = {"src-uri": broker.url, "src-queue": "a", "dest-uri": "amqp://", "internal": True}
     assert shell(f"rabbitmqctl set_parameter shovel s '{json.dumps(value)}'").returncode == 0
     assert shell("rabbitmqctl list_parameters -s").stdout.startswith("shovel\ts\t")
+    reaches(broker, "running")
+    assert "none\t\t\trunning" in shell("rabbitmqctl list_connections").stdout
+    assert "none\t0\t0" in shell("rabbitmqctl list_channels").stdout
+    assert shell("rabbitmqctl close_all_connections why").returncode == 0
     assert shell("rabbitmqctl restart_shovel s").returncode == 0
     [row] = json.loads(shell("rabbitmqctl shovel_status --formatter json").stdout)
     assert (row["name"], row["source"]) == ("s", f"amqp://127.0.0.1:{broker.port}/%2F")

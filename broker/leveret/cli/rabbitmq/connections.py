@@ -40,8 +40,8 @@ def _pid(row: Row) -> str:
 def _show_connection(row: Row) -> Row:
     return row | {
         "pid": _pid(row),
-        "host": terms.address(row["host"]),
-        "peer_host": terms.address(row["peer_host"]),
+        "host": row["host"] and terms.address(row["host"]),
+        "peer_host": row["peer_host"] and terms.address(row["peer_host"]),
         "protocol": _PROTOCOLS.get(row["protocol"], row["protocol"]),
         "client_properties": terms.field_table(row.get("client_properties", {})),
     }

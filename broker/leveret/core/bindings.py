@@ -31,6 +31,7 @@ class Bindings:
         self.sweeps = Chores(scheduler)
         self._swept: Ticket | None = None
         self._maybe_unused: deque[Exchange] = deque()
+        self.on_change: Callable[[Binding, bool], None] | None = None  # True for a new one.
 
     def recover(self, records: Records) -> None:
         """A crash in a sweep leaves some whose end is gone, or has been declared again."""
@@ -61,6 +62,8 @@ class Bindings:
                 self._forget(old)
             source.add_binding(binding)
             self._router.changed()
+            if self.on_change is not None:
+                self.on_change(binding, True)
             if binding.is_durable():
                 self._track.define(binding.record_key(), binding.record())
         ticket = self._track.ticket_for(binding.record_key()) if binding.is_durable() else None
@@ -114,6 +117,8 @@ class Bindings:
             return None
         source = _source_of(binding)
         source.remove_binding(binding)
+        if self.on_change is not None:
+            self.on_change(binding, False)
         # If its exchange has been declared again, the record may be that of a new binding.
         successor = self._router.exchanges.get(source.name, source).bindings.get(binding.identity)
         if binding.is_durable() and (successor is None or not successor.is_durable()):

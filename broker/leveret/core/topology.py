@@ -17,7 +17,8 @@ from leveret.core.log.ticket import Ticket
 from leveret.core.queues import arguments as rules
 from leveret.core.queues.queue import Queue
 from leveret.core.routing.destination import Binding, Destination, describe
-from leveret.core.routing.exchange import Exchange, check_type
+from leveret.core.routing.exchange import UPSTREAM, Exchange, check_type
+from leveret.core.routing.matchers.upstream import MAX_HOPS
 from leveret.core.vhost import Vhost
 
 _COMPARED_WHEN_RELAXED = [
@@ -75,7 +76,8 @@ class Topology(Rights):
         rules.require_same("durable", durable, exchange.durable, label)
         rules.require_same("auto_delete", auto_delete, exchange.auto_delete, label)
         rules.require_same("internal", internal, exchange.internal, label)
-        rules.require_same_arguments(arguments, exchange.arguments, ["alternate-exchange"], label)
+        compared = [MAX_HOPS if type == UPSTREAM else "alternate-exchange"]
+        rules.require_same_arguments(arguments, exchange.arguments, compared, label)
         return self._track.ticket_for(exchange.key)
 
     def _check_new_exchange(self, name: str, type: str) -> None:

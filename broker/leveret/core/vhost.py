@@ -1,6 +1,6 @@
 """One virtual host's topology, and the record of it in the store. Sessions check who may ask."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from leveret.core.auth.access import Access
@@ -55,6 +55,8 @@ class Vhost:
         self.is_protected = False  # From deletion.
         self.open_sessions = 0
         self.closing = False
+        # Told of an exchange or a queue that has come or gone, or whose policy may have changed.
+        self.on_change: Callable[[Exchange | Queue], None] | None = None
         self.churn = commons.churn
         journal.entries = commons.meters.entries
         self._track = journal.topology
@@ -141,16 +143,22 @@ class Vhost:
         for exchange in list(self.exchanges.values()):
             if exchange.name:
                 exchange.configure(self.policies.effective(exchange.name, None))
+                self._changed(exchange)
             yield None
         for queue in list(self.queues.values()):
             if not queue.deleted:
                 queue.configure()
+                self._changed(queue)
             yield None
         for holder in list(self.holders):
             holder.review_deadlines()
             yield None
         self.router.changed()
         applied.resolve(True)
+
+    def _changed(self, resource: Exchange | Queue) -> None:
+        if self.on_change is not None:
+            self.on_change(resource)
 
     def is_all_durable(self) -> bool:
         """Whether a restart would lose nothing."""
@@ -248,6 +256,7 @@ class Vhost:
                 partial(self.router.release, exchange),
             )  # fmt: skip
         self.router.changed()
+        self._changed(exchange)
 
     def delete_exchange(self, exchange: Exchange, actor: Actor = BROKER) -> Ticket | None:
         if exchange.deleted:
@@ -262,6 +271,7 @@ class Vhost:
             exchange.delayed.destroy()
         ticket = self.bindings.remove_all([*exchange.bindings.values(), *exchange.incoming])
         self.router.changed()
+        self._changed(exchange)
         return self._track.define(exchange.key, None) if exchange.durable else ticket
 
     # Queues.
@@ -284,6 +294,7 @@ class Vhost:
         self.queues[name] = self.router.named[name] = queue
         self.churn["queue_created"] += 1
         self.router.changed()
+        self._changed(queue)
         return queue
 
     def purge_queue(self, queue: Queue, actor: Actor) -> int:
@@ -307,6 +318,7 @@ class Vhost:
         queue.destroy()
         ticket = self.bindings.remove_all(list(queue.incoming))
         self.router.changed()
+        self._changed(queue)
         return self._track.define(queue.key, None) if queue.durable else ticket
 
     def _delete_unused(self, name: str) -> None:

@@ -10,6 +10,7 @@ from leveret.core.routing.delayed import delay_of
 from leveret.core.routing.destination import Binding, Destination
 from leveret.core.routing.exchange import RANDOM_TYPES, Exchange, build_matcher
 from leveret.core.routing.matchers.headers import HeaderRule
+from leveret.core.routing.matchers.upstream import UpstreamMatcher
 from leveret.core.vhost import Vhost
 
 HEADERS_SHOWN = 10
@@ -116,6 +117,8 @@ def _judge(
     elif kind == "headers":
         headers = message.properties.headers().to_dict()
         reason = "the headers match" if matched else _misses(HeaderRule(binding.arguments), headers)
+    elif isinstance(alone, UpstreamMatcher):
+        reason = alone.objection(message.properties) or "a federation link takes it from there"
     elif kind == "fanout":
         reason = "a fanout exchange takes every key"
     else:

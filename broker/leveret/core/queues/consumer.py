@@ -77,6 +77,12 @@ class Rotation:
         elif lower.get(consumer.priority) is consumer:
             lower[consumer.priority] = after
 
+    def has_taker(self, priority: int) -> bool:
+        """Whether one of at least this priority has credit. It keeps its turn."""
+        while (consumer := self._next) is not None and not consumer.has_credit():
+            self.leave(consumer)
+        return consumer is not None and consumer.priority >= priority
+
     def next_with_credit(self) -> Consumer | None:
         while (consumer := self._next) is not None:
             if consumer.has_credit():

@@ -16,8 +16,9 @@ from leveret.core.queues import arguments
 
 TARGETS = ("all", "queues", "exchanges", "classic_queues", "quorum_queues", "streams")
 _TARGET_OF_TYPE = {"classic": "classic_queues", "quorum": "quorum_queues", "stream": "streams"}
-# Mirroring, federation and placement, which mean nothing on one node.
-IGNORED_PREFIXES = ("ha-", "federation-upstream", "queue-master-locator", "target-group-size")
+# Mirroring and placement, which mean nothing on one node.
+IGNORED_PREFIXES = ("ha-", "queue-master-locator", "target-group-size")
+FEDERATION_KEYS = ("federation-upstream", "federation-upstream-set", "federation-upstream-pattern")
 OPERATOR_KEYS = (
     "delivery-limit", "expires", "max-in-memory-bytes", "max-in-memory-length", "max-length",
     "max-length-bytes", "message-ttl", "overflow", "queue-version",
@@ -29,6 +30,7 @@ RULES = {
         for key, (rule, _) in arguments.QUEUE_ARGUMENTS.items()
         if key not in _NOT_BY_POLICY
     },
+    **dict.fromkeys(FEDERATION_KEYS, arguments.name),
     "alternate-exchange": arguments.name,
     "consumer-timeout": arguments.integer(0),
     "stream-filter-size-bytes": arguments.integer(16, 255),
@@ -70,6 +72,10 @@ class Policy:
                 raise PreconditionFailed(f"the policy setting '{key}' is not recognised")
             if wanted := RULES[key](value):
                 raise PreconditionFailed(f"'{key}' must be {wanted}, not {value!r:.60}")
+        if len(self.definition.keys() & FEDERATION_KEYS) > 1:
+            raise PreconditionFailed(f"a policy may have only one of {', '.join(FEDERATION_KEYS)}")
+        if "federation-upstream-pattern" in self.definition:
+            checked_pattern(self.definition["federation-upstream-pattern"])
 
     def warnings(self) -> list[str]:
         return [

@@ -49,6 +49,7 @@ class WorkQueue(Queue):
         self._is_condemning = False  # If so, the rest of this rejection stays behind them.
         self._delivery_mark: Ticket | None = None
         self._wanting_room: dict[Task, None] | None = None
+        self.feeder: Task | None = None  # Started whenever `is_hungry` may have changed.
 
     def recover(self, records: Records) -> None:
         for stored in records.logs_of(self.key):
@@ -438,6 +439,15 @@ class WorkQueue(Queue):
     def _note_capacity(self) -> None:
         if self.capacity is not None:
             self.capacity.note(self.context.clock.now(), self.ready == 0)
+            self._tell_feeder()
+
+    def is_hungry(self) -> bool:
+        """A consumer waits. One of negative priority does not count: it may be a link itself."""
+        return self.ready == 0 and self.lineup.has_taker(0)
+
+    def _tell_feeder(self) -> None:
+        if self.feeder is not None:
+            self.feeder.soon()
 
     def check_consumer(self, consumer: Consumer, shared_prefetch: bool) -> None:
         super().check_consumer(consumer, shared_prefetch)
@@ -457,6 +467,7 @@ class WorkQueue(Queue):
         self.backlog.set_consumed(len(self.consumers) > 0)
         if not self.deleted and self.lineup.remove(consumer):
             self.dispatch()
+        self._tell_feeder()
 
     def cancel_consumers(self) -> None:
         self.lineup.clear()
@@ -464,7 +475,8 @@ class WorkQueue(Queue):
 
     def rejoin(self, consumer: Consumer) -> None:
         self.lineup.rejoin(consumer)
+        self._tell_feeder()
 
     def resume(self, consumer: Consumer) -> None:
-        self.lineup.rejoin(consumer)
+        self.rejoin(consumer)
         self.dispatch()

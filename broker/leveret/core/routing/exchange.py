@@ -14,12 +14,14 @@ from leveret.core.routing.matchers.fanout import FanoutMatcher
 from leveret.core.routing.matchers.hashing import HashMatcher
 from leveret.core.routing.matchers.headers import HeadersMatcher
 from leveret.core.routing.matchers.topic import TopicMatcher
+from leveret.core.routing.matchers.upstream import UpstreamMatcher
 
 DELAYED: Final = "x-delayed-message"
 BRIDGE: Final = "amq.redis"
 HASHING: Final = "x-consistent-hash"
+UPSTREAM: Final = "x-federation-upstream"
 RANDOM_TYPES: Final = ("x-local-random", "x-random")
-ROUTING_TYPES: Final = ("direct", "fanout", "topic", "headers", HASHING, *RANDOM_TYPES)
+ROUTING_TYPES: Final = ("direct", "fanout", "topic", "headers", HASHING, UPSTREAM, *RANDOM_TYPES)
 BUILT_IN: Final = {
     "": "direct", "amq.direct": "direct", "amq.fanout": "fanout", "amq.headers": "headers",
     "amq.match": "headers", "amq.rabbitmq.log": "topic", "amq.rabbitmq.trace": "topic",
@@ -43,6 +45,8 @@ def build_matcher(routing_type: str, arguments: Table) -> Matcher:
         return HeadersMatcher()
     if routing_type == HASHING:
         return HashMatcher(arguments)
+    if routing_type == UPSTREAM:
+        return UpstreamMatcher(arguments)
     if routing_type in RANDOM_TYPES:
         return RandomMatcher() if routing_type == "x-random" else LocalRandomMatcher()
     raise PreconditionFailed("Invalid argument, 'x-delayed-type' must be an existing exchange type")

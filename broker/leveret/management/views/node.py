@@ -9,7 +9,7 @@ import psutil
 
 from leveret.config.plugins import running_plugins
 from leveret.core.node import Node
-from leveret.core.routing.exchange import DELAYED, ROUTING_TYPES
+from leveret.core.routing.exchange import DELAYED, ROUTING_TYPES, UPSTREAM
 from leveret.core.vhost import Vhost
 from leveret.management.call import Call
 from leveret.management.rates import Totals
@@ -22,6 +22,7 @@ from leveret.version import VERSION
 GAUGES, CHURN, STORE = ("node", "gauges"), ("node", "churn"), ("node", "store")
 EXCHANGE_TYPES = [
     {"name": name, "description": f"{name} exchange", "enabled": True}
+    | ({"internal_purpose": "federation"} if name == UPSTREAM else {})
     for name in (*ROUTING_TYPES, DELAYED)
 ]
 

@@ -1,0 +1,1 @@
+"""Federation between any two brokers, each of them Leveret or RabbitMQ."""

@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import logging
 import sys
 import traceback
 from types import SimpleNamespace
@@ -19,6 +20,7 @@ def main():
     options = parser.parse_args()
     port, failed = options.rabbitmq, 0
     rabbitmq = SimpleNamespace(port=port, http_url=f"http://127.0.0.1:{port + 1}")
+    logging.getLogger("leveret").setLevel(logging.ERROR)
     with Broker() as leveret:
         for order, case in itertools.product(options.order, CASES):
             if options.only in case.__name__:

@@ -25,7 +25,8 @@ from leveret.operations.imports import require_sections
 LISTS = re.compile(
     r"/(queues|queues/detailed|exchanges|bindings|consumers|connections(/username/\{user\})?|channels"
     r"|vhosts|vhost-limits|nodes|(operator-)?policies|parameters(/\{component\})?"
-    r"|(users/\{user\}/)?(topic-)?permissions|users/without-permissions|shovels)"
+    r"|(users/\{user\}/)?(topic-)?permissions|users/without-permissions|shovels"
+    r"|federation-links(/state/down)?)"
 )
 NAMED = re.compile(r"/(connections|channels|nodes|auth/attempts|reset|healthchecks/node)/.*|/reset")
 # What a query says about each object, and not about the list.

@@ -72,10 +72,12 @@ class Node(Commons):
 
     def adopt_shared(self, snapshot: Snapshot) -> None:
         """Take users and parameters as they are stored. Another node may have changed them."""
-        records, before = Records(snapshot), self.users
+        records, before, old_name = Records(snapshot), self.users, self.cluster_name()
         self.seeded = bool(records.of("seeded"))
         self.users = {name: User(**record) for (name,), record in records.of("user")}
         self.parameters = {name: record["value"] for (name,), record in records.of("parameter")}
+        if self.cluster_name() != old_name:
+            self._announce_name()
         # A crash can fall between removing a user and removing their permissions.
         known = set(before).union(*[vhost.access.users() for vhost in self.vhosts.values()])
         for name in known - self.users.keys():
@@ -170,6 +172,11 @@ class Node(Commons):
     def cluster_name(self) -> str:
         return str(self.parameters.get("cluster_name", self.name))
 
+    def _announce_name(self) -> None:
+        """Federation links go by it."""
+        for vhost in self.vhosts.values():
+            vhost.parameters.announce()
+
     def set_parameter(self, name: str, value: object, actor: Actor = BROKER) -> Ticket:
         """None removes it."""
         if value != self.parameters.get(name):
@@ -178,6 +185,8 @@ class Node(Commons):
             del self.parameters[name]
         else:
             self.parameters[name] = value
+        if name == "cluster_name":
+            self._announce_name()
         record = None if value is None else {"value": value}
         return self.journal.topology.define(definition_key("parameter", name), record)
 

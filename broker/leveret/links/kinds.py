@@ -18,8 +18,11 @@ class LinkKind(NamedTuple):
     crew: str
 
 
+_FEDERATION = "federation.crew:Federation"
 KINDS = {
     "shovel": LinkKind("shovels.dynamic:check", "shovels.dynamic:Shovels"),
+    "federation-upstream": LinkKind("federation.upstreams:check_upstream", _FEDERATION),
+    "federation-upstream-set": LinkKind("federation.upstreams:check_set", _FEDERATION),
 }
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Protocol, cast
 from leveret.operations.host import Host
 
 if TYPE_CHECKING:
+    from leveret.links.federation.link import FederationLink
     from leveret.links.shovels.shovel import Shovel
     from leveret.links.supervisor import Supervisor
 
@@ -23,3 +24,11 @@ def shovels_of(host: Host) -> "list[Shovel]":
     from leveret.links.shovels.shovel import Shovel
 
     return supervisor.links(Shovel)
+
+
+def federation_links_of(host: Host) -> "list[FederationLink]":
+    if (supervisor := supervisor_of(host)) is None:
+        return []
+    from leveret.links.federation.link import FederationLink
+
+    return supervisor.links(FederationLink)

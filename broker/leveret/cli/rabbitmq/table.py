@@ -5,6 +5,7 @@ from leveret.cli.rabbitmq import (
     connections,
     definitions,
     features,
+    federation,
     lifecycle,
     maintenance,
     permissions,
@@ -24,7 +25,7 @@ from leveret.cli.rabbitmq.tool import Command
 _SHARED = {
     name: command
     for module in (
-        checks, connections, definitions, features, lifecycle, permissions, policies, queues,
+        checks, connections, definitions, features, federation, lifecycle, permissions, policies, queues,
         settings, shovels, status, users, vhosts,
     )
     for name, command in module.commands.items()

@@ -69,13 +69,13 @@ def decode_field(field: bytes) -> object:
     if code == b"F":
         return Table.decode(field[5:]).to_dict()
     if code == b"A":
-        return [decode_field(item) for item in _split_array(field)]
+        return [decode_field(item) for item in split_array(field)]
     if code == b"D":
         return Decimal(read_long(field, 2)).scaleb(-field[1])
     return field[5:] if code == b"x" else None
 
 
-def _split_array(field: bytes) -> list[bytes]:
+def split_array(field: bytes) -> list[bytes]:
     items, at = [], 5
     while at < len(field):
         end = skip_field(field, at, 0)

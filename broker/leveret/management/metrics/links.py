@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from leveret.management.links import shovels_of
+from leveret.management.links import federation_links_of, shovels_of
 from leveret.management.metrics.family import Scene
 from leveret.management.metrics.text import Lines, heading, labels, sample
 
@@ -20,3 +20,8 @@ def shovels(scene: Scene) -> Lines:
     for kind in ("dynamic", "static"):
         phases = [each.phase() for each in running if each.type == kind]
         yield from by_status(f"rabbitmq_shovel_{kind}", f"Shovels that are {kind}", phases)
+
+
+def federation(scene: Scene) -> Lines:
+    phases = [each.phase() for each in federation_links_of(scene.host)]
+    return by_status("rabbitmq_federation_links", "Federation links", phases)

@@ -85,6 +85,7 @@ class Scrapes:
             messages.global_counters(scene),
             messages.dead_letters(scene),
             links.shovels(scene),
+            links.federation(scene),
             node.health(scene),
             node.redis(scene),
         )

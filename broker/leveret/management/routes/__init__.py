@@ -7,6 +7,7 @@ from leveret.management.routes import (
     definitions,
     exchanges,
     features,
+    federation,
     health,
     history,
     messages,
@@ -24,8 +25,8 @@ from leveret.management.routes import (
 ROUTES = [
     route
     for module in (
-        backlogs, bindings, clients, definitions, exchanges, features, health, history, messages,
-        nodes, overview, policies, queues, redis, replicas, shovels, users, vhosts,
+        backlogs, bindings, clients, definitions, exchanges, features, federation, health, history,
+        messages, nodes, overview, policies, queues, redis, replicas, shovels, users, vhosts,
     )
     for route in module.routes
 ]  # fmt: skip

@@ -1,0 +1,1 @@
+"""Exchanges and queues that get messages from their like in other brokers."""

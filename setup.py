@@ -29,6 +29,7 @@ HOT_MODULES = """
     protocols/amqp/consumers protocols/amqp/content protocols/amqp/frames protocols/amqp/reader
     protocols/amqp/wire
     links/ends links/local links/pump links/remote links/shovels/rewriting
+    links/federation/hops
     protocols/resp/arguments protocols/resp/blocking protocols/resp/client
     protocols/resp/connection protocols/resp/parser protocols/resp/replies protocols/resp/table
     protocols/resp/commands/lists protocols/resp/commands/pops protocols/resp/commands/streams

@@ -25,8 +25,8 @@ from leveret.cli.rabbitmq.tool import Command
 _SHARED = {
     name: command
     for module in (
-        checks, connections, definitions, features, federation, lifecycle, permissions, policies, queues,
-        settings, shovels, status, users, vhosts,
+        checks, connections, definitions, features, federation, lifecycle, permissions, policies,
+        queues, settings, shovels, status, users, vhosts,
     )
     for name, command in module.commands.items()
 }  # fmt: skip

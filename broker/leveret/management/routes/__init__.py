@@ -10,6 +10,7 @@ from leveret.management.routes import (
     federation,
     health,
     history,
+    intake,
     messages,
     nodes,
     overview,
@@ -26,7 +27,8 @@ ROUTES = [
     route
     for module in (
         backlogs, bindings, clients, definitions, exchanges, features, federation, health, history,
-        messages, nodes, overview, policies, queues, redis, replicas, shovels, users, vhosts,
+        intake, messages, nodes, overview, policies, queues, redis, replicas, shovels, users,
+        vhosts,
     )
     for route in module.routes
 ]  # fmt: skip

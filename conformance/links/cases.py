@@ -4,10 +4,11 @@ import json
 from collections.abc import Callable
 from typing import NamedTuple
 
+from conformance.federation.sites import until
 from conformance.process import api
 
 LEVERET, RABBITMQ = "Leveret", "RabbitMQ"
-PLUGINS = ["rabbitmq_shovel"]
+PLUGINS = ["rabbitmq_shovel", "rabbitmq_federation"]
 
 
 class Case(NamedTuple):
@@ -40,9 +41,37 @@ def pulling(name, source, destination):
     _put_shovel(destination, name, source.url, "amqp://")
 
 
+def _federate(name, source, destination, kind):
+    upstream = {"uri": source.url, "queue": name, "reconnect-delay": 1}
+    put(destination, f"parameters/federation-upstream/%2F/{name}", value=upstream)
+    policy = {"pattern": f"^fed-{name}$", "apply-to": kind}
+    put(destination, f"policies/%2F/{name}", **policy, definition={"federation-upstream": name})
+
+
+def federated_exchange(name, source, destination):
+    put(destination, f"exchanges/%2F/fed-{name}", type="direct", durable=True)
+    binding = json.dumps({"routing_key": name}).encode()
+    api(destination, f"bindings/%2F/e/fed-{name}/q/{name}", binding, "POST")
+    _federate(name, source, destination, "exchanges")
+    until(lambda: f"fed-{name}" in [row["source"] for row in json.loads(api(source, "bindings"))])
+
+
+def federated_queue(name, source, destination):
+    """It fetches only for a consumer, and a shovel is one that keeps what it gets."""
+    put(destination, f"queues/%2F/fed-{name}", durable=True)
+    ends = {"src-uri": "amqp://", "src-queue": f"fed-{name}", "dest-uri": "amqp://"}
+    shovel = ends | {"dest-queue": name, "src-prefetch-count": 50, "reconnect-delay": 1}
+    put(destination, f"parameters/shovel/%2F/{name}", value=shovel)
+    _federate(name, source, destination, "queues")
+
+
 CASES = [
     Case("leveret-pushes", LEVERET, pushing),
     Case("leveret-pulls", RABBITMQ, pulling),
     Case("rabbitmq-pushes", RABBITMQ, pushing),
     Case("rabbitmq-pulls", LEVERET, pulling),
+    Case("exchange-to-leveret", RABBITMQ, federated_exchange, "fed-exchange-to-leveret"),
+    Case("exchange-to-rabbitmq", LEVERET, federated_exchange, "fed-exchange-to-rabbitmq"),
+    Case("queue-to-leveret", RABBITMQ, federated_queue),
+    Case("queue-to-rabbitmq", LEVERET, federated_queue),
 ]

@@ -12,6 +12,7 @@ from unittest import mock
 from conformance.simulator import audit, history, promises
 from conformance.simulator.amqp import AmqpClient, Channel
 from conformance.simulator.disk import Disk
+from conformance.simulator.hunger import Hunger
 from conformance.simulator.keys import RedisClient
 from conformance.simulator.ledger import Ledger
 from conformance.simulator.machine import Machine, VirtualLoop
@@ -89,6 +90,7 @@ class World:
         for _ in range(steps):
             [step] = self.luck.choices(list(self._steps), list(self._steps.values()))
             self.shovel.look()
+            self.hunger.watch()
             if outcome := step():
                 await outcome
             for _ in range(self.luck.choice([0, 1, 1, 4, 12])):
@@ -125,6 +127,7 @@ class World:
         ledger.vhost, ledger.policies = vhost, policies
         audit.check_counters(ledger)
         self.clients, self.operator, self.shovel = [], Operator(self), Shovel(self)
+        self.hunger = Hunger(vhost)
         self.operator.declare_everything()
         self.redis.connect()
 
@@ -175,6 +178,7 @@ class World:
         self.disk.heal()
         await asyncio.sleep(HEALING_SECONDS)
         await self.machine.come_to_rest()
+        self.hunger.check_at_rest()
         await audit.check_at_rest(self)
         await audit.check_peek_against_delivery(self, self.luck.choice(WORK_QUEUES))
 

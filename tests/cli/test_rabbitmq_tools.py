@@ -14,7 +14,7 @@ from leveret.cli.output import run
 from leveret.cli.rabbitmq.__main__ import RabbitmqTool
 from leveret.cli.rabbitmq.table import TOOLS
 from tests.cli import transcript
-from tests.helpers import ROOT, Api, connect, count, refused
+from tests.helpers import ROOT, Api, connect, count, eventually, refused
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="there is no control socket")
 
@@ -256,3 +256,18 @@ def test_shovels_are_set_listed_restarted_and_deleted(shell, broker):
     assert "--force" in shell("rabbitmqctl delete_shovel s").stderr
     assert shell("rabbitmqctl delete_shovel s --force").returncode == 0
     assert "was not found" in shell("rabbitmqctl restart_shovel s").stderr
+
+
+def test_federation_links_are_listed_and_restarted(shell, broker):
+    def listed(flag=""):
+        return json.loads(shell(f"rabbitmqctl federation_status {flag} --formatter json").stdout)
+
+    for name, uri in (("good", broker.url), ("bad", f"{broker.url}gone")):
+        value = json.dumps({"uri": uri, "exchange": "origin"})
+        shell(f"rabbitmqctl set_parameter federation-upstream {name} '{value}'")
+    shell("""rabbitmqctl set_policy p amq.topic '{"federation-upstream-set": "all"}'""")
+    eventually(lambda: sorted(row["status"] for row in listed()) == ["error", "running"])
+    [row] = listed("--only-down")
+    assert (row["upstream"], row["exchange"], row["queue"]) == ("bad", "amq.topic", "")
+    assert shell(f"rabbitmqctl restart_federation_link {row['id']}").returncode == 0
+    assert shell("rabbitmqctl restart_federation_link none").returncode == 69

@@ -3,7 +3,6 @@
 import asyncio
 import zlib
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from leveret.core.base.text import to_bytes
@@ -17,6 +16,8 @@ from leveret.links.local import LocalEnd
 from leveret.links.pump import Flow, Pump
 from leveret.links.uris import AmqpUri
 from leveret.operations.entities import Json
+
+Duty = Callable[[], Awaitable[None]]
 
 
 class Charter(NamedTuple):
@@ -41,7 +42,7 @@ class FederationLink(BrokerLink):
         self.vhost = vhost
         self.charter = charter
         self.upstream = upstream
-        self.pump: Pump | None = None
+        self.pump: Pump | None = None  # While it runs.
         key = vhost.name, resource.kind, resource.name, upstream.name, upstream.origin
         self.id = f"{zlib.crc32(to_bytes(repr(key))):08x}"
 
@@ -50,34 +51,36 @@ class FederationLink(BrokerLink):
         return await self.connect([AmqpUri("amqp://", None, vhost=self.vhost.name)])
 
     async def start_pump(self, there: End, here: End, flow: Flow, *, paused: bool = False) -> Pump:
+        """Call `run_pump` next."""
         flow.ack_mode, flow.prefetch = self.upstream.ack_mode, self.upstream.prefetch
-        pump = self.pump = Pump(await there.open_line(), await here.open_line(), flow)
+        flow.on_trouble = self.note_trouble
+        pump = Pump(await there.open_line(), await here.open_line(), flow)
         await pump.start(paused=paused)
+        self.pump = pump
         return pump
 
-    async def run_pump(self, pump: Pump, duty: Callable[[], Awaitable[None]]) -> None:
+    async def run_pump(self, pump: Pump, duty: Duty | None = None) -> None:
         """The duty goes on beside it, and stops it by raising LinkError."""
-
-        async def perform() -> None:
-            try:
-                await duty()
-            except LinkError as error:
-                pump.interrupted(error)
-            except Exception:
-                log.exception("%s: internal error", self.title)
-                pump.interrupted(LinkError("internal error; see the broker's log"))
-
-        beside = asyncio.create_task(perform())
+        beside = duty and asyncio.create_task(self._perform(duty, pump))
         try:
             await pump.run()
         finally:
-            beside.cancel()
+            self.pump = None
+            if beside is not None:
+                beside.cancel()
+
+    async def _perform(self, duty: Duty, pump: Pump) -> None:
+        try:
+            await duty()
+        except LinkError as error:
+            pump.interrupted(error)
+        except Exception:
+            log.exception("%s: internal error", self.title)
+            pump.interrupted(LinkError("internal error; see the broker's log"))
 
     # Its status, under RabbitMQ's names.
 
     def state_changed(self) -> None:
-        if self.state != RUNNING:
-            self.pump = None  # It may hold messages.
         self.harbour.node.events.tell("federation.link.status", None, self.status())
 
     def tell_removed(self) -> None:
@@ -99,12 +102,11 @@ class FederationLink(BrokerLink):
         }
 
     def status(self) -> Json:
-        changed_at = datetime.fromtimestamp(self.changed_at / 1000, UTC)
         status = self.identity() | {
             "node": self.harbour.node.name,
             "status": self.phase(),
             "uri": self.upstream.uris[0].shown,
-            "timestamp": f"{changed_at:%Y-%m-%d} {changed_at.hour}:{changed_at:%M:%S}",
+            "timestamp": self.timestamp(),
         }
         if self.state == RUNNING and (pump := self.pump) is not None:
             status["uri"] = pump.source.end.shown

@@ -6,11 +6,11 @@ from leveret.core.base.message import Message
 from leveret.core.base.table import Table
 from leveret.core.queues.work import WorkQueue
 from leveret.core.vhost import Vhost
-from leveret.links.federation.asking import ask, exists
+from leveret.links.asking import ask, exists
 from leveret.links.federation.hops import QueueStamper
 from leveret.links.federation.link import Charter, FederationLink
 from leveret.links.harbour import Harbour
-from leveret.links.pump import Flow, Pump
+from leveret.links.pump import Flow
 
 # The upstream serves its own consumers first, and does not take this one for hunger of its own.
 LOW_PRIORITY = {"x-priority": -1}
@@ -20,7 +20,6 @@ class QueueLink(FederationLink):
     def __init__(self, harbour: Harbour, vhost: Vhost, charter: Charter, queue: WorkQueue) -> None:
         super().__init__(harbour, vhost, charter)
         self._queue = queue
-        self._running: Pump | None = None
 
     async def run(self) -> None:
         queue, upstream = self._queue, self.upstream
@@ -40,17 +39,13 @@ class QueueLink(FederationLink):
         flow = Flow(upstream.origin, arguments=Table.of(LOW_PRIORITY), tag=upstream.consumer_tag)
         flow.mandatory, flow.rewrite = True, rewrite
         pump = await self.start_pump(there, await self.connect_here(), flow, paused=True)
-        self._running = pump
-        try:
-            self.mark_running()
-            self.follow_hunger()
-            await pump.run()
-        finally:
-            self._running = None
+        self.mark_running()
+        self.follow_hunger()
+        await self.run_pump(pump)
 
     def follow_hunger(self) -> None:
-        if self._running is not None:
+        if self.pump is not None:
             if self._queue.is_hungry():
-                self._running.resume()
+                self.pump.resume()
             else:
-                self._running.pause()
+                self.pump.pause()

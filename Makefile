@@ -1,7 +1,7 @@
 PYTHON ?= python3
 SOURCE := pyproject.toml setup.py $(shell find broker/leveret -type f -not -path '*/__pycache__/*')
 
-.PHONY: run test lint simulate clients crash upgrade backup import links full-disk faults differential redis-differential hostile soak fuzz shapes bench
+.PHONY: run test lint simulate clients crash upgrade backup import links federation full-disk faults differential redis-differential hostile soak fuzz shapes bench
 
 run: .venv/installed
 	.venv/bin/leveret serve $(FLAGS)
@@ -33,6 +33,9 @@ backup: .venv-test/installed
 
 import: .venv-test/installed
 	.venv-test/bin/python -m conformance.switch $(FLAGS)
+
+federation: .venv-test/installed
+	.venv-test/bin/python -m conformance.federation $(FLAGS)
 
 links: .venv-test/installed
 	.venv-test/bin/python -m conformance.links $(FLAGS)

@@ -8,6 +8,7 @@ import pytest
 from conformance.federation.cases import CASES
 from conformance.federation.sites import PASSWORD, Site, play, until
 from leveret import Broker
+from leveret.links.asking import ask
 from tests.helpers import Api
 
 QUEUE = "federation: fed -> rabbit@localhost:{}:fed"
@@ -111,6 +112,14 @@ def test_new_address_brings_in_what_waited_at_the_old(site, up, down, linked):
     until(lambda: (names(up, "queues"), other.bound_keys()), ([], ["k"]))
 
 
+def test_other_address_of_the_same_place_keeps_the_queue(up, down, linked):
+    (before,) = up.link_resources("queues")
+    up.channel.queue_bind(before["name"], "amq.direct", "mark")
+    down.set_upstream("up", "%2D".join(up.uri.rsplit("-", 1)))
+    until(lambda: [(x["status"], "%2D" in x["uri"]) for x in down.links()], [("running", True)])
+    assert len(up.get(f"exchanges/{up.name}/amq.direct/bindings/source")) == 1
+
+
 def test_upstream_under_another_name_keeps_the_backlog(up, down, linked):
     down.set_policy("federation-upstream", "up")
     down.broker.block()
@@ -149,8 +158,14 @@ def test_deleted_vhost_clears_its_upstream(up, brokers):
     until(lambda: names(up, "queues"), [])
 
 
-def test_upstream_without_the_exchange_type_still_ends_loops(up, down, monkeypatch):
-    monkeypatch.setattr("leveret.links.federation.outpost.UPSTREAM", "x-unknown")
+@pytest.mark.parametrize("code", [406, 503], ids=["RabbitMQ 4", "RabbitMQ 3"])
+def test_upstream_without_the_exchange_type_still_ends_loops(up, down, monkeypatch, code):
+    async def ask_without_the_plugin(end, method, **fields):
+        if fields.get("exchange_type") == "x-federation-upstream":
+            raise end.error("unknown exchange type", code)
+        return await ask(end, method, **fields)
+
+    monkeypatch.setattr("leveret.links.federation.outpost.ask", ask_without_the_plugin)
     down.listen("q", "k")
     down.follow(up)
     until(down.states, ["running"])

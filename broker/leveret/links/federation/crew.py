@@ -81,24 +81,24 @@ class Federation(Crew[FederationLink]):
                 self._task.soon()
                 return
             resource, _ = self._changed.popitem(last=False)
-            self._follow(resource)
-            steps -= 1 + STEPS_PER_LINK * len(self._keys.get(resource, ()))
+            wanted = self._charters(resource)
+            self._follow(resource, wanted)
+            steps -= 1 + STEPS_PER_LINK * len(wanted)
 
-    def _follow(self, resource: Exchange | Queue) -> None:
-        wanted = self._charters(resource)
+    def _follow(self, resource: Exchange | Queue, wanted: dict[LinkKey, Charter]) -> None:
+        in_use = {origin for charter in wanted.values() for origin in _origins(charter)}
         for key in self._keys.pop(resource, ()):
             if key not in wanted:
                 link = self.links[key]
                 link.tell_removed()
-                has_heir = any(_share_an_origin(link.charter, each) for each in wanted.values())
-                self.remove(key, for_good=not has_heir)
+                # An upstream that has only been renamed must keep its backlog.
+                self.remove(key, for_good=in_use.isdisjoint(_origins(link.charter)))
         if keys := [key for key, charter in wanted.items() if self._ensure(key, charter)]:
             self._keys[resource] = keys
-        if isinstance(resource, WorkQueue):
-            follow = partial(self._hunger_changed, resource)
-            resource.feeder = (
-                resource.feeder or Task(self._task.scheduler, follow) if keys else None
-            )
+        if isinstance(resource, WorkQueue) and not keys:
+            resource.feeder = None
+        elif isinstance(resource, WorkQueue) and resource.feeder is None:
+            resource.feeder = Task(self._task.scheduler, partial(self._hunger_changed, resource))
 
     def _charters(self, resource: Exchange | Queue) -> dict[LinkKey, Charter]:
         policy, kind, name = self._policy_of(resource), resource.kind, resource.name
@@ -148,7 +148,5 @@ class Federation(Crew[FederationLink]):
         return True
 
 
-def _share_an_origin(one: Charter, other: Charter) -> bool:
-    """If so they share what is kept there, as when an upstream is given another name."""
-    places = [{uri.shown for uri in each.upstream.uris} for each in (one, other)]
-    return one.upstream.origin == other.upstream.origin and not places[0].isdisjoint(places[1])
+def _origins(charter: Charter) -> list[tuple[str, str]]:
+    return [(uri.shown, charter.upstream.origin) for uri in charter.upstream.uris]

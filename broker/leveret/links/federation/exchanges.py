@@ -37,13 +37,9 @@ class Whereabouts(NamedTuple):
 
     uris: Sequence[AmqpUri]
     queue: str
-    cluster_name: str
-    vhost: str
 
-    def is_apart_from(self, other: "Whereabouts") -> bool:
-        """Other URIs may lead to the same place, and a broker may change its name."""
-        is_elsewhere = (self.cluster_name, self.vhost) != (other.cluster_name, other.vhost)
-        return self.queue != other.queue or (is_elsewhere and self.uris != other.uris)
+    def places(self) -> set[tuple[str, str]]:
+        return {(uri.shown, self.queue) for uri in self.uris}
 
 
 class ExchangeLink(FederationLink):
@@ -154,24 +150,26 @@ class ExchangeLink(FederationLink):
 
     async def _settle_at(self, outpost: Outpost, here: End) -> None:
         """New settings may have left an outpost behind."""
-        end, before = outpost.end, self.whereabouts
-        now = Whereabouts(self.upstream.uris, outpost.queue, end.cluster_name, end.vhost)
-        if before is None and (end.cluster_name, end.vhost) == (here.cluster_name, here.vhost):
-            log.warning("%s: both ends have one cluster name, and so look like a loop", self.title)
-        if before is not None and before.is_apart_from(now) and self.upstream.cleans_up:
+        before, now = self.whereabouts, Whereabouts(self.upstream.uris, outpost.queue)
+        if before is None:
+            if now.uris[0].host is not None and _are_namesakes(outpost.end, here):
+                log.warning("%s: both ends have one cluster_name, as in a loop", self.title)
+        elif before.places().isdisjoint(now.places()) and self.upstream.cleans_up:
             try:
-                await self._give_up(before, here)
+                await self._give_up(before, outpost, here)
             except (LinkError, TimeoutError) as error:
                 why = str(error) or "no answer"
-                log.warning("%s leaves the queue %r behind: %r", self.title, before.queue, why)
+                log.warning("%s may leave the queue %r behind: %r", self.title, before.queue, why)
         self.whereabouts = now
 
-    async def _give_up(self, former: Whereabouts, here: End) -> None:
+    async def _give_up(self, former: Whereabouts, current: Outpost, here: End) -> None:
         async with asyncio.timeout(FORMER_UPSTREAM_SECONDS):
             outpost = await self._reach_outpost(former)
         try:
-            await outpost.delete_inlets(*outpost.inlets)
-            await self._empty_out(outpost, outpost.queue, here)
+            # Two addresses may lead to one place.
+            if outpost.queue != current.queue or not _are_namesakes(outpost.end, current.end):
+                await outpost.delete_inlets(*outpost.inlets)
+                await self._empty_out(outpost, outpost.queue, here)
         finally:
             await outpost.end.close()
 
@@ -224,3 +222,7 @@ class ExchangeLink(FederationLink):
                 await self._has_work.wait()
         finally:
             timer.cancel()
+
+
+def _are_namesakes(one: End, other: End) -> bool:
+    return (one.cluster_name, one.vhost) == (other.cluster_name, other.vhost)

@@ -4,7 +4,7 @@ import { changed, go, here, replace } from "../base/address.js";
 import { h } from "../base/dom.js";
 import { remember } from "../base/memory.js";
 import { counted, timeOfDay, visible } from "../base/text.js";
-import { button, live, note, toolbar } from "./basics.js";
+import { button, live, note } from "./basics.js";
 import { checkbox, field, row } from "./fields.js";
 import { BODY_IN_LIST, messageCard } from "./message.js";
 import { pageIn, pager } from "./table.js";
@@ -96,7 +96,8 @@ export function chooser({ slot, list, criteria, lead, buttons, actions, empty, i
     const left = ticked.filter((handle) => !messages.some((each) => each.handle === handle));
     const isOld = state.isHeld || Date.now() - feed.heard > 5000;
     return [
-      toolbar(
+      h(
+        "div.toolbar.pinned",
         (messages.length > 0 || ticked.length > 0) &&
           buttons?.({ ...choiceOf(search, ticked), untick }),
         ticked.length > 0 && button("Untick", untick),

@@ -1,0 +1,40 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.helpers import need
+from tests.page.browsing import Visitor
+
+expect.set_options(timeout=20_000)
+
+
+# For a module only, since its event loop would be in the way of the asynchronous tests.
+@pytest.fixture(scope="module")
+def browser():
+    need(chromium := shutil.which("chromium"), "Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser):
+    """No visit may throw, break the content security policy or ask another host."""
+    problems = []
+    with browser.new_context(locale="en-GB", timezone_id="UTC") as context:
+
+        def open_page(url):
+            page = context.new_page()
+            page.clock.install()
+            page.on("pageerror", problems.append)
+            page.on("request", lambda r: r.url.startswith(url) or problems.append(r.url))
+            page.on("console", lambda m: "Content Security" in m.text and problems.append(m.text))
+            return Visitor(page, url)
+
+        yield open_page
+    assert problems == []
+
+
+@pytest.fixture
+def ui(visit, leveret):
+    return visit(leveret.http_url)

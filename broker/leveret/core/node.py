@@ -53,6 +53,7 @@ class Node(Commons):
         self.clients: dict[Client, None] = {}
         self.default_user = "guest"
         self.is_persistent = False
+        self.is_clustered = False
         clock.on_absence = self._excuse_clients
 
     def _excuse_clients(self, absence: int) -> None:
@@ -71,10 +72,12 @@ class Node(Commons):
 
     def adopt_shared(self, snapshot: Snapshot) -> None:
         """Take users and parameters as they are stored. Another node may have changed them."""
-        records, before = Records(snapshot), self.users
+        records, before, old_name = Records(snapshot), self.users, self.cluster_name()
         self.seeded = bool(records.of("seeded"))
         self.users = {name: User(**record) for (name,), record in records.of("user")}
         self.parameters = {name: record["value"] for (name,), record in records.of("parameter")}
+        if self.cluster_name() != old_name:
+            self._announce_name()
         # A crash can fall between removing a user and removing their permissions.
         known = set(before).union(*[vhost.access.users() for vhost in self.vhosts.values()])
         for name in known - self.users.keys():
@@ -93,6 +96,7 @@ class Node(Commons):
             for client, session in self.sessions() if vhost.open_sessions else []:
                 if session.vhost is vhost:
                     client.disconnect(reason)
+            vhost.parameters.announce()
             vhost.forget_meters()
             self.past_traffic[NODE_SCOPE].absorb(self.past_traffic.pop(name, Counters()))
             self.courier.flush()
@@ -143,6 +147,7 @@ class Node(Commons):
         return vhost
 
     def delete_vhost(self, vhost: Vhost, actor: Actor = BROKER) -> Ticket:
+        vhost.is_deleted = True
         vhost.announce_end(actor)
         self.withdraw(vhost.name, ConnectionForced(f"vhost '{vhost.name}' is deleted"))
         return vhost.destroy(actor)
@@ -167,6 +172,11 @@ class Node(Commons):
     def cluster_name(self) -> str:
         return str(self.parameters.get("cluster_name", self.name))
 
+    def _announce_name(self) -> None:
+        """Federation links go by it."""
+        for vhost in self.vhosts.values():
+            vhost.parameters.announce()
+
     def set_parameter(self, name: str, value: object, actor: Actor = BROKER) -> Ticket:
         """None removes it."""
         if value != self.parameters.get(name):
@@ -175,16 +185,27 @@ class Node(Commons):
             del self.parameters[name]
         else:
             self.parameters[name] = value
+        if name == "cluster_name":
+            self._announce_name()
         record = None if value is None else {"value": value}
         return self.journal.topology.define(definition_key("parameter", name), record)
 
     # Clients.
 
-    def open_session(self, user: Identity, vhost_name: str, actor: Actor) -> Session:
+    def open_session(self, user: Identity | None, vhost_name: str, actor: Actor) -> Session:
+        """Only a link can be without a user, and may then do anything."""
         vhost = self.vhosts.get(vhost_name)
         if vhost is None:
             raise NotAllowed(f"vhost {vhost_name} not found")
-        refused = f"access to vhost '{vhost_name}' refused for user '{user.name}'"
+        if user is not None:
+            self._admit(user, vhost)
+        session = Session(vhost, user, actor)
+        vhost.open_sessions += 1
+        self.open_sessions[session.user] += 1
+        return session
+
+    def _admit(self, user: Identity, vhost: Vhost) -> None:
+        refused = f"access to vhost '{vhost.name}' refused for user '{user.name}'"
         if user.name not in vhost.access.permissions:
             raise NotAllowed(refused)
         limit = vhost.limits.get("max-connections", -1)
@@ -196,9 +217,6 @@ class Node(Commons):
                 f"connection refused for user '{user.name}': "
                 f"user connection limit ({limit}) is reached"
             )
-        vhost.open_sessions += 1
-        self.open_sessions[user.name] += 1
-        return Session(vhost, user, actor)
 
     def close_session(self, session: Session) -> None:
         session.vhost.open_sessions -= 1
@@ -220,7 +238,7 @@ class Node(Commons):
             if user is not None and user.name in session.vhost.access.permissions:
                 session.identity = user.identity()
                 session.cancel_forbidden_consumers()
-            else:
+            elif session.user is not None:
                 client.disconnect(
                     ConnectionForced(
                         f"user '{session.user}' lost access to vhost '{session.vhost.name}'"

@@ -7,8 +7,10 @@ from leveret.management.routes import (
     definitions,
     exchanges,
     features,
+    federation,
     health,
     history,
+    intake,
     messages,
     nodes,
     overview,
@@ -16,6 +18,7 @@ from leveret.management.routes import (
     queues,
     redis,
     replicas,
+    shovels,
     users,
     vhosts,
 )
@@ -23,8 +26,9 @@ from leveret.management.routes import (
 ROUTES = [
     route
     for module in (
-        backlogs, bindings, clients, definitions, exchanges, features, health, history, messages,
-        nodes, overview, policies, queues, redis, replicas, users, vhosts,
+        backlogs, bindings, clients, definitions, exchanges, features, federation, health, history,
+        intake, messages, nodes, overview, policies, queues, redis, replicas, shovels, users,
+        vhosts,
     )
     for route in module.routes
 ]  # fmt: skip

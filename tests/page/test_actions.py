@@ -239,7 +239,7 @@ def test_a_restricted_user_is_offered_only_what_is_allowed(ui, api, dead, channe
         expect(actions.filter(has_text="Add")).to_have_count(0)
     expect(ui.page.get_by_role("link", name="Users")).to_have_count(0)
     ui.open("users/%2F")
-    ui.sees("Only an administrator can see this.")
+    ui.sees("Your user has no tag that allows this.")
 
 
 def test_the_keyboard_alone_finds_a_queue_and_replays_one_message(ui, dead, leveret):

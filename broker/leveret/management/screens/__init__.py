@@ -1,5 +1,7 @@
 """Routes under /api/page, for what the web page alone needs. They are not public."""
 
-from leveret.management.screens import files, frame, names, objects, topology
+from leveret.management.screens import files, frame, links, names, objects, topology
 
-ROUTES = [route for module in (files, frame, names, objects, topology) for route in module.routes]
+ROUTES = [
+    route for module in (files, frame, links, names, objects, topology) for route in module.routes
+]

@@ -7,6 +7,7 @@ from leveret.management.rates import Key
 from leveret.management.replies import no_object
 from leveret.management.routes.clients import named_connection
 from leveret.management.screens.frame import ACTIONS
+from leveret.management.screens.links import count_hindered
 from leveret.management.views import node
 from leveret.management.views.clients import show_channel, show_connection, show_consumers
 from leveret.management.views.queues import show_exchange, show_queue
@@ -47,6 +48,7 @@ async def vhost_screen(call: Call) -> object:
         "redis_keys": len(vhost.keys()),
         "delayed": sum(each.delayed.count for each in vhost.exchanges.values() if each.delayed),
         "dropped": len(casualties),
+        "hindered_links": count_hindered(call, vhost),
     }
 
 

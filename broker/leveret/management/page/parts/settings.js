@@ -1,4 +1,4 @@
-// Named fields for a queue's arguments and for a policy's definition, which differ by an `x-`.
+// Named fields for the settings of queues, policies and links. A queue's have `x-` in front.
 
 import { inspect, valueOf } from "../base/exact.js";
 import { duration, size } from "../base/text.js";
@@ -7,23 +7,42 @@ import { fromRows, pairsEditor, toRows } from "./pairs.js";
 
 const count = (label, hint) => ({ label, type: "integer", hint });
 const choice = (label, ...options) => ({ label, type: "text", options });
+const text = (label) => ({ label, type: "text" });
+const flag = (label) => ({ ...choice(label, "true", "false"), type: "boolean" });
 const exchange = (label, consequence) => ({ label, type: "text", consequence });
 
 const SETTINGS = {
+  "src-queue": text("From the queue"),
+  "src-exchange": text("Or from the exchange"),
+  "src-exchange-key": text("With the binding key"),
+  "dest-queue": text("To the queue"),
+  "dest-exchange": text("Or to the exchange"),
+  "dest-exchange-key": text("With the routing key"),
+  exchange: text("Exchange there, if it differs"),
+  queue: text("Queue there, if it differs"),
+  "max-hops": count("Most hops"),
+  "ack-mode": choice("Ack", "on-confirm", "on-publish", "no-ack"),
+  "prefetch-count": count("Prefetch"),
+  "src-prefetch-count": count("Prefetch"),
+  "reconnect-delay": count("Reconnect after (s)"),
+  "src-delete-after": choice("Delete itself after", "never", "queue-length"),
+  "dest-add-forward-headers": flag("Add forwarding headers"),
   "max-length": count("Most messages"),
   "max-length-bytes": count("Most bytes", size),
   overflow: choice("When full", "drop-head", "reject-publish", "reject-publish-dlx"),
   "message-ttl": count("Message TTL (ms)", duration),
   expires: count("Delete if unused for (ms)", duration),
-  "max-age": { label: "Keep for, as in 7D", type: "text" },
+  "max-age": text("Keep for, as in 7D"),
   "delivery-limit": count("Delivery limit"),
   "dead-letter-exchange": exchange("Dead-letter exchange", ", so dead letters would be dropped"),
-  "dead-letter-routing-key": { label: "Dead-letter routing key", type: "text" },
+  "dead-letter-routing-key": text("Dead-letter routing key"),
   "dead-letter-strategy": choice("Dead-letter strategy", "at-most-once", "at-least-once"),
   "max-priority": count("Highest priority"),
-  "single-active-consumer": { ...choice("Single active consumer", "true"), type: "boolean" },
+  "single-active-consumer": flag("Single active consumer"),
   "consumer-timeout": count("Time to ack (ms)", duration),
   "alternate-exchange": exchange("Alternate exchange", ", so nothing would reach it"),
+  "federation-upstream": text("Federate from the upstream"),
+  "federation-upstream-set": text("Or from the set, such as all"),
 };
 
 // A setting that can make a queue lose messages that it holds.
@@ -39,9 +58,9 @@ export function settingsFrom(table, known) {
   const [named, other] = [{}, { ...table }];
   for (const [name, setting] of offered(known).filter(([name]) => name in table)) {
     const [type, spelt] = inspect(table[name]);
-    const text = spelt || (setting.consequence ? "amq.default" : "");
-    if (type !== setting.type || !text || /[\r\n]/.test(text)) continue;
-    named[name] = text;
+    const shown = spelt || (setting.consequence ? "amq.default" : "");
+    if (type !== setting.type || !shown || /[\r\n]/.test(shown)) continue;
+    named[name] = shown;
     delete other[name];
   }
   return { named, other: toRows(other) };

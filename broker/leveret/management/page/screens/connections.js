@@ -66,7 +66,11 @@ export const consumerTable = (target, me) =>
 function connectionTable(me) {
   const layout = [
     { title: "Name", sort: "name", show: (row) => connectionLink(row.name, titleOf(row)) },
-    { title: "From", sort: "peer_host", show: (row) => `${row.peer_host}:${row.peer_port}` },
+    {
+      title: "From",
+      sort: "peer_host",
+      show: (row) => (row.peer_host ? `${row.peer_host}:${row.peer_port}` : "this broker"),
+    },
     { title: "User", sort: "user", show: (row) => named(row.user) },
     {
       title: "State",

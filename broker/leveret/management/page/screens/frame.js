@@ -13,6 +13,7 @@ import { control } from "../parts/fields.js";
 import { connectionList, connectionScreen } from "./connections.js";
 import { definitions } from "./definitions.js";
 import { exchangeList, exchangeScreen } from "./exchanges.js";
+import { links } from "./links.js";
 import { brand } from "./login.js";
 import { overview } from "./overview.js";
 import { policies } from "./policies.js";
@@ -25,7 +26,7 @@ import { undelivered } from "./undelivered.js";
 import { users } from "./users.js";
 import { vhosts } from "./vhosts.js";
 
-// A section `isGlobal` if it needs no vhost. It may need a `level` of user.
+// A section `isGlobal` if it needs no vhost. It may need a user of one of some `levels`.
 const SECTIONS = {
   overview: { title: "Overview", list: overview },
   queues: { title: "Queues", list: queueList, one: queueScreen },
@@ -33,15 +34,21 @@ const SECTIONS = {
   topology: { title: "Topology", list: topology },
   undelivered: { title: "Undelivered", list: undelivered },
   connections: { title: "Connections", list: connectionList, one: connectionScreen },
+  links: { title: "Links", list: links, levels: ["policymaker", "monitor"] },
   redis: { title: "Redis", list: redis },
   policies: { title: "Policies", list: policies },
-  users: { title: "Users", list: users, isGlobal: true, level: "administrator" },
+  users: { title: "Users", list: users, isGlobal: true, levels: ["administrator"] },
   vhosts: { title: "Virtual hosts", list: vhosts, isGlobal: true },
-  definitions: { title: "Definitions", list: definitions, isGlobal: true, level: "administrator" },
+  definitions: {
+    title: "Definitions",
+    list: definitions,
+    isGlobal: true,
+    levels: ["administrator"],
+  },
   trace: { title: "Trace", list: trace, isGlobal: true, isUnlisted: true },
 };
 
-const allows = (me, { level }) => !level || Boolean(me?.levels.includes(level));
+const allows = (me, { levels }) => !levels || levels.some((each) => me?.levels.includes(each));
 
 function banner() {
   const found = trouble();
@@ -122,7 +129,7 @@ function content(me, names) {
   document.title = title.filter(Boolean).join(" · ");
   if (!section) return [heading("No such page"), note("Choose one in the menu.")];
   if (!me || (here.vhost === undefined && !names)) return note("Waiting for the broker…");
-  if (!allows(me, section)) return failure("Only an administrator can see this.");
+  if (!allows(me, section)) return failure("Your user has no tag that allows this.");
   if (section.isGlobal) return section.list({ me });
   return here.vhost === undefined
     ? warning("You have no permissions in any virtual host.")

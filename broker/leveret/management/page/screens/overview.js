@@ -13,6 +13,7 @@ import {
   named,
   note,
   queueLink,
+  warning,
 } from "../parts/basics.js";
 import { trafficCharts } from "../parts/chart.js";
 import { addressOf } from "../parts/message.js";
@@ -75,6 +76,13 @@ export function overview({ me, standing }) {
       const { connections, channels, consumers, exchanges, queues } = vhost;
       return [
         vhost.description && note(vhost.description),
+        vhost.hindered_links > 0 &&
+          warning(
+            link(
+              `${counted(vhost.hindered_links, "link is", "links are")} held up`,
+              address("links"),
+            ),
+          ),
         figures({ connections, channels, consumers, exchanges, queues }),
         trafficCharts(vhost),
         columns(

@@ -25,6 +25,7 @@ import { done } from "../parts/form.js";
 import { LOSING, settingsFields, settingsFrom, settingsTable } from "../parts/settings.js";
 import { actionColumn, countColumn, pagedTable } from "../parts/table.js";
 import { pairs } from "../parts/values.js";
+import { FEDERATION_LOSS } from "./links.js";
 
 const USER = { route: "policies", noun: "policy", keys: "policy_keys" };
 const OPERATOR = {
@@ -139,6 +140,8 @@ function removePolicy(kind, policy) {
     question: () => [
       h("p", strong(policy.name), inVhost(), " will no longer set ", pairs(policy.definition)),
       live(coverage(), { query }, (covered) => note(reach(covered))),
+      Object.keys(policy.definition).some((key) => key.startsWith("federation-")) &&
+        warning(FEDERATION_LOSS),
       h("p", "One of lower priority may then apply to them instead."),
     ],
     async act() {

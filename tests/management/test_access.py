@@ -17,7 +17,7 @@ OPEN_TO_ALL = r"GET /(auth$|version|health/checks/(is-in|ready-to|below-node|rea
 ADMITTED = [
     (OPEN_TO_ALL, set(TAGS)),
     (r"GET /(nodes|feat|deprec|user-limits)|\w+ /auth/attempts", {"monitoring", "administrator"}),
-    (r"\w+ /shovels", {"monitoring", "administrator"}),
+    (r"\w+ /(shovels|federation-links)", {"monitoring", "administrator"}),
     (r"\w+ /(auth/hash|reset|rebalance|queues/quorum/.*replicas)", {"administrator"}),
     (r"GET /(vhosts|vhost-limits.*|(operator-)?policies(/\{vhost\})?|cluster-name)$", EVERY_TAG),
     (r"GET /vhosts/\{vhost\}/(connections|channels)", EVERY_TAG),

@@ -22,8 +22,9 @@ def dead(leveret, channel):
 def test_a_double_click_on_replay_replays_once_and_is_busy_meanwhile(ui, dead, channel):
     ui.log_in("queues/%2F/dead?tab=messages")
     ui.press("Replay all")
+    expect(ui.button("Cancel")).to_be_focused()
     ui.fill({"At most": "5"})
-    ui.sees("5 messages would be replayed")
+    ui.sees("5 messages would be replayed", "5 into jobs")
     held = []
     ui.page.route(
         "**/replay?",
@@ -35,6 +36,8 @@ def test_a_double_click_on_replay_replays_once_and_is_busy_meanwhile(ui, dead, c
     expect(ui.button("Replay…")).to_be_disabled()
     ui.page.keyboard.press("Enter")
     ui.page.keyboard.press("Escape")
+    ui.open("vhosts/elsewhere")
+    ui.sees("dead in the virtual host /")
     held.pop().fallback()
     ui.is_told("5 messages replayed. 7 ready and 0 unacked are left.")
     assert (held, count(channel, "jobs")) == ([], 5)
@@ -88,6 +91,7 @@ def test_enter_publishes_nothing_and_a_publish_goes_once_to_its_queue(ui, levere
     ui.sees("It goes straight to the queue jobs")
     expect(ui.field("Routing key")).to_have_count(0)
     ui.fill({"Body": "once"})
+    ui.follow("Summary", "Publish")
     ui.button("Publish").dblclick(delay=100)
     ui.sees("Published.")
     ui.page.keyboard.press("Enter")
@@ -138,7 +142,7 @@ def test_a_new_password_keeps_the_tags_and_the_login_and_reaches_no_other_user(u
     ui.press("Add a user")
     ui.fill({"Name": "ann", "Password": "x", "Password again": "x"})
     ui.press("Save user")
-    ui.sees("There is already a user of that name.")
+    ui.sees("The broker already has one of that name.")
 
 
 def test_the_last_administrator_can_be_neither_removed_nor_demoted(ui, api, tmp_path):
@@ -172,13 +176,64 @@ def test_a_policy_is_edited_from_its_values_and_asks_before_it_trims(ui, api, de
     ui.press("Edit")
     expect(ui.field("Dead-letter exchange")).to_have_value("amq.default")
     ui.fill({"Most messages": "10"})
-    ui.sees("in the virtual host / hold 12 messages")
+    ui.sees("in the virtual host /", "may drop some of the 12 messages in dead")
+    ui.dialog.get_by_label("Go ahead all the same").check()
+    ui.fill({"Most messages": "1"})
+    expect(ui.dialog.get_by_label("Go ahead all the same")).not_to_be_checked()
+    ui.fill({"Most messages": "10"})
     expect(ui.button("Save policy")).to_be_disabled()
-    ui.dialog.get_by_label("Apply it all the same").check()
+    ui.dialog.get_by_label("Go ahead all the same").check()
     ui.press("Save policy")
     ui.is_told("Saved the policy cap")
     saved = api.get("policies/%2F/cap")
     assert (saved["priority"], saved["definition"]) == (7, definition | {"max-length": 10})
+
+
+def test_a_policy_that_would_take_over_is_part_of_the_question(ui, api, dead, channel):
+    safe = {"dead-letter-exchange": "amq.fanout"}
+    api.put("policies/%2F/safe", pattern="^dead$", priority=5, definition=safe)
+    api.put("policies/%2F/tight", pattern="^dead", definition={"max-length": 1, "expires": 9**9})
+    ui.log_in("policies/%2F")
+    warnings = "tight takes over", "12 messages in dead", "Left unused", "Dead letters of dead"
+    edit(ui, "safe", "Remove")
+    ui.sees(*warnings)
+    expect(ui.button("Remove")).to_be_disabled()
+    ui.press("Cancel")
+    edit(ui, "safe")
+    ui.fill({"Pattern": "^deadd$"})
+    ui.sees(*warnings)
+    ui.page.keyboard.press("Enter")
+    ui.page.keyboard.press("Escape")
+    ui.sees("Escape again discards what you typed.")
+    assert count(channel, "dead") == 12
+
+
+@pytest.mark.parametrize(
+    ("address", "route", "body"),
+    [
+        ("users/%2F", "users/ann", {"password": "ann", "tags": ""}),
+        (
+            "users/%2F?tab=permissions",
+            "permissions/%2F/ann",
+            {"configure": "", "write": "", "read": ""},
+        ),
+        ("policies/%2F", "policies/%2F/ann", {"pattern": "^$", "definition": {"expires": 7}}),
+    ],
+    ids=["user", "permissions", "policy"],
+)
+def test_an_edit_does_not_undo_a_change_made_meanwhile(ui, api, address, route, body):
+    api.add_user("ann", "administrator")
+    api.put("policies/%2F/ann", pattern="^$", definition={"expires": 9})
+    ui.log_in(address)
+    edit(ui, "ann")
+    save = ui.dialog.get_by_role("button", name="Save")
+    expect(save).to_be_enabled()
+    api.put(route, **body)
+    changed = api.get(route)
+    for _ in range(2):
+        save.click()
+        ui.sees("Someone has changed it meanwhile.")
+    assert api.get(route) == changed
 
 
 def test_a_queue_s_form_has_named_fields_and_warns(ui, api):
@@ -271,7 +326,7 @@ def test_the_keyboard_alone_finds_a_queue_and_replays_one_message(ui, dead, leve
     choose(ui.main.get_by_label("Tick message 2", exact=True), "Space")
     choose(ui.button("Replay 1 ticked"), step="Shift+Tab")
     ui.sees("1 message would be replayed")
-    choose(ui.button("Replay"))
+    choose(ui.button("Replay"), step="Shift+Tab")
     ui.is_told("1 message replayed")
     expect(ui.button("Replay all")).to_be_focused()
     assert bodies(leveret.peek("jobs")) == [b"job 1"]

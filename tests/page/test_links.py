@@ -48,6 +48,7 @@ def test_an_upstream_and_a_policy_make_a_federation_link(ui, api, disk):
     ui.press("Add a policy")
     ui.fill({"Name": "shared", "Pattern": r"^amq\.topic$", "Federate from the upstream": "hub"})
     ui.field("Applies to").select_option("exchanges")
+    ui.sees("1 exchange (amq.topic)")
     ui.press("Save policy")
     ui.is_told("Saved the policy")
     ui.follow("Links", "Federation")

@@ -200,10 +200,7 @@ def revoke_topics(vhost: Vhost, user: str, exchange: str | None, actor: Actor) -
     return ticket
 
 
-def put_policy(
-    vhost: Vhost, name: str, fields: Fields, *, operator: bool, actor: Actor = BROKER
-) -> tuple[Ticket, list[str]]:
-    """Also returns warnings. The caller then calls `vhost.apply_policies`."""
+def read_policy(name: str, fields: Fields, *, operator: bool) -> Policy:
     policy = Policy(
         _nonempty(name, "a policy's name"),
         fields.text("pattern"),
@@ -216,6 +213,14 @@ def put_policy(
         policy.check()
     except PreconditionFailed as error:  # Tools look for these first words.
         raise PreconditionFailed(f"Validation failed: {error}") from None
+    return policy
+
+
+def put_policy(
+    vhost: Vhost, name: str, fields: Fields, *, operator: bool, actor: Actor = BROKER
+) -> tuple[Ticket, list[str]]:
+    """Also returns warnings. The caller then calls `vhost.apply_policies`."""
+    policy = read_policy(name, fields, operator=operator)
     return vhost.change_policy(policy, actor, is_set=True), policy.warnings()
 
 

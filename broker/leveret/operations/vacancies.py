@@ -6,6 +6,7 @@ from leveret.core.queues.queue import Queue
 from leveret.operations.entities import Json
 
 MAX_CAUSES = 20
+MAX_TARGETS_NAMED = 20
 
 
 class Vacancies:
@@ -14,6 +15,7 @@ class Vacancies:
     def __init__(self) -> None:
         self.full: set[Queue] = set()
         self._promised: dict[Queue, tuple[int, int]] = {}  # How many, and their bytes.
+        self._taken: Counter[str] = Counter()
         self._skipped: Counter[str] = Counter()
 
     def claim(self, queue: Queue, size: int) -> bool:
@@ -23,6 +25,7 @@ class Vacancies:
         elif queue not in self.full and self._has_room(queue, size):
             count, total = self._promised.get(queue, (0, 0))
             self._promised[queue] = count + 1, total + size
+            self._taken[queue.name] += 1
             return True
         elif size > queue.settings.max_bytes:
             self.skip(f"it is larger than all that queue '{queue.name}' may hold")
@@ -47,4 +50,8 @@ class Vacancies:
         self._skipped[cause if is_listed else "other causes"] += 1
 
     def report(self) -> Json:
-        return {"skipped": self._skipped.total(), "skipped_because": dict(self._skipped)}
+        return {
+            "into": dict(self._taken.most_common(MAX_TARGETS_NAMED)),
+            "skipped": self._skipped.total(),
+            "skipped_because": dict(self._skipped),
+        }

@@ -1,5 +1,6 @@
 """All that the screen of one vhost, queue, exchange or connection shows."""
 
+from leveret.core.base.message import NEVER
 from leveret.core.queues.queue import Queue
 from leveret.management.call import Call, Routes
 from leveret.management.listing import list_rows
@@ -66,6 +67,7 @@ def queue_screen(call: Call) -> object:
         **show_queue(call, queue, {}),
         **_chart(call, ("queue", vhost.name, queue.name)),
         **_may(call, queue.name),
+        "message_ttl": None if queue.settings.message_ttl == NEVER else queue.settings.message_ttl,
         "dead_letters": _dead_letters(call, queue),
         "warnings": queue.settings.warnings + vhost.policies.passed_over(queue.name, queue.type),
     }

@@ -41,6 +41,17 @@ export function address(section, name, query = {}, vhost = here.vhost) {
 
 export const changed = (query) => address(here.section, here.name, { ...here.query, ...query });
 
+// For what outlives the screen that it began on.
+export function asAt(place, describe) {
+  const now = { ...here };
+  Object.assign(here, place);
+  try {
+    return describe();
+  } finally {
+    Object.assign(here, now);
+  }
+}
+
 function arrive() {
   const before = address(here.section, here.name);
   Object.assign(here, read());

@@ -94,24 +94,20 @@ export const post = async (target, body, options) =>
 export const put = (target, body) => request("PUT", target, { body });
 export const remove = (target) => request("DELETE", target);
 
-async function exists(target) {
-  try {
-    return Boolean(await get(target));
-  } catch (error) {
-    if (error.status === 404) return false;
-    throw new Error(error.message);
-  }
+// What a form has `seen` is nothing if it adds. It must not undo what someone else has done since.
+export function requireUnchanged(current, seen, what = "one of that name") {
+  if (JSON.stringify(current) === JSON.stringify(seen)) return;
+  if (!seen) throw new Error(`The broker already has ${what}.`);
+  if (!current) throw new Error("It has been removed meanwhile.");
+  throw new Error("Someone has changed it meanwhile. Cancel, and edit it again.");
 }
 
-// A PUT makes or replaces, and a form that adds must never replace.
-export async function create(target, body, what) {
-  if (await exists(target)) throw new Error(`There is already ${what}.`);
-  return put(target, body);
-}
-
-// Nor must a form that edits bring back what someone has removed.
-export async function amend(target, body) {
-  if (!(await exists(target))) throw new Error("It has been removed meanwhile.");
+// A PUT alone would make or replace, whichever was meant.
+export async function save(target, body, seen) {
+  const current = await get(target).catch((error) => {
+    if (error.status !== 404) throw new Error(error.message);
+  });
+  requireUnchanged(current, seen);
   return put(target, body);
 }
 

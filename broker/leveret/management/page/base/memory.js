@@ -2,13 +2,23 @@
 
 let kept = new Map();
 let asked = new Map();
-let scope = [];
+const scope = [];
+const drafts = new Map();
 
 export function remember(name, make) {
   const key = JSON.stringify([...scope, name]);
   if (!asked.has(key)) asked.set(key, kept.get(key) ?? make());
   return asked.get(key);
 }
+
+// Work that a look at another screen must not cost. It lasts as long as the login.
+export function draft(name, make) {
+  const key = JSON.stringify([...scope, name]);
+  if (!drafts.has(key)) drafts.set(key, make());
+  return drafts.get(key);
+}
+
+export const forgetDrafts = () => drafts.clear();
 
 // So that what was typed for one queue or user never turns up in the form of another.
 export function within(name, describe) {

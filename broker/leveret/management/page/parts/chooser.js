@@ -35,11 +35,11 @@ function searchFields(criteria) {
 
 // What the search asks for: for a POST, for a GET, and in words.
 function searchIn(criteria) {
-  const { header, value = "" } = here.query;
+  const { header, value } = here.query;
   const given = criteria.filter((word) => here.query[word]);
   const parts = Object.fromEntries(given.map((word) => [word, here.query[word]]));
   const words = given.map((word) => `${CRITERIA[word].toLowerCase()} ${visible(parts[word])}`);
-  if (!header) return { body: parts, query: parts, words };
+  if (!header || !value) return { body: parts, query: parts, words };
   return {
     body: { ...parts, headers: { [header]: value } },
     query: { ...parts, [`header.${header}`]: value },
@@ -71,7 +71,10 @@ export function chooser({ slot, list, criteria, lead, buttons, actions, empty, i
   criteria ??= ["id", "text", "routing_key", "reason"];
   const [search, page] = [searchIn(criteria), pageIn(here.query.page)];
   const question = [slot, search.query, page];
-  const state = remember(["chooser", question], () => ({ ticked: new Set(), isHeld: false }));
+  const state = remember(["chooser", slot, search.query], () => ({
+    ticked: new Set(),
+    isHeld: false,
+  }));
   const range = { offset: (page - 1) * PAGE_SIZE, count: PAGE_SIZE + 1, truncate: BODY_IN_LIST };
   const load = (options) => list({ ...search.query, ...range }, options);
 
@@ -101,7 +104,7 @@ export function chooser({ slot, list, criteria, lead, buttons, actions, empty, i
         (messages.length > 0 || ticked.length > 0) &&
           buttons?.({ ...choiceOf(search, ticked), untick }),
         ticked.length > 0 && button("Untick", untick),
-        left.length > 0 && note(`${left.length} of them no longer in this list.`),
+        left.length > 0 && note(`${left.length} of them not on this page, or gone.`),
         h("span.spacer"),
         isOld && note(`As at ${timeOfDay(feed.heard)}`),
         checkbox("Hold the list still", state, "isHeld"),
@@ -118,6 +121,8 @@ export function chooser({ slot, list, criteria, lead, buttons, actions, empty, i
 
   return [
     h("search", row(lead, searchFields(criteria))),
-    live("messages", { slot: question, load, isHeld: state.isHeld }, describe),
+    here.query.header && !here.query.value
+      ? note("Give the header's value too.")
+      : live("messages", { slot: question, load, isHeld: state.isHeld }, describe),
   ];
 }

@@ -1,9 +1,9 @@
 // One dialog at a time, and the notice that tells how its action went.
 
-import { address, here } from "../base/address.js";
+import { address, asAt, here } from "../base/address.js";
 import { h } from "../base/dom.js";
 import { within } from "../base/memory.js";
-import { button, live } from "./basics.js";
+import { button, live, warning } from "./basics.js";
 import { faultOf, form } from "./form.js";
 
 let current = null;
@@ -13,7 +13,7 @@ let notice = null;
 const screen = () => address(here.section, here.name);
 
 export function openDialog(title, describe) {
-  current = { title, describe, number: ++opened, screen: screen(), isBusy: false };
+  current = { title, describe, number: ++opened, screen: screen(), place: { ...here } };
   notice = null;
 }
 
@@ -25,8 +25,9 @@ export function closeAll() {
 
 export const closeButton = () => button("Close", close, { autofocus: true });
 
-// A form that closes its dialog when it succeeds. A dangerous one starts on Cancel.
-export function dialogForm(label, { submit, ...options }) {
+// A form that closes its dialog when it succeeds. A dangerous one starts on Cancel, so that
+// a second Enter is not taken for a yes.
+export function dialogForm(label, { submit, startsOnCancel, ...options }) {
   const own = current;
   async function submitAndClose(values, work) {
     own.isBusy = true;
@@ -35,13 +36,15 @@ export function dialogForm(label, { submit, ...options }) {
       notice = { content, screen: screen() };
       if (current === own) close();
     } catch (error) {
-      if (current !== own) notice = { content: faultOf(error), screen: screen() };
+      if (current !== own || own.screen !== screen())
+        notice = { content: faultOf(error), screen: screen() };
       throw error;
     } finally {
       own.isBusy = false;
     }
   }
-  const cancel = (work) => !work && button("Cancel", close, { "data-first": options.isDangerous });
+  const cancel = (work) =>
+    !work && button("Cancel", close, { "data-first": options.isDangerous || startsOnCancel });
   return form(label, { ...options, submit: submitAndClose, buttons: cancel });
 }
 
@@ -68,25 +71,44 @@ function keepOpen(element) {
   }
 }
 
-export function dialog() {
-  if (current?.screen !== screen()) close();
-  const leave = (event) => (current?.isBusy ? event.preventDefault() : close());
+function leave() {
+  if (!current?.isBusy) close();
+}
+
+// Escape also closes a list of suggestions, so it is easily pressed once too often.
+function onEscape(event) {
+  event.preventDefault();
+  if (current?.hasTyping && !current.wasWarned) current.wasWarned = true;
+  else leave();
+}
+
+export const isDialogOpen = () => current !== null;
+
+// One that is at work stays through Back, so that its progress and its Stop button do.
+export function dialog(banner) {
+  if (current?.screen !== screen()) leave();
+  const content = current && asAt(current.place, () => within(current.number, current.describe));
+  const oninput = () => Object.assign(current, { hasTyping: true, wasWarned: false });
   return h(
     "dialog",
-    { "aria-labelledby": "dialog-title", after: keepOpen, oncancel: leave },
+    { "aria-labelledby": "dialog-title", after: keepOpen, oncancel: onEscape, oninput },
     current &&
       h(
         "div.stack",
         { key: current.number },
+        banner(),
         h(
           "header",
           h("h2", { id: "dialog-title" }, current.title),
           button("×", leave, { "aria-label": "Dismiss", class: "quiet" }),
         ),
-        within(current.number, current.describe),
+        current.wasWarned && !current.isBusy && warning("Escape again discards what you typed."),
+        content,
       ),
   );
 }
+
+addEventListener("beforeunload", (event) => current?.isBusy && event.preventDefault());
 
 export function noticeBar() {
   if (notice?.screen !== screen()) notice = null;

@@ -3,7 +3,7 @@
 import { Outage } from "../base/api.js";
 import { h, redraw } from "../base/dom.js";
 import { refresh, trouble } from "../base/feeds.js";
-import { remember } from "../base/memory.js";
+import { draft, remember } from "../base/memory.js";
 import { button, failure, note, warning } from "./basics.js";
 
 const IN_DOUBT = "It may or may not have been done, so look before you try again.";
@@ -45,10 +45,11 @@ function guardKeys(event, takesEnter) {
 
 // `fields` describes the inputs for an object of values, and `submit` gives the result to show. It
 // may be `isWaiting` for something that must be read first, `isDangerous`, or `isHarmless` if it
-// changes nothing. With `canRepeat` it offers what was sent again.
+// changes nothing. With `canRepeat` it keeps a draft, and offers what was sent again.
 export function form(label, options) {
   options = { initial: () => ({}), fields: () => null, takesEnter: true, ...options };
-  const state = remember(["form", label], () => ({ values: options.initial() }));
+  const keep = options.canRepeat ? draft : remember;
+  const state = keep(["form", label], () => ({ values: options.initial() }));
   const { work } = state;
   const isOff = () => Boolean(state.work || state.isSpent || options.isWaiting?.(state.values));
   const again = () => Object.assign(state, { values: state.sent, isSpent: false, result: null });

@@ -1,6 +1,7 @@
 // One message: its address, properties, headers and body.
 
 import { h } from "../base/dom.js";
+import { inspect } from "../base/exact.js";
 import { dateAndTime, number, size } from "../base/text.js";
 import {
   button,
@@ -84,16 +85,19 @@ export const addressOf = (message) => [
   strong(message.routing_key),
 ];
 
+// A publisher may fill `x-death` with anything.
+const isText = (value) => inspect(value)[0] === "text";
+
 function circumstances(message) {
   const { id, arrived, due, time, death, holder, queue, reason, cause } = message;
-  const place = typeof death?.queue === "string" && [" in ", queueLink(death.queue)];
+  const place = isText(death?.queue) && [" in ", queueLink(death.queue)];
   return {
     Trace: id && traceLink(id),
     Arrived: arrived && moment(arrived),
     Due: due && moment(due),
     [cause ? "Dropped" : "Published"]: time && moment(time),
     Because: cause && [reason, queue && [" in ", queueLink(queue)], `: ${cause}`],
-    "Last died": typeof death?.reason === "string" && [death.reason, place],
+    "Last died": isText(death?.reason) && [death.reason, place],
     "Held by": holder && holderOf(holder),
   };
 }

@@ -45,9 +45,6 @@ const SETTINGS = {
   "federation-upstream-set": text("Or from the set, such as all"),
 };
 
-// A setting that can make a queue lose messages that it holds.
-export const LOSING = /^(max-length|max-length-bytes|message-ttl|expires|max-age|delivery-limit)$/;
-
 // `known` has the names that this kind of thing takes, with their prefix if they have one.
 const offered = (known) =>
   Object.entries(SETTINGS).flatMap(([key, setting]) =>

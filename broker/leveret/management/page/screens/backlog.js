@@ -3,15 +3,20 @@
 import { here } from "../base/address.js";
 import { path } from "../base/api.js";
 import { h } from "../base/dom.js";
-import { counted, number } from "../base/text.js";
-import { button, card, dangerButton, inVhost, live, strong } from "../parts/basics.js";
+import { follow } from "../base/feeds.js";
+import { counted, duration, number } from "../base/text.js";
+import { button, card, dangerButton, inVhost, live, strong, warning } from "../parts/basics.js";
 import { chooser, searchField } from "../parts/chooser.js";
 import { dialogForm, openDialog } from "../parts/dialog.js";
 import { field, nameField, row } from "../parts/fields.js";
 import { peek, perform, rehearse, skips } from "../parts/jobs.js";
 
 const ACTIONS = {
-  replay: { label: "Replay", past: "replayed", fate: "goes back to the queue that it died in" },
+  replay: {
+    label: "Replay",
+    past: "replayed",
+    fate: "goes to the queue that its x-death header says it died in",
+  },
   move: { label: "Move", past: "moved", fate: "goes to the end of another queue" },
   delete: { label: "Delete", past: "deleted", fate: "is deleted for good" },
 };
@@ -24,8 +29,20 @@ const STATES = {
 export const countField = (values) =>
   field("At most", values, "count", { type: "number", min: 1, placeholder: "all" });
 
+function arrival([name, count]) {
+  const ttl = follow(path`page/queues/${here.vhost}/${name}`, { seconds: 10 }).data?.message_ttl;
+  return h(
+    "li",
+    { key: name },
+    `${number(count)} into `,
+    strong(name),
+    ttl != null && warning(`There they expire after ${duration(ttl)}, unless they are consumed.`),
+  );
+}
+
 export const forecast = (count, past, report) => [
   h("p", "As things stand, ", h("b", counted(count)), ` would be ${past}.`),
+  h("ul", Object.entries(report.into ?? {}).map(arrival)),
   skips(report, "It would skip"),
 ];
 
@@ -52,6 +69,7 @@ function removalForm(name, action, choice, queue) {
     `${number(report.left)} ready and ${number(report.unacked)} unacked are left.`;
   return dialogForm(label, {
     isDangerous: action === "delete",
+    startsOnCancel: action === "replay",
     fields: (values) => [
       h("p", "Of the ready messages of ", strong(name), inVhost(), `, this takes ${choice.words}.`),
       h("p", `Each ${fate}. Unacked ones stay (${number(queue.messages_unacknowledged)} now).`),

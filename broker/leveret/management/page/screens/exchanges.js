@@ -1,5 +1,5 @@
 import { address, here, replace } from "../base/address.js";
-import { create, exchangePart, path, remove } from "../base/api.js";
+import { exchangePart, path, remove, save } from "../base/api.js";
 import { h } from "../base/dom.js";
 import { counted, visible } from "../base/text.js";
 import {
@@ -69,7 +69,7 @@ function addForm(standing, { exchange_types: types }) {
       body.arguments = settingsTable({ named, other }, ARGUMENTS);
       if (body.type === DELAYED) body.arguments["x-delayed-type"] = routing;
       const target = path`exchanges/${here.vhost}/${name}`;
-      const reply = await create(target, body, "an exchange of that name");
+      const reply = await save(target, body);
       return done(["Added the exchange ", exchangeLink(name), inVhost(), "."], reply);
     },
   });

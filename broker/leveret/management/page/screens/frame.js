@@ -8,7 +8,7 @@ import { login } from "../base/login.js";
 import { remember, within } from "../base/memory.js";
 import { counted, duration, timeOfDay, visible } from "../base/text.js";
 import { button, failure, heading, link, live, named, note, warning } from "../parts/basics.js";
-import { dialog, noticeBar } from "../parts/dialog.js";
+import { dialog, isDialogOpen, noticeBar } from "../parts/dialog.js";
 import { control } from "../parts/fields.js";
 import { connectionList, connectionScreen } from "./connections.js";
 import { definitions } from "./definitions.js";
@@ -83,7 +83,8 @@ function picker(names) {
   const all = [...new Set([...names, here.vhost])].filter((name) => name !== undefined);
   const select = control({ vhost: here.vhost }, "vhost", {
     options: all.map((name) => [name, visible(name)]),
-    onchange: (name) => go(address(here.section, undefined, {}, name)),
+    onchange: (name) =>
+      go(address(here.section, undefined, here.name ? {} : { tab: here.query.tab }, name)),
   });
   return h("label.picker", h("span", "Virtual host"), select);
 }
@@ -147,13 +148,17 @@ export function frame() {
   noticeRecovery();
   const screen = address(here.section, here.name);
   const shown = within(screen, () => content(me, names));
-  const question = dialog();
+  const question = dialog(banner);
   const stale = banner();
   return h(
     "div.frame",
     { class: stale && "stale" },
     menu(me, names ?? []),
-    h("div.side", stale, h("main", { tabindex: -1 }, h("div.stack", { key: screen }, shown))),
+    h(
+      "div.side",
+      !isDialogOpen() && stale,
+      h("main", { tabindex: -1 }, h("div.stack", { key: screen }, shown)),
+    ),
     question,
     noticeBar(),
   );

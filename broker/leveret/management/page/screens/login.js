@@ -2,6 +2,7 @@ import { get, Outage } from "../base/api.js";
 import { h } from "../base/dom.js";
 import { PULSE } from "../base/feeds.js";
 import { credentials, login } from "../base/login.js";
+import { forgetDrafts } from "../base/memory.js";
 import { card, warning } from "../parts/basics.js";
 import { closeAll } from "../parts/dialog.js";
 import { field } from "../parts/fields.js";
@@ -15,6 +16,7 @@ async function enter({ name, password = "" }) {
     throw error instanceof Outage ? new Error(`${error.message} Try again in a moment.`) : error;
   });
   closeAll();
+  forgetDrafts();
   login.begin(header);
 }
 

@@ -1,7 +1,7 @@
 // The forms for a shovel, an upstream and a set of upstreams.
 
 import { here } from "../base/address.js";
-import { amend, create, path } from "../base/api.js";
+import { path, save } from "../base/api.js";
 import { inVhost, live, named, strong } from "../parts/basics.js";
 import { dialogForm, openDialog } from "../parts/dialog.js";
 import { field, row } from "../parts/fields.js";
@@ -115,14 +115,14 @@ export const targetOf = (kind, name) => path`parameters/${kind.component}/${here
 function editor(kind, parameter) {
   const old = parameter?.value ?? kind.blank();
   return dialogForm(`Save ${kind.noun}`, {
-    initial: () => ({ name: parameter?.name, ...kind.read(old) }),
+    initial: () => ({ name: parameter?.name, seen: parameter, ...kind.read(old) }),
     fields: (values) => [
       !parameter && row(field("Name", values, "name", { required: true })),
       kind.fields(values),
     ],
     async submit(values) {
       const [target, body] = [targetOf(kind, values.name), { value: kind.write(values, old) }];
-      const reply = await (parameter ? amend : create)(target, body, "one of that name");
+      const reply = await save(target, body, values.seen);
       return done([`Saved the ${kind.noun} `, strong(values.name), inVhost(), "."], reply);
     },
   });

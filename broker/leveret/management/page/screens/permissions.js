@@ -1,7 +1,7 @@
 // Permissions and topic permissions in one vhost.
 
 import { here } from "../base/address.js";
-import { get, path, put, remove } from "../base/api.js";
+import { get, path, requireUnchanged, put, remove } from "../base/api.js";
 import { h } from "../base/dom.js";
 import { follow } from "../base/feeds.js";
 import { visible } from "../base/text.js";
@@ -10,7 +10,7 @@ import { confirm, dialogForm, openDialog } from "../parts/dialog.js";
 import { field, nameField, row } from "../parts/fields.js";
 import { done } from "../parts/form.js";
 import { actionColumn, longTable } from "../parts/table.js";
-import { reach } from "./policies.js";
+import { reach } from "./effects.js";
 
 const ACTIONS = { configure: "Configure", write: "Write", read: "Read" };
 const UNANCHORED =
@@ -69,9 +69,8 @@ function editor(kind, old) {
     initial: () => ({ ...Object.fromEntries(kind.actions.map((each) => [each, ""])), ...old }),
     fields: (values) => [!old && row(userField(values)), kind.fields(values, !old)],
     async submit(values) {
-      const isThere = (await get(kind.list())).some((row) => kind.key(row) === kind.key(values));
-      if (isThere && !old) throw new Error(`That user already has these ${kind.noun}. Edit them.`);
-      if (old && !isThere) throw new Error("They have been removed meanwhile.");
+      const current = (await get(kind.list())).find((row) => kind.key(row) === kind.key(values));
+      requireUnchanged(current, old, `${kind.noun} for that user`);
       await put(kind.target(values), values);
       return done([`Saved the ${kind.noun} of `, strong(values.user), inVhost(), "."]);
     },

@@ -1,10 +1,9 @@
 // Policies and operator policies.
 
 import { address, here } from "../base/address.js";
-import { amend, create, path, remove } from "../base/api.js";
+import { path, remove, save } from "../base/api.js";
 import { h } from "../base/dom.js";
-import { follow } from "../base/feeds.js";
-import { counted, listed, visible } from "../base/text.js";
+import { visible } from "../base/text.js";
 import {
   button,
   card,
@@ -17,19 +16,19 @@ import {
   note,
   strong,
   tabs,
-  warning,
 } from "../parts/basics.js";
-import { confirm, dialogForm, openDialog } from "../parts/dialog.js";
-import { checkbox, field, row } from "../parts/fields.js";
+import { dialogForm, openDialog } from "../parts/dialog.js";
+import { field, row } from "../parts/fields.js";
 import { done } from "../parts/form.js";
-import { LOSING, settingsFields, settingsFrom, settingsTable } from "../parts/settings.js";
+import { settingsFields, settingsFrom, settingsTable } from "../parts/settings.js";
 import { actionColumn, countColumn, pagedTable } from "../parts/table.js";
 import { pairs } from "../parts/values.js";
-import { FEDERATION_LOSS } from "./links.js";
+import { effectsOf } from "./effects.js";
 
-const USER = { route: "policies", noun: "policy", keys: "policy_keys" };
+const USER = { route: "policies", article: "a", noun: "policy", keys: "policy_keys" };
 const OPERATOR = {
   route: "operator-policies",
+  article: "an",
   noun: "operator policy",
   keys: "operator_policy_keys",
 };
@@ -38,93 +37,57 @@ export const policyLink = (name, isOperator) =>
   link(named(name), address("policies", undefined, { name, tab: isOperator ? "operator" : null }));
 
 const targetOf = (kind, name) => kind.route + path`/${here.vhost}/${name}`;
-const coverage = () => path`page/covered/${here.vhost}`;
-
-export function reach({ queues, exchanges }) {
-  const some = (names, noun) =>
-    counted(names.count, noun) + (names.count ? ` (${listed(names)})` : "");
-  return `It matches ${some(queues, "queue")} and ${some(exchanges, "exchange")}.`;
-}
 
 function editor(kind, words, policy) {
   const known = words[kind.keys];
-  const keysOf = ({ named, other }) =>
-    [...known.filter((key) => named[key]), ...other.map((row) => row.name)].filter(Boolean);
-  const asked = (values) => ({
-    query: { pattern: values.pattern, "apply-to": values["apply-to"], keys: keysOf(values) },
-  });
-  // How many messages it could cost, as far as the broker has said.
-  function atRisk(values) {
-    const { data, isCurrent } = follow(coverage(), asked(values));
-    if (!keysOf(values).some((key) => LOSING.test(key))) return 0;
-    return isCurrent ? (data?.messages ?? 0) : undefined;
-  }
   const doubt = (name) =>
-    !known.includes(name) && `The broker has no such setting for a ${kind.noun}.`;
-  let isReady = false;
-  function effects(values) {
-    const messages = atRisk(values);
-    isReady = messages === 0 || (messages > 0 && values.accepted === JSON.stringify(asked(values)));
-    const consent = {
-      get given() {
-        return isReady;
-      },
-      set given(isGiven) {
-        values.accepted = isGiven && JSON.stringify(asked(values));
-      },
-    };
-    return live(coverage(), asked(values), (covered) => [
-      note(reach(covered), " Of several policies, only the one of highest priority applies."),
-      covered.unable.count > 0 &&
-        warning(
-          `It cannot apply to ${listed(covered.unable)}, whose type lacks one of its settings.`,
-        ),
-      messages > 0 && [
-        warning(
-          "Those queues",
-          inVhost(),
-          ` hold ${counted(messages)}. Its limits apply at once, and may drop them.`,
-        ),
-        checkbox("Apply it all the same", consent, "given"),
-      ],
-    ]);
+    !known.includes(name) && `The broker has no such setting for ${kind.article} ${kind.noun}.`;
+  function bodyOf(values) {
+    const { name, pattern, priority } = values;
+    const definition = settingsTable(values, known);
+    if (!name || pattern === undefined || !Object.keys(definition).length)
+      throw new Error("It needs a name, a pattern and at least one setting.");
+    return { name, pattern, priority, definition, "apply-to": values["apply-to"] };
+  }
+  let effects;
+  function preview(values) {
+    try {
+      effects = effectsOf({ ...bodyOf(values), operator: kind === OPERATOR });
+    } catch (error) {
+      effects = { shown: note(error.message), isReady: false };
+    }
+    return effects.shown;
   }
   return dialogForm(`Save ${kind.noun}`, {
     initial: () => ({
       "apply-to": "queues",
       ...policy,
+      seen: policy,
       priority: String(policy?.priority ?? 0),
       ...settingsFrom(policy?.definition ?? {}, known),
     }),
     fields: (values) => [
       row(
-        !policy && field("Name", values, "name", { required: true }),
+        !policy && field("Name", values, "name"),
         field("Pattern", values, "pattern", {
-          required: !policy,
           hint: "A regular expression. Without ^ and $ it matches part of a name.",
         }),
         field("Applies to", values, "apply-to", { options: words.policy_targets }),
         field("Priority", values, "priority", { type: "number", required: true }),
       ),
       settingsFields(values, known, "setting", doubt),
-      values.pattern !== undefined && effects(values),
+      preview(values),
     ],
-    isWaiting: (values) => values.pattern !== undefined && !isReady,
+    isWaiting: () => !effects.isReady,
     async submit(values) {
-      const { name, pattern, priority } = values;
-      const definition = settingsTable(values, known);
-      if (!Object.keys(definition).length) throw new Error("Give it at least one setting.");
-      const body = { pattern, priority, definition, "apply-to": values["apply-to"] };
-      const reply = await (policy ? amend : create)(targetOf(kind, name), body, "one of that name");
-      return done([`Saved the ${kind.noun} `, strong(name), inVhost(), "."], reply);
+      const reply = await save(targetOf(kind, values.name), bodyOf(values), values.seen);
+      return done([`Saved the ${kind.noun} `, strong(values.name), inVhost(), "."], reply);
     },
   });
 }
 
 function edit(kind, name) {
-  const title = name
-    ? [`Edit the ${kind.noun} `, named(name)]
-    : `Add ${kind === USER ? "a" : "an"} ${kind.noun}`;
+  const title = name ? [`Edit the ${kind.noun} `, named(name)] : `Add ${kind.article} ${kind.noun}`;
   openDialog([title, inVhost()], () =>
     live("page/vocabulary", { isHeld: true }, (words) =>
       name
@@ -134,20 +97,21 @@ function edit(kind, name) {
   );
 }
 
-function removePolicy(kind, policy) {
-  const query = { pattern: policy.pattern, "apply-to": policy["apply-to"] };
-  confirm(`Remove this ${kind.noun}?`, "Remove", {
-    question: () => [
-      h("p", strong(policy.name), inVhost(), " will no longer set ", pairs(policy.definition)),
-      live(coverage(), { query }, (covered) => note(reach(covered))),
-      Object.keys(policy.definition).some((key) => key.startsWith("federation-")) &&
-        warning(FEDERATION_LOSS),
-      h("p", "One of lower priority may then apply to them instead."),
-    ],
-    async act() {
-      await remove(targetOf(kind, policy.name));
-      return done(`Removed ${visible(policy.name)}.`);
-    },
+function removePolicy(kind, { name, definition }) {
+  openDialog(`Remove this ${kind.noun}?`, () => {
+    const effects = effectsOf({ name, operator: kind === OPERATOR });
+    return dialogForm("Remove", {
+      isDangerous: true,
+      isWaiting: () => !effects.isReady,
+      fields: () => [
+        h("p", strong(name), inVhost(), " will no longer set ", pairs(definition)),
+        effects.shown,
+      ],
+      async submit() {
+        await remove(targetOf(kind, name));
+        return done(`Removed ${visible(name)}.`);
+      },
+    });
   });
 }
 
@@ -168,7 +132,7 @@ function policyTable(kind, mayChange) {
     null,
     pagedTable(kind.route + path`/${here.vhost}`, layout, {
       filter: "Filter by name",
-      add: mayChange && button(`Add ${kind === USER ? "a" : "an"} ${kind.noun}`, () => edit(kind)),
+      add: mayChange && button(`Add ${kind.article} ${kind.noun}`, () => edit(kind)),
     }),
   );
 }

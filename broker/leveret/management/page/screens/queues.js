@@ -1,7 +1,7 @@
 // The list of queues, and the form that adds one.
 
 import { here } from "../base/address.js";
-import { create, path } from "../base/api.js";
+import { path, save } from "../base/api.js";
 import { visible } from "../base/text.js";
 import { button, card, heading, inVhost, live, queueLink, tags } from "../parts/basics.js";
 import { dialogForm, openDialog } from "../parts/dialog.js";
@@ -54,7 +54,7 @@ function addForm(standing, { queue_arguments, idle_arguments }) {
         ...(type === "classic" ? { durable, auto_delete } : { durable: true }),
         arguments: { ...settingsTable(settings, known(type)), "x-queue-type": type },
       };
-      const reply = await create(path`queues/${here.vhost}/${name}`, body, "a queue of that name");
+      const reply = await save(path`queues/${here.vhost}/${name}`, body);
       return done(["Added the queue ", queueLink(name), inVhost(), "."], reply);
     },
   });

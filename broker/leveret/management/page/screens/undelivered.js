@@ -23,6 +23,7 @@ function putBackForm(choice) {
     ...choice.parameters,
   });
   return dialogForm("Put back", {
+    startsOnCancel: true,
     fields: (values) => [
       h("p", "Of those dropped", inVhost(), `, this takes ${choice.words}.`),
       row(

@@ -1,5 +1,5 @@
 import { here } from "../base/address.js";
-import { amend, create, path, remove } from "../base/api.js";
+import { path, remove, save } from "../base/api.js";
 import { h } from "../base/dom.js";
 import { credentials, login } from "../base/login.js";
 import { counted, visible } from "../base/text.js";
@@ -23,11 +23,11 @@ import { permissions } from "./permissions.js";
 
 const TAGS = ["administrator", "monitoring", "policymaker", "management", "impersonator"];
 
-async function save(target, body, isOwn, name) {
-  login.isChanging = isOwn;
+async function saveOwn(target, body, seen) {
+  login.isChanging = true;
   try {
-    await amend(target, body);
-    if (isOwn && body.password) login.begin(credentials(name, body.password));
+    await save(target, body, seen);
+    if (body.password) login.begin(credentials(seen.name, body.password));
   } finally {
     login.isChanging = false;
   }
@@ -39,7 +39,11 @@ function editor(me, user) {
   const isOwn = user?.name === me.name;
   const secret = { type: "password", autocomplete: "new-password" };
   return dialogForm("Save user", {
-    initial: () => ({ name: user?.name, tags: Object.fromEntries(had.map((tag) => [tag, true])) }),
+    initial: () => ({
+      name: user?.name,
+      seen: user,
+      tags: Object.fromEntries(had.map((tag) => [tag, true])),
+    }),
     fields: (values) => [
       row(
         !user && field("Name", values, "name", { required: true }),
@@ -53,14 +57,12 @@ function editor(me, user) {
       group("Tags", row(offered.map((tag) => checkbox(tag, values.tags, tag)))),
       isOwn && !values.tags.administrator && warning("You will no longer be an administrator."),
     ],
-    async submit({ name, password = "", again = "", tags }) {
+    async submit({ name, password = "", again = "", tags, seen }) {
       if (password !== again) throw new Error("The two passwords differ.");
       const chosen = offered.filter((tag) => tags[tag]);
-      const isSame = chosen.length === had.length && chosen.every((tag) => had.includes(tag));
-      // What is null, or left out, stays as it is.
-      const body = { password: password || null, tags: isSame ? undefined : chosen };
-      const target = path`users/${name}`;
-      await (user ? save(target, body, isOwn, name) : create(target, body, "a user of that name"));
+      // A password that is null stays as it is.
+      const body = { password: password || null, tags: chosen };
+      await (isOwn ? saveOwn : save)(path`users/${name}`, body, seen);
       return done(["Saved ", strong(name), ".", !user && " It has no permissions yet."]);
     },
   });

@@ -1,5 +1,5 @@
 import { address } from "../base/address.js";
-import { create, path, remove } from "../base/api.js";
+import { path, remove, save } from "../base/api.js";
 import { h } from "../base/dom.js";
 import { counted } from "../base/text.js";
 import { button, card, dangerButton, heading, link, named, strong, tags } from "../parts/basics.js";
@@ -22,7 +22,7 @@ const addForm = () =>
       ),
     async submit({ name, description, type }) {
       const body = { description, default_queue_type: type || undefined };
-      const reply = await create(path`vhosts/${name}`, body, "a virtual host of that name");
+      const reply = await save(path`vhosts/${name}`, body);
       return done(["Added ", vhostLink(name), ", with all permissions for you."], reply);
     },
   });

@@ -1,5 +1,6 @@
 """All that the screen of one vhost, queue, exchange or connection shows."""
 
+from leveret.core.base.message import NEVER
 from leveret.core.queues.queue import Queue
 from leveret.management.call import Call, Routes
 from leveret.management.listing import list_rows
@@ -7,6 +8,7 @@ from leveret.management.rates import Key
 from leveret.management.replies import no_object
 from leveret.management.routes.clients import named_connection
 from leveret.management.screens.frame import ACTIONS
+from leveret.management.screens.links import count_hindered
 from leveret.management.views import node
 from leveret.management.views.clients import show_channel, show_connection, show_consumers
 from leveret.management.views.queues import show_exchange, show_queue
@@ -47,6 +49,7 @@ async def vhost_screen(call: Call) -> object:
         "redis_keys": len(vhost.keys()),
         "delayed": sum(each.delayed.count for each in vhost.exchanges.values() if each.delayed),
         "dropped": len(casualties),
+        "hindered_links": count_hindered(call, vhost),
     }
 
 
@@ -64,6 +67,7 @@ def queue_screen(call: Call) -> object:
         **show_queue(call, queue, {}),
         **_chart(call, ("queue", vhost.name, queue.name)),
         **_may(call, queue.name),
+        "message_ttl": None if queue.settings.message_ttl == NEVER else queue.settings.message_ttl,
         "dead_letters": _dead_letters(call, queue),
         "warnings": queue.settings.warnings + vhost.policies.passed_over(queue.name, queue.type),
     }

@@ -8,11 +8,12 @@ import { login } from "../base/login.js";
 import { remember, within } from "../base/memory.js";
 import { counted, duration, timeOfDay, visible } from "../base/text.js";
 import { button, failure, heading, link, live, named, note, warning } from "../parts/basics.js";
-import { dialog, noticeBar } from "../parts/dialog.js";
+import { dialog, isDialogOpen, noticeBar } from "../parts/dialog.js";
 import { control } from "../parts/fields.js";
 import { connectionList, connectionScreen } from "./connections.js";
 import { definitions } from "./definitions.js";
 import { exchangeList, exchangeScreen } from "./exchanges.js";
+import { links } from "./links.js";
 import { brand } from "./login.js";
 import { overview } from "./overview.js";
 import { policies } from "./policies.js";
@@ -25,7 +26,7 @@ import { undelivered } from "./undelivered.js";
 import { users } from "./users.js";
 import { vhosts } from "./vhosts.js";
 
-// A section `isGlobal` if it needs no vhost. It may need a `level` of user.
+// A section `isGlobal` if it needs no vhost. It may need a user of one of some `levels`.
 const SECTIONS = {
   overview: { title: "Overview", list: overview },
   queues: { title: "Queues", list: queueList, one: queueScreen },
@@ -33,15 +34,21 @@ const SECTIONS = {
   topology: { title: "Topology", list: topology },
   undelivered: { title: "Undelivered", list: undelivered },
   connections: { title: "Connections", list: connectionList, one: connectionScreen },
+  links: { title: "Links", list: links, levels: ["policymaker", "monitor"] },
   redis: { title: "Redis", list: redis },
   policies: { title: "Policies", list: policies },
-  users: { title: "Users", list: users, isGlobal: true, level: "administrator" },
+  users: { title: "Users", list: users, isGlobal: true, levels: ["administrator"] },
   vhosts: { title: "Virtual hosts", list: vhosts, isGlobal: true },
-  definitions: { title: "Definitions", list: definitions, isGlobal: true, level: "administrator" },
+  definitions: {
+    title: "Definitions",
+    list: definitions,
+    isGlobal: true,
+    levels: ["administrator"],
+  },
   trace: { title: "Trace", list: trace, isGlobal: true, isUnlisted: true },
 };
 
-const allows = (me, { level }) => !level || Boolean(me?.levels.includes(level));
+const allows = (me, { levels }) => !levels || levels.some((each) => me?.levels.includes(each));
 
 function banner() {
   const found = trouble();
@@ -76,7 +83,8 @@ function picker(names) {
   const all = [...new Set([...names, here.vhost])].filter((name) => name !== undefined);
   const select = control({ vhost: here.vhost }, "vhost", {
     options: all.map((name) => [name, visible(name)]),
-    onchange: (name) => go(address(here.section, undefined, {}, name)),
+    onchange: (name) =>
+      go(address(here.section, undefined, here.name ? {} : { tab: here.query.tab }, name)),
   });
   return h("label.picker", h("span", "Virtual host"), select);
 }
@@ -122,7 +130,7 @@ function content(me, names) {
   document.title = title.filter(Boolean).join(" · ");
   if (!section) return [heading("No such page"), note("Choose one in the menu.")];
   if (!me || (here.vhost === undefined && !names)) return note("Waiting for the broker…");
-  if (!allows(me, section)) return failure("Only an administrator can see this.");
+  if (!allows(me, section)) return failure("Your user has no tag that allows this.");
   if (section.isGlobal) return section.list({ me });
   return here.vhost === undefined
     ? warning("You have no permissions in any virtual host.")
@@ -140,13 +148,17 @@ export function frame() {
   noticeRecovery();
   const screen = address(here.section, here.name);
   const shown = within(screen, () => content(me, names));
-  const question = dialog();
+  const question = dialog(banner);
   const stale = banner();
   return h(
     "div.frame",
     { class: stale && "stale" },
     menu(me, names ?? []),
-    h("div.side", stale, h("main", { tabindex: -1 }, h("div.stack", { key: screen }, shown))),
+    h(
+      "div.side",
+      !isDialogOpen() && stale,
+      h("main", { tabindex: -1 }, h("div.stack", { key: screen }, shown)),
+    ),
     question,
     noticeBar(),
   );

@@ -18,7 +18,7 @@ ADMITTED = [
     (OPEN_TO_ALL, set(TAGS)),
     (r"GET /(nodes|feat|deprec|user-limits)|\w+ /auth/attempts", {"monitoring", "administrator"}),
     (r"\w+ /(shovels|federation-links)", {"monitoring", "administrator"}),
-    (r"\w+ /(auth/hash|reset|rebalance|queues/quorum/.*replicas)", {"administrator"}),
+    (r"\w+ /(auth/hash|import|reset|rebalance|queues/quorum/.*replicas)", {"administrator"}),
     (r"GET /(vhosts|vhost-limits.*|(operator-)?policies(/\{vhost\})?|cluster-name)$", EVERY_TAG),
     (r"GET /vhosts/\{vhost\}/(connections|channels)", EVERY_TAG),
     (r"(PUT|DELETE) /parameters", {"administrator"}),

@@ -6,7 +6,7 @@ import pika
 import pytest
 
 from leveret.core.queues.arguments import IDLE, QUEUE_ARGUMENTS
-from leveret.core.queues.policies import RULES
+from leveret.core.queues.policies import FEDERATION_KEYS, RULES
 from tests.helpers import TO_DEAD, Api, bodies, connect, count
 
 
@@ -103,7 +103,8 @@ def outcome(broker, arguments, action):
 def test_every_accepted_setting_is_tested_here():
     accepted = {key.removeprefix("x-") for key in QUEUE_ARGUMENTS} | RULES.keys()
     idle = {key.removeprefix("x-") for key in IDLE}
-    assert accepted - idle - EFFECTS.keys() == {"queue-type", "alternate-exchange"}
+    tested_elsewhere = {"queue-type", "alternate-exchange", *FEDERATION_KEYS}
+    assert accepted - idle - EFFECTS.keys() == tested_elsewhere
 
 
 @pytest.mark.parametrize(("key", "queue_type", "way"), CASES)

@@ -295,3 +295,13 @@ def test_amqp_address_follows_from_the_url_and_the_listeners(url, port, expected
     listeners = [{"protocol": "amqp", "port": 5672}, {"protocol": "amqp/ssl", "port": 5671}]
     address = parse_address(url, port).as_listed(listeners)
     assert (address.user, address.password, address.amqp_uri("/").shown) == expected
+
+
+def test_plan_says_where_messages_would_be_less_safe_than_at_the_source(old, there, leveret):
+    for name in ("brief", "frail"):
+        there.queue_declare(name, durable=True)
+    Api(leveret).put("queues/%2F/brief", durable=True, arguments={"x-message-ttl": 0})
+    Api(leveret).put("queues/%2F/frail", durable=False)
+    shown = run(*words(old, leveret), answer="n", status=1)
+    for text in ("runs with --in-memory", "transient in Leveret", "message-ttl 0"):
+        assert text in shown

@@ -136,6 +136,24 @@ def test_upstream_under_another_name_keeps_the_backlog(up, down, linked):
     assert down.bodies("q", 1) == [b"1"]
 
 
+@pytest.mark.parametrize("slip", ["mistyped", "respelt"])
+def test_slip_in_the_policy_costs_no_backlog(up, down, linked, slip):
+    down.set_policy("federation-upstream", "up")
+    down.broker.block()
+    try:
+        until(lambda: "blocks publishers" in down.links()[0].get("reason", ""))
+        up.send("k", b"1", b"2")
+        down.set_upstream("respelt", up.uri.replace("127.0.0.1", "localhost"))
+        down.set_policy("federation-upstream", slip)
+        until(
+            lambda: [each["upstream"] for each in down.links()], ["respelt"] * (slip == "respelt")
+        )
+    finally:
+        down.broker.unblock()
+    assert down.bodies("q", 2) == [b"1", b"2"]
+    until(lambda: len(names(up, "queues")), int(slip == "respelt"))
+
+
 def test_new_cluster_name_renames_the_queue(up, down, linked):
     down.put("cluster-name", {"name": "east"})
     try:

@@ -84,6 +84,21 @@ def test_forbidden_messages_wait_for_the_right_and_use_up_no_deliveries(leveret,
     reaches(leveret, "running")
 
 
+def test_destination_that_keeps_hanging_up_uses_up_no_deliveries(leveret, far):
+    declare(leveret, "in", queue_type="quorum", delivery_limit=0)
+    far.block()
+    put_shovel(leveret, dest_uri=uri(far))
+    sent = fill(leveret, "in", 5)
+    eventually(lambda: status(leveret).get("pending") == 5)
+    with far.down():
+        reaches(leveret, "terminated")
+        eventually(lambda: leveret.advance(30) or "cannot connect" in status(leveret)["reason"])
+        assert held(leveret, "in") == (0, 5)
+    far.unblock()
+    eventually(lambda: leveret.advance(30) or status(leveret)["state"] == "running")
+    assert bodies(far.wait_for("out", 5)) == sent
+
+
 def test_deleted_destination_is_declared_again_and_nothing_is_lost(way, leveret):
     way.put()
     Api(way.sink).call("DELETE", "queues/%2F/out")

@@ -51,6 +51,32 @@ def test_stream_is_read_from_the_offset_that_is_asked_for(leveret):
     assert bodies(leveret.wait_for("out", 20)) == sent[10:]
 
 
+@pytest.mark.parametrize("start", ["first", "next"])
+def test_stream_is_taken_up_where_it_was_left(leveret, far, start):
+    declare(far, "in", queue_type="stream")
+    put_shovel(leveret, src_uri=uri(far), src_consumer_args={"x-stream-offset": start})
+    sent = fill(far, "in", 3)
+    leveret.wait_for("out", 3)
+    far.drop_connections()
+    reaches(leveret, "terminated")
+    sent += fill(far, "in", 4)
+    leveret.advance(5)
+    leveret.wait_for("out", 7)
+    with leveret.down():
+        sent += fill(far, "in", 5)
+    assert bodies(leveret.wait_for("out", 12)) == sent
+
+
+def test_offset_in_a_plain_queues_message_is_no_place_and_a_count_outlives_a_restart(leveret):
+    fill(leveret, "in", 3, headers={"x-stream-offset": 7})
+    put_shovel(leveret, src_delete_after=5)
+    leveret.wait_for("out", 3)
+    leveret.restart()
+    fill(leveret, "in", 4)
+    reaches(leveret, "gone")
+    assert (len(leveret.peek("in")), len(leveret.peek("out"))) == (2, 5)
+
+
 @pytest.mark.parametrize("side", ["dest_", ""], ids=["today's names", "older names"])
 def test_headers_and_properties_are_added(leveret, side):
     settings = {
@@ -155,6 +181,8 @@ def test_bad_definitions_are_refused_without_repeating_a_password(api):
         ({"src_uri": "amqp://ann:12/s3cret@host"}, "write / as %2F"),
         ({"src_uri": "amqp://ann:12?s3cret=@host"}, "write ? as %3F"),
         ({"src_uri": "amqp://ann:s3cret@host?heartbeat=70000"}, "'heartbeat' must be from"),
+        ({"src_uri": "amqp:///ann:s3cret@host"}, "@ as %40"),
+        ({"src_uri": "amqps://host/vhost&password=s3cret"}, "must begin with ?"),
         ({"src_uri": "amqp://:5672"}, "needs a host"),
         ({"src_queue": None}, "give 'src-queue' or 'src-exchange'"),
         ({"dest_exchange": "x"}, "not both"),

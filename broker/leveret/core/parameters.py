@@ -7,7 +7,7 @@ from leveret.core.base.actor import Actor
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.events import administration
 from leveret.core.events.hub import Events
-from leveret.core.log.batch import definition_key
+from leveret.core.log.batch import Record, definition_key
 from leveret.core.log.records import Records
 from leveret.core.log.ticket import Ticket
 from leveret.core.log.track import Track
@@ -15,6 +15,7 @@ from leveret.core.log.track import Track
 COMPONENTS = ("shovel", "federation-upstream", "federation-upstream-set")
 MAX_PARAMETERS = 10_000
 _KIND = "runtime-parameter"
+_BOOKMARK = "bookmark"
 
 
 class NotOffered(PreconditionFailed):
@@ -38,10 +39,13 @@ class Parameters:
         self._events = events
         self._interpreter = interpreter
         self.values: dict[tuple[str, str], Any] = {}  # By component and name.
+        self.bookmarks: dict[tuple[str, str], Record] = {}  # How far each one's link has come.
 
     def recover(self, records: Records) -> None:
         for (component, name), record in records.of(_KIND):
             self.values[component, name] = record["value"]
+        for (component, name), record in records.of(_BOOKMARK):
+            self.bookmarks[component, name] = record
         self.announce()
 
     def of(self, component: str) -> dict[str, Any]:
@@ -53,6 +57,7 @@ class Parameters:
         if value != self.values.get(key):
             if value is None:
                 del self.values[key]
+                self._forget_bookmark(key)
             elif key in self.values or len(self.values) < MAX_PARAMETERS:
                 self.values[key] = value
             else:
@@ -62,8 +67,19 @@ class Parameters:
         record = None if value is None else {"value": value}
         return self._track.define(definition_key(_KIND, *key), record)
 
+    def mark(self, component: str, name: str, bookmark: Record) -> None:
+        """Nothing waits for it, so after a crash a link may start from a little earlier."""
+        if (component, name) in self.values:
+            self.bookmarks[component, name] = bookmark
+            self._track.define(definition_key(_BOOKMARK, component, name), bookmark)
+
+    def _forget_bookmark(self, key: tuple[str, str]) -> None:
+        if self.bookmarks.pop(key, None) is not None:
+            self._track.define(definition_key(_BOOKMARK, *key), None)
+
     def destroy(self) -> None:
         for key in self.values:
+            self._forget_bookmark(key)
             self._track.define(definition_key(_KIND, *key), None)
 
     def announce(self) -> None:

@@ -9,6 +9,7 @@ from typing import cast
 
 from pamqp.commands import Connection as Methods
 
+from leveret.config.model import Tls
 from leveret.core.base.table import Table
 from leveret.core.base.text import to_bytes
 from leveret.links.ends import LinkError
@@ -49,12 +50,19 @@ async def _context_for(uri: AmqpUri) -> ssl.SSLContext | None:
     if uri.tls is None:
         return None
     try:
-        context = await asyncio.to_thread(client_context, uri.tls)
+        context = await asyncio.to_thread(_load, uri.tls)
     except (OSError, ValueError) as error:
         raise LinkError(f"{uri.shown}: cannot use its TLS files: {_describe(error)}") from None
     if uri.server_name == "":
         context.check_hostname = False
     return context
+
+
+def _load(tls: Tls) -> ssl.SSLContext:
+    for path in (tls.cacertfile, tls.certfile, tls.keyfile):
+        if os.path.exists(path) and not os.path.isfile(path):  # A pipe would hold this thread.
+            raise ValueError("one of them is not a regular file")
+    return client_context(tls)
 
 
 def _describe(error: Exception) -> str:

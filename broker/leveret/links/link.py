@@ -53,6 +53,7 @@ class BrokerLink:
 
     async def connect(self, uris: Sequence[AmqpUri]) -> End:
         """Any one that answers. The end is closed when this try is over."""
+        self._ends = [end for end in self._ends if end.failure is None]
         failures = []
         for uri in random.sample(uris, len(uris)):
             try:
@@ -67,8 +68,9 @@ class BrokerLink:
         self._enter(RUNNING, "")
 
     def note_trouble(self, error: LinkError | None) -> None:
-        """For a pump that waits out what the sink forbids."""
+        """For a pump that waits out its sink's failures."""
         if error is None:
+            self._next_delay = self._delay
             self.mark_running()
         else:
             self._mark_failed(str(error))
@@ -107,7 +109,7 @@ class BrokerLink:
             self._mark_failed(error)
             if not self._delay:
                 return
-            await self._back_off()
+            await self.back_off()
         self._enter(FINISHED, "")
 
     def _patience(self) -> float:
@@ -123,10 +125,10 @@ class BrokerLink:
             log.exception("%s: internal error", self.title)
             return f"internal error ({type(error).__name__}); see the broker's log"
         finally:
-            await self._close_ends()
+            await self.close_ends()
         return None
 
-    async def _back_off(self) -> None:
+    async def back_off(self) -> None:
         due = asyncio.Event()
         timer = Timer(self._clock, due.set)
         timer.fire_by(self._clock.now() + round(self._next_delay * 1000))
@@ -145,10 +147,11 @@ class BrokerLink:
         except (LinkError, TimeoutError) as error:
             log.warning("%s could not clean up: %r", self.title, str(error) or "no answer")
         finally:
-            await self._close_ends()
+            await self.close_ends()
 
-    async def _close_ends(self) -> None:
-        ends, self._ends = self._ends, []
+    async def close_ends(self, *, but: End | None = None) -> None:
+        ends = [end for end in self._ends if end is not but]
+        self._ends = [end for end in self._ends if end is but]
         try:
             for end in ends:
                 await end.close()

@@ -2,14 +2,16 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Final
 
 from pamqp.commands import Basic, Confirm
 
 from leveret.core.base.message import NEVER, Message
+from leveret.core.base.properties import NO_PROPERTIES, Properties
 from leveret.core.base.table import Table
 from leveret.core.base.text import unique_name
 from leveret.links.ends import Line, LinkError, Party, Reply
@@ -48,14 +50,22 @@ class Flow:
     # With this, a message that the sink's broker forbids does not end the run, but is offered again
     # on a new line. It is told why, and is told None once messages pass again.
     on_trouble: Callable[[LinkError | None], None] | None = None
+    # With this too, nor does any other failure of the sink while the pump holds messages.
+    replace_sink: Callable[[], Awaitable[Line]] | None = None
+    on_ack: Callable[[], None] | None = None  # After each batch.
 
 
 class _Parcel:
-    __slots__ = ("message", "tag")
+    __slots__ = ("message", "original", "tag")
 
-    def __init__(self, tag: int, message: Message) -> None:
+    def __init__(self, tag: int, original: Message, message: Message) -> None:
         self.tag = tag
+        self.original = original
         self.message = message
+
+
+def _tag_of(parcel: _Parcel) -> int:
+    return parcel.tag
 
 
 class Pump(Party):
@@ -68,6 +78,7 @@ class Pump(Party):
         self.flow = flow
         self.forwarded = 0
         self.remaining = NEVER if flow.limit is None else flow.limit  # Yet to be taken.
+        self.latest = NO_PROPERTIES  # Of the last message that it took.
         self.is_refused = False  # The sink's last word was a nack.
         self._loop = source.end.loop
         self._tag = flow.tag or unique_name("amq.ctag-")
@@ -96,6 +107,11 @@ class Pump(Party):
     def pending(self) -> int:
         """Those that it has taken, and the sink has not."""
         return len(self._waiting) + len(self._flying) + len(self._refused)
+
+    def oldest_pending(self) -> Properties | None:
+        """As it was delivered."""
+        parcels = [*self._refused, *islice(self._flying.values(), 1), *islice(self._waiting, 1)]
+        return min(parcels, key=_tag_of).original.properties if parcels else None
 
     def hindrance(self) -> str | None:
         """Why nothing moves, if the sink is the cause."""
@@ -169,13 +185,30 @@ class Pump(Party):
             self._stop()
 
     def interrupted(self, error: LinkError) -> None:
-        on_trouble, sink = self.flow.on_trouble, self.sink
-        is_forbidden = error is sink.failure and error.code in _FORBIDDEN and not sink.end.failure
-        if on_trouble is not None and is_forbidden and self._flying:
-            self._is_troubled = True
-            on_trouble(error)
-            self.confirmed(self._published, True, False)
-        elif not self._over.is_set():
+        flow = self.flow
+        can_go_on = flow.replace_sink is not None or self._is_forbidden()
+        if error is self.sink.failure and self._confirms and self.pending() and can_go_on:
+            self._wait_out(error)
+        else:
+            self._fail(error)
+
+    def _is_forbidden(self) -> bool:
+        """If so, only the sink's line has failed, and for the sake of one message."""
+        failure = self.sink.failure
+        return failure is not None and failure.code in _FORBIDDEN and not self.sink.end.failure
+
+    def _wait_out(self, error: LinkError) -> None:
+        if self.flow.on_trouble is None:
+            self._fail(error)
+            return
+        self.flow.on_trouble(error)
+        self._refused += self._flying.values()
+        self._flying.clear()
+        self._is_troubled, self.is_refused, self._window = True, True, 0
+        self._try_later()
+
+    def _fail(self, error: LinkError) -> None:
+        if not self._over.is_set():
             self._failure = error
             self._stop()
 
@@ -198,10 +231,11 @@ class Pump(Party):
         if self.remaining == 0:
             return
         self.remaining -= 1
+        self.latest = message.properties
         rewrite = self.flow.rewrite
         rewritten = message if rewrite is None else rewrite(message, redelivered)
         if rewritten is not None:
-            self._waiting.append(_Parcel(tag, rewritten))
+            self._waiting.append(_Parcel(tag, message, rewritten))
             self._weight += rewritten.weight()
         elif self._acks:
             self.source.ack(tag, False)
@@ -239,7 +273,11 @@ class Pump(Party):
             self.is_refused, self._window = True, 0
         if not self._refused:
             self.room_made()
-        elif not flying and self._retry is None:
+        elif not flying:
+            self._try_later()
+
+    def _try_later(self) -> None:
+        if self._retry is None:
             self._retry = self._loop.call_later(self._pause, self._try_again)
             self._pause = min(2 * self._pause, LONGEST_PAUSE_SECONDS)
 
@@ -263,11 +301,19 @@ class Pump(Party):
         self._send_ack()
 
     async def _reopen(self) -> None:
+        replace = self.flow.replace_sink
         try:
-            sink = await self.sink.end.open_line()
+            if replace is None or self._is_forbidden():
+                sink = await self.sink.end.open_line()
+            else:
+                sink = await replace()
             await sink.call(Confirm.Select)
         except LinkError as error:
-            self.interrupted(error)
+            self._retry = None
+            if replace is None:
+                self._fail(error)
+            else:
+                self._wait_out(error)
         else:
             self.sink, sink.party, self._published, self._oldest = sink, self, 0, 1
             self._try_again()
@@ -276,7 +322,7 @@ class Pump(Party):
         if self.sink.failure is not None:
             self._reopening = self._loop.create_task(self._reopen())
             return
-        self._waiting.extendleft(sorted(self._refused, key=lambda parcel: -parcel.tag))
+        self._waiting.extendleft(sorted(self._refused, key=_tag_of, reverse=True))
         self._refused, self._retry, self._window = [], None, 1
         self.room_made()
 
@@ -294,3 +340,5 @@ class Pump(Party):
         tag, self._ack_due = self._ack_due, 0
         if tag:
             self.source.ack(tag, True)
+            if self.flow.on_ack is not None:
+                self.flow.on_ack()

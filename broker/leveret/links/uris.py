@@ -63,8 +63,10 @@ def parse_uri(text: str, default_vhost: str = "/") -> AmqpUri:
     if host is None and (port is not None or parts.scheme == "amqps"):
         raise PreconditionFailed("a port or TLS needs a host")
     # What follows a slash in a password would pass for a vhost, and be shown.
-    if "/" in parts.path[1:] or ("@" in parts.path and parts.netloc):
+    if "/" in parts.path[1:] or ("@" in parts.path and (parts.netloc or ":" in parts.path)):
         raise NotOffered("in a vhost or a password, write / as %2F and @ as %40")
+    if "password=" in parts.path.lower():
+        raise NotOffered("its options must begin with ?")
     pairs = [pair.partition("=") for pair in parts.query.split("&") if pair]
     query = Fields({name: unquote(value) for name, _, value in reversed(pairs)})
     may_be_password = "@" in parts.query and "@" not in parts.netloc and ":" in parts.netloc
@@ -81,7 +83,7 @@ def parse_uri(text: str, default_vhost: str = "/") -> AmqpUri:
         password=None if parts.password is None else unquote(parts.password),
         tls=_tls(query) if is_secure else None,
         server_name="" if server_name == "disable" else server_name,
-        mechanism=query.choice("auth_mechanism", MECHANISMS, "plain"),
+        mechanism=_mechanism(query),
         heartbeat=_within(query, "heartbeat", 10, 0, 2**16 - 1),
         connection_timeout=_within(query, "connection_timeout", 60_000, 1, 3_600_000),
         channel_max=_within(query, "channel_max", 0, 0, 2**16 - 1),
@@ -90,10 +92,17 @@ def parse_uri(text: str, default_vhost: str = "/") -> AmqpUri:
     )
 
 
+def _mechanism(query: Fields) -> str:
+    try:
+        return query.choice("auth_mechanism", MECHANISMS, "plain")
+    except PreconditionFailed as error:
+        raise NotOffered(str(error)) from None
+
+
 def _within(query: Fields, key: str, default: int, lowest: int, highest: int) -> int:
     number = query.integer(key, default)
     if number != default and not lowest <= number <= highest:
-        raise PreconditionFailed(f"'{key}' must be from {lowest} to {highest}")
+        raise NotOffered(f"'{key}' must be from {lowest} to {highest}")
     return number
 
 

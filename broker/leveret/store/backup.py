@@ -106,7 +106,10 @@ def restore_backup(file: Path, folder: Path, report: Report) -> int:
                 report(copied := copied + len(part), size)
             if source.read(DIGEST_BYTES + 1) != digest.digest():
                 raise Damaged(f"{file} is damaged: it fails its checksum")
-            _check_database(draft.path, file)
+            try:
+                _check_database(draft.path, file)
+            finally:
+                draft.require_ours()  # Or it has judged another command's half-written file.
             owner = folder.stat()
             if sys.platform != "win32" and os.geteuid() == 0 != owner.st_uid:
                 os.chown(draft.path, owner.st_uid, owner.st_gid)  # Or its broker could not open it.

@@ -55,9 +55,12 @@ class Draft:
         self.path.unlink(missing_ok=True)
         self._sync_folder()
 
-    def _finish(self) -> None:
+    def require_ours(self) -> None:
         if not self._is_ours():
             raise Unavailable(f"another command is writing {self._target}")
+
+    def _finish(self) -> None:
+        self.require_ours()
         self._file.close()
 
     def _is_ours(self) -> bool:

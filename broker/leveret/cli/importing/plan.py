@@ -88,6 +88,7 @@ async def make_plan(address: SourceAddress, way: list[Path] | str) -> Plan:
         remarks.on_clients(plan.notes, connections, ours)
         remarks.on_clashes(plan.notes, copier.accepted, existing)
         remarks.on_delays(plan.notes, await source.api.get("exchanges"))
+        remarks.on_target(plan.notes, ours, await target.get("queues"), await source.queues())
         await _survey_queues(plan, source, movable(copier.accepted, export, plan))
         return plan
 

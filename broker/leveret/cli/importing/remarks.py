@@ -2,7 +2,7 @@
 
 from leveret.cli.importing.definitions import Sections, describe
 from leveret.cli.importing.notes import Notes
-from leveret.cli.importing.source import queue_name
+from leveret.cli.importing.source import QueueName, queue_name
 from leveret.config.plugins import EVENT_PLUGIN
 from leveret.core.base.text import counted
 from leveret.core.queues.settings import DEFAULT_DELIVERY_LIMIT
@@ -60,9 +60,28 @@ def on_delays(notes: Notes, exchanges: list[Json]) -> None:
             )
 
 
+def _settings(row: Json) -> Json:
+    declared = {key.removeprefix("x-"): value for key, value in (row["arguments"] or {}).items()}
+    return dict(row.get("effective_policy_definition") or {}) | declared
+
+
+def on_target(notes: Notes, ours: Json, queues: list[Json], theirs: dict[QueueName, Json]) -> None:
+    """Where messages would be less safe in Leveret than they are at the source."""
+    if any(node["type"] == "ram" for node in ours["nodes"]):
+        notes.caution("This Leveret runs with --in-memory, and loses every message when it stops")
+    for row in queues:
+        if (source := theirs.get(name := queue_name(row))) is None:
+            continue
+        if source["durable"] and not row["durable"]:
+            notes.caution("These are transient in Leveret, so a restart loses them", str(name))
+        for key in ("message-ttl", "expires"):
+            if (limit := _settings(row).get(key)) not in (None, _settings(source).get(key)):
+                subject = f"{name}: {key} {limit}"
+                notes.caution("These have a limit of their own in Leveret, and may expire", subject)
+
+
 def on_queue(notes: Notes, row: Json, ready: int, consumers: int) -> None:
-    name, policy = str(queue_name(row)), row.get("effective_policy_definition") or {}
-    settings = policy | {key.removeprefix("x-"): v for key, v in (row["arguments"] or {}).items()}
+    name, settings = str(queue_name(row)), _settings(row)
     if row.get("type") == "stream":
         notes.caution("Streams are copied, with new times and with offsets from 0", name)
         return

@@ -87,12 +87,15 @@ class Federation(Crew[FederationLink]):
 
     def _follow(self, resource: Exchange | Queue, wanted: dict[LinkKey, Charter]) -> None:
         in_use = {origin for charter in wanted.values() for origin in _origins(charter)}
+        heirs = [key for key in wanted if key not in self.links]
         for key in self._keys.pop(resource, ()):
             if key not in wanted:
                 link = self.links[key]
                 link.tell_removed()
-                # An upstream that has only been renamed must keep its backlog.
-                self.remove(key, for_good=in_use.isdisjoint(_origins(link.charter)))
+                if heirs:  # A new link replaces it as after a change of address, backlog and all.
+                    self.links[heirs.pop(0)] = self.links.pop(key)
+                else:
+                    self.remove(key, for_good=in_use.isdisjoint(_origins(link.charter)))
         if keys := [key for key, charter in wanted.items() if self._ensure(key, charter)]:
             self._keys[resource] = keys
         if isinstance(resource, WorkQueue) and not keys:

@@ -84,7 +84,10 @@ class ExchangeLink(FederationLink):
             outpost = await self._reach_outpost(self.whereabouts)
             await outpost.delete_inlets(*outpost.inlets)
             for name in (outpost.queue, outpost.spare):
-                await outpost.delete_queue(name)
+                if self._exchange.deleted or self.vhost.closing:
+                    await outpost.delete_queue(name)
+                elif await outpost.has_queue(name):  # A slip in a policy must not cost a backlog.
+                    await self._empty_out(outpost, name, await self.connect_here())
 
     async def _reach_outpost(self, known: Whereabouts | None = None) -> Outpost:
         if known is not None:

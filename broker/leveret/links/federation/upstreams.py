@@ -9,6 +9,7 @@ from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.patterns import matches
 from leveret.core.base.properties import MAX_TTL
 from leveret.core.node import Node
+from leveret.core.parameters import NotOffered
 from leveret.core.queues.arguments import Rule, integer, name, one_of
 from leveret.core.queues.policies import FEDERATION_KEYS, Policy
 from leveret.links.link import log
@@ -88,7 +89,9 @@ def _checked(value: object, required: str) -> dict[str, Any]:
         if key not in _RULES:
             raise PreconditionFailed(f"the setting {key!r:.60} is not recognised")
         if wanted := _RULES[key](value[key]):
-            raise PreconditionFailed(f"'{key}' must be {wanted}")
+            is_out_of_range = type(value[key]) in (int, float) and _RULES[key](1) is None
+            fault = NotOffered if is_out_of_range else PreconditionFailed
+            raise fault(f"'{key}' must be {wanted}")
     return value
 
 

@@ -13,12 +13,11 @@ from leveret.links.crew import Crew
 from leveret.links.harbour import Harbour
 from leveret.links.pump import ACK_MODES, ON_CONFIRM
 from leveret.links.shovels import plan
-from leveret.links.shovels.plan import ShovelPlan, Side
+from leveret.links.shovels.plan import COMPONENT, ShovelPlan, Side
 from leveret.links.shovels.shovel import Shovel
 from leveret.links.uris import check_uris
 from leveret.operations.fields import Fields
 
-COMPONENT = "shovel"
 _SIDE_KEYS = ("protocol", "uri", "queue", "queue-args", "exchange", "exchange-key", "predeclared")
 # Each of these may also be written without the name of its side, as it was before 3.7.
 _RENAMED = (
@@ -34,7 +33,12 @@ KEYS = (
 
 def check(node: Node, vhost_name: str, value: object, user: User | None) -> list[str]:
     wanted = read_plan(value, predeclared=False)
-    return check_uris(wanted.source.uris + wanted.destination.uris, node, user)
+    source, destination = wanted.source, wanted.destination
+    warnings = check_uris(source.uris + destination.uris, node, user)
+    homes = [{(uri.host, uri.port, uri.vhost) for uri in end.uris} for end in (source, destination)]
+    if source.queue and source.queue == destination.queue and homes[0] & homes[1]:
+        warnings.append("it leads back into its own source, so its messages go round and round")
+    return warnings
 
 
 def read_plan(value: object, *, predeclared: bool) -> ShovelPlan:

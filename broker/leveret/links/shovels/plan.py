@@ -12,6 +12,7 @@ from leveret.links.uris import AmqpUri, parse_uris
 from leveret.operations.fields import Fields
 from leveret.protocols.amqp.codec import Method
 
+COMPONENT = "shovel"
 QUEUE_LENGTH = "queue-length"
 DEFAULT_PREFETCH = 1000
 DEFAULT_DELAY_SECONDS = 5

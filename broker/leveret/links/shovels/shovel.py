@@ -1,15 +1,17 @@
 """One shovel: it readies both sides, and runs a pump between them."""
 
 from collections.abc import Callable
+from functools import partial
 
-from pamqp.commands import Exchange, Queue
+from pamqp.commands import Basic, Exchange, Queue
 
 from leveret.core.base.table import Table
-from leveret.links.asking import NOT_FOUND, ask, exists
+from leveret.links.asking import NOT_FOUND, PRECONDITION_FAILED, ask, exists
 from leveret.links.ends import End, Line, LinkError
 from leveret.links.harbour import Harbour
 from leveret.links.link import FAILED, FINISHED, RUNNING, BrokerLink
 from leveret.links.pump import Flow, Pump
+from leveret.links.shovels.bookmark import OFFSET, Bookmark
 from leveret.links.shovels.plan import QUEUE_LENGTH, ShovelPlan, Side
 from leveret.links.shovels.rewriting import Rewriter
 from leveret.operations.entities import Json
@@ -34,26 +36,29 @@ class Shovel(BrokerLink):
         self._on_done = on_done
         self._pump: Pump | None = None
         self._forwarded = 0  # By earlier tries.
+        self._bookmark = Bookmark(harbour.node.vhosts.get(vhost or ""), name, plan)
 
     async def run(self) -> None:
         plan = self._plan
         # The destination comes first, so that no message is taken that has nowhere to go.
-        target = plan.destination
-        target_queue = target.key if target.exchange == "" else target.queue
-        sink = await self._ready(target, target_queue)
-        await _require_exchange(sink.end, target.exchange)
+        sink = await self._ready_sink()
         queue = plan.source.queue  # "" stands for the one that was last declared.
         source = await self._ready(plan.source, queue)
         if queue is None:
             queue, _, _ = await source.call(Queue.Declare, exclusive=True)
             binding = {"exchange": plan.source.exchange, "routing_key": plan.source.key or ""}
             await source.call(Queue.Bind, **binding)
-        flow = Flow(queue or "", plan.ack_mode, plan.prefetch, plan.consumer_arguments)
-        flow.mandatory = target.is_mandatory or target_queue is not None
+        bookmark = self._bookmark
+        bookmark.open()
+        arguments = await self._consumer_arguments(source.end, queue or "")
+        flow = Flow(queue or "", plan.ack_mode, plan.prefetch, arguments)
+        flow.mandatory = plan.destination.is_mandatory or self._target_queue() is not None
         flow.rewrite = self._rewriter(source.end, sink.end).rewrite
         flow.on_trouble = self.note_trouble if plan.delay else None
+        flow.replace_sink = partial(self._replace_sink, source.end)
         flow.limit = await self._limit(source, flow.queue)
         pump = self._pump = Pump(source, sink, flow)
+        flow.on_ack = partial(bookmark.follow, pump)
         try:
             await pump.start()
             self.mark_running()
@@ -61,6 +66,28 @@ class Shovel(BrokerLink):
         finally:
             self._pump = None
             self._forwarded += pump.forwarded
+            bookmark.follow(pump)
+
+    def _target_queue(self) -> str | None:
+        target = self._plan.destination
+        return target.key if target.exchange == "" else target.queue
+
+    async def _ready_sink(self) -> Line:
+        sink = await self._ready(self._plan.destination, self._target_queue())
+        await _require_exchange(sink.end, self._plan.destination.exchange)
+        return sink
+
+    async def _replace_sink(self, source: End) -> Line:
+        await self.close_ends(but=source)
+        await self.back_off()
+        return await self._ready_sink()
+
+    async def _consumer_arguments(self, end: End, queue: str) -> Table:
+        arguments, offset = self._plan.consumer_arguments, self._bookmark.offset
+        if offset is not None and await _is_stream(end, queue):
+            arguments = Table.decode(arguments.encode())
+            arguments.set(OFFSET, offset)
+        return arguments
 
     async def _ready(self, side: Side, queue: str | None) -> Line:
         end = await self.connect(side.uris)
@@ -76,7 +103,7 @@ class Shovel(BrokerLink):
         if wanted == QUEUE_LENGTH:
             _, length, _ = await source.call(Queue.Declare, queue=queue, passive=True)
             return int(length)
-        return None if wanted is None else max(0, int(wanted) - self._forwarded)
+        return None if wanted is None else max(0, int(wanted) - self._bookmark.moved)
 
     def _rewriter(self, source: End, sink: End) -> Rewriter:
         plan, node, side = self._plan, self.harbour.node, self._plan.destination
@@ -163,6 +190,20 @@ async def _ensure_queue(end: End, name: str, arguments: Table | None) -> None:
         await ask(end, Queue.Declare, queue=name, passive=True)
     elif not await exists(end, Queue.Declare, queue=name):
         await ask(end, Queue.Declare, queue=name, durable=True, arguments=arguments)
+
+
+async def _is_stream(end: End, name: str) -> bool:
+    """A message in any queue may have an offset in its headers, but only a stream takes one."""
+    line = await end.open_line()
+    try:
+        await line.call(Basic.Qos, prefetch_count=1)
+        await line.call(Basic.Consume, queue=name, arguments=Table.of({OFFSET: "next"}))
+    except LinkError as error:
+        if error.code != PRECONDITION_FAILED:
+            raise
+        return False
+    await line.close()
+    return True
 
 
 async def _require_exchange(end: End, name: str | None) -> None:

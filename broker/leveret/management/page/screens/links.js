@@ -26,7 +26,7 @@ import { editParameter, SET, SHOVEL, targetOf, UPSTREAM } from "./parameters.js"
 
 const TONES = { running: "good", terminated: "failure", error: "failure" };
 export const FEDERATION_LOSS =
-  "A federated exchange's queue upstream is deleted, with any messages that wait there.";
+  "What is published upstream after a link has ended does not come here.";
 
 const condition = (state, why) => [
   h("b", { class: why && state === "running" ? "warning" : (TONES[state] ?? "warning") }, state),

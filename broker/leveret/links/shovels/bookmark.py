@@ -1,0 +1,48 @@
+"""How far a shovel has come, where its source's acks do not say: in a stream, or in a count."""
+
+from leveret.core.base.properties import Properties
+from leveret.core.log.batch import Record
+from leveret.core.vhost import Vhost
+from leveret.links.pump import Pump
+from leveret.links.shovels.plan import COMPONENT, ShovelPlan
+
+OFFSET = "x-stream-offset"
+
+
+class Bookmark:
+    def __init__(self, vhost: Vhost | None, name: str, plan: ShovelPlan) -> None:
+        """That of a static shovel, which has no vhost, is not stored."""
+        self.offset: int | None = None  # Of the first message that has not been passed on.
+        self.moved = 0  # Only if it stops after a count.
+        self._vhost = vhost
+        self._name = name
+        self._counts = isinstance(plan.delete_after, int)
+        self._moved_before = 0
+        source = plan.source
+        self._task = repr((
+            [uri.shown for uri in source.uris], source.queue, source.exchange, plan.delete_after,
+            plan.consumer_arguments.fingerprint(),
+        ))  # fmt: skip
+
+    def open(self) -> None:
+        """Before each pump. One that was stored for another source does not count."""
+        stored = self._vhost.parameters.bookmarks if self._vhost else {}
+        record: Record = stored.get((COMPONENT, self._name), {})
+        if record.get("task") == self._task:
+            self.offset, self.moved = record["offset"], record["moved"]
+        self._moved_before = self.moved
+
+    def follow(self, pump: Pump) -> None:
+        before = self.offset, self.moved
+        if (latest := _offset_in(pump.latest)) is not None:
+            pending = pump.oldest_pending()
+            self.offset = latest + 1 if pending is None else _offset_in(pending)
+        if self._counts:
+            self.moved = self._moved_before + pump.forwarded
+        if (self.offset, self.moved) != before and self._vhost and not self._vhost.closing:
+            record = {"task": self._task, "offset": self.offset, "moved": self.moved}
+            self._vhost.parameters.mark(COMPONENT, self._name, record)
+
+
+def _offset_in(properties: Properties) -> int | None:
+    return properties.headers().integer(OFFSET) if OFFSET.encode() in properties.raw else None

@@ -64,7 +64,7 @@ function keepOpen(element) {
   if (!element.open && current) element.showModal();
   // What deserves the focus may only come with the first answer.
   const find = (selector) => element.querySelector(selector);
-  const first = find("[data-first]") ?? find("form input, form select, [autofocus]");
+  const first = find("[data-first]") ?? find("form :is(input, select, textarea), [autofocus]");
   if (current && first && !current.wasFocused) {
     current.wasFocused = true;
     first.focus();

@@ -74,7 +74,7 @@ function traceBox() {
   return h(
     "form.trace",
     { role: "search", onsubmit },
-    control(values, "id", { type: "search", placeholder: label, "aria-label": label }),
+    control(values, "id", { type: "search", placeholder: "Trace an id", "aria-label": label }),
   );
 }
 

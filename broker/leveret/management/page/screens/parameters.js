@@ -47,7 +47,7 @@ const withUris = (uris, known) => ({
       field(label, values, key, {
         lines: 2,
         required: true,
-        hint: "amqp://user:password@host/vhost, one on a line. Without a host it is this broker.",
+        hint: "One on a line: amqp://user:password@host/vhost, or amqp:///vhost for this broker.",
       }),
     ),
     settingsFields(values, known, "setting"),

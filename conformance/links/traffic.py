@@ -43,12 +43,22 @@ class Traffic:
 
     async def collect(self, url, patience):
         """Only after the last kill, so that what arrives must have been kept through them all."""
+        for _ in range(patience):
+            try:
+                await self._collect(url, patience)
+                return
+            except BROKEN as error:  # RabbitMQ listens before its quorum queues have recovered.
+                cause = error
+                await asyncio.sleep(1)
+        print(f"{self.case.name} cannot be read: {cause}")
+
+    async def _collect(self, url, patience):
         async with await aio_pika.connect(url) as connection:
             channel = await connection.channel()
             await channel.set_qos(prefetch_count=1000)
             inbox = asyncio.Queue()
             await (await channel.get_queue(self.case.name)).consume(inbox.put)
-            owed = set(self.confirmed)
+            owed = self.lost()
             with contextlib.suppress(TimeoutError):
                 while True:
                     message = await asyncio.wait_for(inbox.get(), patience if owed else 1)

@@ -7,6 +7,7 @@ import { remember } from "./memory.js";
 const PATIENCE = 4000;
 const TYPING_PAUSE = 150;
 const REST = 4; // Times as long as an answer took, so that a busy broker is asked less.
+const LONGEST_REST = 15_000; // Except for a search, whose result shows its own age.
 
 const feeds = new Set();
 
@@ -65,7 +66,8 @@ class Feed {
     if (failure instanceof Outage) this.askIn(2000);
     else {
       [this.heard, this.answered, this.isCurrent] = [Date.now(), this.#question, true];
-      this.askIn(Math.max(seconds * 1000, Math.min(REST * (Date.now() - began), 120_000)));
+      const rest = Math.min(REST * (Date.now() - began), load ? Infinity : LONGEST_REST);
+      this.askIn(Math.max(seconds * 1000, rest));
     }
     redraw();
   }

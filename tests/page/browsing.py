@@ -30,6 +30,8 @@ class Visitor:
 
     @property
     def front(self):
+        """After any redraw that is due, since that may open a dialog with a button of one name."""
+        self.page.evaluate("() => new Promise((resolve) => setTimeout(resolve))")
         return self.page.locator("dialog[open], main:not(body:has(dialog[open]) *)")
 
     def button(self, name):

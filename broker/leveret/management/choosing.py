@@ -14,7 +14,7 @@ _CHOOSERS = ("id", "routing_key", "text", "queue")
 
 def parameters(call: Call, *known: str) -> Fields:
     """From the body of a POST, or else from the query, where `header.NAME` gives a header."""
-    # Some tools send `disable_stats` with every request.
+    # Any route takes `disable_stats`, and these have no figures for it to hide.
     query = {name: value for name, value in call.ask.query.items() if name != "disable_stats"}
     known += (HANDLES,) * call.ask.is_page
     if call.ask.repeated:

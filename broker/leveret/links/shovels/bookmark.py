@@ -5,8 +5,7 @@ from leveret.core.log.batch import Record
 from leveret.core.vhost import Vhost
 from leveret.links.pump import Pump
 from leveret.links.shovels.plan import COMPONENT, ShovelPlan
-
-OFFSET = "x-stream-offset"
+from leveret.operations.intake import OFFSET_HEADER
 
 
 class Bookmark:
@@ -45,4 +44,5 @@ class Bookmark:
 
 
 def _offset_in(properties: Properties) -> int | None:
-    return properties.headers().integer(OFFSET) if OFFSET.encode() in properties.raw else None
+    may_have_one = OFFSET_HEADER.encode() in properties.raw
+    return properties.headers().integer(OFFSET_HEADER) if may_have_one else None

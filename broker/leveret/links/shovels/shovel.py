@@ -11,10 +11,11 @@ from leveret.links.ends import End, Line, LinkError
 from leveret.links.harbour import Harbour
 from leveret.links.link import FAILED, FINISHED, RUNNING, BrokerLink
 from leveret.links.pump import Flow, Pump
-from leveret.links.shovels.bookmark import OFFSET, Bookmark
+from leveret.links.shovels.bookmark import Bookmark
 from leveret.links.shovels.plan import QUEUE_LENGTH, ShovelPlan, Side
 from leveret.links.shovels.rewriting import Rewriter
 from leveret.operations.entities import Json
+from leveret.operations.intake import OFFSET_HEADER
 
 
 class Shovel(BrokerLink):
@@ -86,7 +87,7 @@ class Shovel(BrokerLink):
         arguments, offset = self._plan.consumer_arguments, self._bookmark.offset
         if offset is not None and await _is_stream(end, queue):
             arguments = Table.decode(arguments.encode())
-            arguments.set(OFFSET, offset)
+            arguments.set(OFFSET_HEADER, offset)
         return arguments
 
     async def _ready(self, side: Side, queue: str | None) -> Line:
@@ -197,7 +198,7 @@ async def _is_stream(end: End, name: str) -> bool:
     line = await end.open_line()
     try:
         await line.call(Basic.Qos, prefetch_count=1)
-        await line.call(Basic.Consume, queue=name, arguments=Table.of({OFFSET: "next"}))
+        await line.call(Basic.Consume, queue=name, arguments=Table.of({OFFSET_HEADER: "next"}))
     except LinkError as error:
         if error.code != PRECONDITION_FAILED:
             raise

@@ -3,7 +3,7 @@
 const MARK = "\ud800";
 
 // A number that JavaScript would spell otherwise. In arithmetic it is the nearest that there is.
-export class Exact {
+class Exact {
   constructor(source) {
     this.source = source;
   }
@@ -23,7 +23,7 @@ export const parse = (text) =>
     typeof value === "number" && String(value) !== source ? new Exact(source) : value,
   );
 
-export const marked = (type, text) => `${MARK}${type}:${text}`;
+const marked = (type, text) => `${MARK}${type}:${text}`;
 
 // Gives its type, and its text.
 export function inspect(value) {

@@ -1,4 +1,5 @@
-from urllib.parse import quote
+import socket
+from urllib.parse import quote, urlsplit
 
 import pika
 import pytest
@@ -177,3 +178,15 @@ def test_limits_refuse_the_connection_and_queue_that_exceed_them(leveret, api, c
         connect(leveret)
     with pytest.raises(pika.exceptions.ChannelClosed, match="queue limit"):
         channel.queue_declare("q")
+
+
+def test_a_client_that_hangs_up_in_mid_request_is_no_internal_error(leveret, api, caplog):
+    address = urlsplit(leveret.http_url)
+    head = "PUT /api/vhosts/half HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
+    head += "Authorization: Basic Z3Vlc3Q6Z3Vlc3Q=\r\nContent-Length: 99\r\n\r\n{"
+    with socket.create_connection((address.hostname, address.port)) as client:
+        client.sendall(head.encode())
+        assert client.recv(99).startswith(b"HTTP/1.1 100")
+        api.get("/vhosts")
+    assert [vhost["name"] for vhost in api.get("/vhosts")] == ["/"]
+    assert not [record for record in caplog.records if record.exc_info]

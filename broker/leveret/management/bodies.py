@@ -18,6 +18,8 @@ async def read_body(request: web.Request, *, is_file: bool) -> dict[str, Any]:
         data = await asyncio.wait_for(_read_bytes(request), REQUEST_SECONDS)
     except TimeoutError:
         raise Refusal(408, "timeout", "the body took too long to arrive") from None
+    except ConnectionError:
+        raise bad_request("the client hung up before the body had come") from None
     except web.HTTPRequestEntityTooLarge:
         limit = request.client_max_size
         raise Refusal(413, "too_large", f"a request may have at most {limit} bytes") from None

@@ -187,6 +187,6 @@ def test_a_client_that_hangs_up_in_mid_request_is_no_internal_error(leveret, api
     with socket.create_connection((address.hostname, address.port)) as client:
         client.sendall(head.encode())
         assert client.recv(99).startswith(b"HTTP/1.1 100")
-        api.get("/vhosts")
-    assert [vhost["name"] for vhost in api.get("/vhosts")] == ["/"]
+        api.get("vhosts")
+    assert [vhost["name"] for vhost in api.get("vhosts")] == ["/"]
     assert not [record for record in caplog.records if record.exc_info]

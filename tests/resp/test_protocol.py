@@ -68,7 +68,7 @@ def test_http_request_runs_none_of_its_lines(leveret):
         (b"x" * 65_536, b"too big inline request"),
         (b'ECHO "open\r\n', b"unbalanced quotes"),
         (b"RPUSH " + b"k" * 20_000 + b" x\r\n", b"a name may have at most"),
-        (b"SET k v\r\n", b"not a cache"),
+        (b"PFADD k v\r\n", b"leaves out HyperLogLog"),
         (bulk_array([b"no\r\n+OK"]), b"'no  +OK'\r\n"),
     ],
     ids=lambda value: str(value[:20]),

@@ -77,9 +77,9 @@ class Vhost:
             self.exchanges[exchange_name] = Exchange(
                 name, exchange_name, exchange_type, True, False, internal, Table()
             )
-        self.keyspace = Keyspace(journal, commons.budget)
-        self.databases = [Database(number, self.keyspace) for number in range(DATABASES)]
         self.pubsub = PubSub(name, self.history)
+        self.keyspace = Keyspace(journal, commons.budget, self.pubsub)
+        self.databases = [Database(number, self.keyspace) for number in range(DATABASES)]
         self.exchanges[BRIDGE].matcher = BridgeMatcher(self.pubsub)
         self.serves_redis = False
 

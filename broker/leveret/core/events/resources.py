@@ -113,8 +113,8 @@ def binding_changed(events: Events, how: str, vhost: str, binding: Binding, acto
 
 
 def key_deleted(events: Events, vhost: str, key: Key, actor: Actor) -> None:
-    """One that is empty or was to expire goes without a word."""
-    if key.length and key.expires == NEVER:
+    """One that holds no messages or was to expire goes without a word."""
+    if key.kind in ("list", "stream") and key.length and key.expires == NEVER:
         named = f"{key.kind} {to_text(key.name)!r} in vhost {vhost!r}"
         deed = f"deleted the Redis {named}, with {counted(key.length, 'item')}"
         events.audit(actor, deed, events.logbook.keys)

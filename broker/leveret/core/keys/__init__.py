@@ -1,1 +1,1 @@
-"""Redis's lists and streams, on the same logs and journal as queues."""
+"""Redis's types and channels, on the same logs and journal as queues."""

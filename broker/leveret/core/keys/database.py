@@ -1,6 +1,5 @@
 """One numbered set of keys, and who watches them or waits for them."""
 
-import secrets
 from collections import OrderedDict
 from functools import partial
 from typing import Final
@@ -8,52 +7,69 @@ from typing import Final
 from leveret.core.base.message import NEVER
 from leveret.core.base.scheduler import Task
 from leveret.core.keys import rows
+from leveret.core.keys.expiries import Perishable
 from leveret.core.keys.keyspace import Keyspace
+from leveret.core.keys.notifications import EXPIRED, GENERIC, NEW, OF_KIND
+from leveret.core.keys.rota import Rota
 from leveret.core.log.batch import Batch
 from leveret.core.log.ticket import Ticket
-from leveret.core.log.track import Changed
 
 DATABASES: Final = 16
 
 
-class Key(Changed):
-    """What lists and streams share. The store knows a key by a random id, so renaming is cheap."""
+class Key(Perishable):
+    """What all types share. The store knows a key by an id, so renaming is cheap."""
 
     __slots__ = (
-        "_is_noted", "_task", "database", "deleted", "expires", "id", "kind", "length", "name",
-        "ordinal",
+        "_has_field", "_is_noted", "database", "deleted", "expires", "id", "kind", "length", "name",
     )  # fmt: skip
 
     def __init__(self, database: "Database", kind: str, name: bytes, key_id: int) -> None:
+        """Only one that is recovered has an id yet."""
+        super().__init__()
         self.database = database
         self.kind = kind
         self.name = name
-        self.id = key_id or secrets.randbits(60)
-        self.length = 0
+        self.id = key_id or database.keyspace.new_id()
+        self.length = 0  # In items, entries or members, or for a string in bytes.
         self.expires = NEVER
-        self.ordinal = 0
         self.deleted = False
-        self._task: Task | None = None
+        self._has_field = key_id != 0
         self._is_noted = False
 
     def expire_at(self, time: int) -> None:
         self.expires = time
-        if self._task is not None:
-            self._task.cancel()
-        if time != NEVER:
-            task = self._task = self._task or Task(self.database.scheduler, self._expire)
-            task.start_by(time)
+        self.due = self.first_expiry()
+        self.database.keyspace.schedule(self)
 
-    def _expire(self) -> None:
-        if self.database.keyspace.is_locked() and self._task is not None:
-            self.database.keyspace.when_unlocked(self._task.soon)
-        elif not self.deleted:
-            self.database.get(self.name)
+    def first_expiry(self) -> int:
+        return self.expires
 
-    def changed(self) -> None:
+    def lapse(self, now: int) -> None:
+        self.database.remove(self)
+        self.database.announce(EXPIRED, "expired", self.name)
+
+    def copy(self, database: "Database", name: bytes) -> "Key":
+        """One with the same contents, for the caller to add. It may have to read, and so raise."""
+        raise NotImplementedError
+
+    def changed(self, event: str = "") -> None:
         """Its contents have changed, which a WATCH notices."""
         self.database.touch(self.name)
         self.save()
+        if event:
+            self.announce(event)
+
+    def finish_change(self, event: str) -> None:
+        """For a type that does not exist when it is empty."""
+        if self.length:
+            self.changed(event)
+        else:
+            self.announce(event)
+            self.database.delete(self)
+
+    def announce(self, event: str) -> None:
+        self.database.announce(OF_KIND[self.kind], event, self.name)
 
     def save(self) -> None:
         if not self._is_noted:
@@ -62,10 +78,10 @@ class Key(Changed):
             self.database.note_unstored(self.name)
 
     def destroy(self) -> None:
-        self.deleted = True
-        if self._task is not None:
-            self._task.close()
-        self.database.track.put(rows.key_name(self.id), None)
+        self.deleted, self.due = True, NEVER
+        self.database.keyspace.expiries.remove(self)
+        if self._has_field:
+            self.database.track.put(rows.key_name(self.id), None)
 
     def store_contents(self, batch: Batch) -> bytes:
         """Returns what goes into the key's own field."""
@@ -74,6 +90,7 @@ class Key(Changed):
     def add_changes_to(self, batch: Batch) -> None:
         self._is_noted = False
         if not self.deleted:
+            self._has_field = True
             batch.fields[rows.key_name(self.id)] = rows.key_value(
                 self.kind, self.database.number, self.expires, self.name, self.store_contents(batch)
             )
@@ -104,42 +121,71 @@ class Database:
         self.stirred: OrderedDict[bytes, None] = OrderedDict()
         self._unstored: dict[Ticket, set[bytes]] = {}
         self._flushed: Ticket | None = None
-        self._added = 0
-        self._scanned: list[tuple[int, bytes]] = []
+        self._rota: Rota | None = None
         self._task = Task(self.scheduler, self.serve_waiters)
 
     def get(self, name: bytes) -> Key | None:
         key = self.keys.get(name)
-        if key is not None and key.expires != NEVER and key.expires <= self.keyspace.now():
-            self.delete(key)
-            return None
+        if key is not None and key.due != NEVER and key.due <= (now := self.keyspace.now()):
+            key.lapse(now)
+            return None if key.deleted else key
         return key
 
-    def add(self, key: Key) -> None:
-        self._added += 1
-        key.ordinal = self._added
-        self.keys[key.name] = key
+    def rota(self) -> Rota:
+        rota = self._rota = self._rota or Rota(self.keys)
+        return rota
+
+    def announce(self, letter: str, event: str, name: bytes) -> None:
+        notifier = self.keyspace.notifier
+        if notifier.letters and letter in notifier.letters:
+            notifier.tell(self.number, event, name)
+
+    def add(self, key: Key, is_new: bool = True) -> None:
+        """Its name must be free. It is not new if it takes the place of another."""
+        key.database, self.keys[key.name] = self, key
+        if self._rota is not None:
+            self._rota.add(key.name)
+        if is_new:
+            self.announce(NEW, "new", key.name)
 
     def delete(self, key: Key) -> None:
-        del self.keys[key.name]
-        self.touch(key.name)
-        self.note_unstored(key.name)
+        self.remove(key)
+        self.announce(GENERIC, "del", key.name)
+
+    def remove(self, key: Key) -> None:
+        """With no notification."""
+        self._take_out(key)
         key.destroy()
 
-    def rename(self, key: Key, name: bytes) -> None:
-        replaced = self.keys.get(name)
-        if replaced is not None:
-            self.delete(replaced)
+    def _take_out(self, key: Key) -> None:
         del self.keys[key.name]
+        if self._rota is not None:
+            self._rota.remove(key.name)
         self.touch(key.name)
-        key.save()
+        self.note_unstored(key.name)
+
+    def adopt(self, key: Key, name: bytes) -> None:
+        """From under another name, or from another database. The name must be free."""
+        key.database._take_out(key)
         key.name = name
-        self.note_unstored(name)
         self.add(key)
+        self.note_unstored(name)
         key.changed()
 
+    def swap(self, other: "Database") -> None:
+        """Whoever watches or waits stays with the number."""
+        self.keys, other.keys = other.keys, self.keys
+        for database in (self, other):
+            database._rota, database._flushed = None, self.track.ticket()
+            for key in database.keys.values():
+                key.database = database
+                key.save()
+            for name in [*database.watches, *database.waiters]:
+                if name in self.keys or name in other.keys:
+                    database.touch(name)
+
     def flush(self) -> None:
-        keys, self.keys, self._scanned = self.keys, {}, []
+        keys, self.keys, self._rota = self.keys, {}, None
         for name in [*self.watches, *self.waiters]:
             if name in keys:
                 self.touch(name)
@@ -170,12 +216,6 @@ class Database:
             if name in names:
                 last = ticket
         return last
-
-    def scan_order(self, fresh: bool) -> list[tuple[int, bytes]]:
-        """Names by their ordinals. One scan's list serves any scan that began before it."""
-        if fresh or not self._scanned:
-            self._scanned = [(key.ordinal, name) for name, key in self.keys.items()]
-        return self._scanned
 
     def touch(self, name: bytes) -> None:
         if self.watches and name in self.watches:

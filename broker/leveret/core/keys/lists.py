@@ -190,12 +190,13 @@ class List(Key):
             block.position = FIRST_POSITION + index * POSITION_STEP
             self._mark(block)
 
-    def finish_change(self) -> None:
-        """Call after each command that changed it: an empty list does not exist."""
-        if self.length:
-            self.changed()
-        else:
-            self.database.delete(self)
+    def copy(self, database: Database, name: bytes) -> Key:
+        blocks = self.blocks()
+        twin = List(database, name)
+        for items in list(self.digests(blocks, None, Block.contents, len(blocks))):
+            for item in items:
+                twin.push(item, False, False)
+        return twin
 
     def destroy(self) -> None:
         super().destroy()

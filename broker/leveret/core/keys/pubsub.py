@@ -16,9 +16,16 @@ from leveret.core.routing.exchange import BRIDGE
 from leveret.core.routing.matchers.topic import TopicMatcher
 
 
+class Post:
+    def __init__(self, channel: bytes, payload: bytes, key: bytes | None = None) -> None:
+        self.channel = channel
+        self.payload = payload
+        self.key = key  # The one that a notification is about.
+
+
 @trait
 class Subscriber:
-    def receive(self, kind: bytes, pattern: bytes | None, channel: bytes, payload: bytes) -> bool:
+    def receive(self, kind: bytes, pattern: bytes | None, post: Post) -> bool:
         """Returns False if it may not have the message."""
         raise NotImplementedError
 
@@ -49,10 +56,10 @@ class Subscriptions:
     def count_of(self, subscriber: Subscriber) -> int:
         return len(self._by_subscriber.get(subscriber, ()))
 
-    def send(self, name: bytes, pattern: bytes | None, channel: bytes, payload: bytes) -> int:
+    def send(self, name: bytes, pattern: bytes | None, post: Post) -> int:
         count = 0
         for subscriber in list(self.by_name.get(name, _NOBODY)):
-            count += subscriber.receive(self.message_kind, pattern, channel, payload)
+            count += subscriber.receive(self.message_kind, pattern, post)
         return count
 
 
@@ -87,14 +94,14 @@ class PubSub(Destination):
         self.shard_channels = Subscriptions(b"smessage")
         self.deliveries = 0
 
-    def publish(self, channel: bytes, payload: bytes) -> None:
-        self.deliveries += self.channels.send(channel, None, channel, payload)
-        for pattern in self.patterns.fitting(channel):
-            self.deliveries += self.patterns.send(pattern, pattern, channel, payload)
+    def publish(self, post: Post) -> None:
+        self.deliveries += self.channels.send(post.channel, None, post)
+        for pattern in self.patterns.fitting(post.channel):
+            self.deliveries += self.patterns.send(pattern, pattern, post)
 
     def put(self, message: Message) -> Ticket | None:
         self._history.note(HANDED_OVER, self.place, message.properties.ids, "to Redis subscribers")
-        self.publish(to_bytes(message.address.key), message.body)
+        self.publish(Post(to_bytes(message.address.key), message.body))
         return None
 
 

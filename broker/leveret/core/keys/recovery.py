@@ -1,18 +1,28 @@
-"""Rebuilds a vhost's lists and streams from their fields."""
+"""Rebuilds a vhost's keys from their fields."""
 
 from typing import Final
 
 from leveret.core.keys import rows
 from leveret.core.keys.database import Database, Key
 from leveret.core.keys.groups import Group, Member, Pending
+from leveret.core.keys.hashes import Hash
 from leveret.core.keys.keyspace import Keyspace
 from leveret.core.keys.lists import List
+from leveret.core.keys.members import Set
 from leveret.core.keys.rows import KEY_ID_BYTES, NUMBER_BYTES, number_in
+from leveret.core.keys.sorted_sets import SortedSet
 from leveret.core.keys.streams import Stream
+from leveret.core.keys.strings import String
+from leveret.core.log.log import Log
 from leveret.core.log.records import Records
 
 _REST: Final = KEY_ID_BYTES + 1
 _ENTRY_ID: Final = _REST + NUMBER_BYTES
+_IN_MEMORY: Final[dict[str, type[String | Hash | Set | SortedSet]]] = {
+    "string": String, "hash": Hash, "set": Set, "zset": SortedSet,
+}  # fmt: skip
+
+Field = tuple[bytes, bytes]
 
 
 class Groups:
@@ -56,37 +66,48 @@ class Groups:
 
 
 def recover_keys(keyspace: Keyspace, databases: list[Database], records: Records) -> None:
-    logs = keyspace.recover_logs(records)
-    key: Key | None = None
-    groups: list[Groups] = []
-    fields = records.fields
+    logs, fields = keyspace.recover_logs(records), records.fields
     fields.reverse()
     while fields:  # What each took is used for the next.
         name, value = fields.pop()
-        if len(name) == KEY_ID_BYTES:
-            key = _recover_key(databases, records, number_in(name), value)
-            if isinstance(key, Stream):
-                groups.append(Groups(key))
-        elif isinstance(key, List):
-            key.recover_block(number_in(name[_REST:]), value, logs)
+        head: tuple[int, int, int, int] = rows.KEY_HEAD.unpack_from(value)
+        kind, number, expires, name_size = head
+        end, own = rows.KEY_HEAD.size + name_size, _take_fields_of(name, fields)
+        place = databases[number], value[rows.KEY_HEAD.size : end], number_in(name)
+        key: Key
+        if rows.KINDS[kind] == "list":
+            key = _recover_list(List(*place), value[end:], own, logs)
+        elif rows.KINDS[kind] == "stream":
+            key = _recover_stream(Stream(*place), value[end:], own, records)
         else:
-            groups[-1].add(name, value)
-    while groups:
-        groups.pop().finish()
+            key = value_key = _IN_MEMORY[rows.KINDS[kind]](*place)
+            value_key.recover(value[end:], own[::-1])
+        key.database.add(key, False)
+        key.expire_at(expires)
+    keyspace.journal.unwritten = 0  # Putting members back has counted them.
 
 
-def _recover_key(databases: list[Database], records: Records, key_id: int, value: bytes) -> Key:
-    head: tuple[int, int, int, int] = rows.KEY_HEAD.unpack_from(value)
-    kind, number, expires, name_size = head
-    database, end = databases[number], rows.KEY_HEAD.size + name_size
-    name, tail = value[rows.KEY_HEAD.size : end], value[end:]
-    key: List | Stream
-    if rows.KINDS[kind] == "list":
-        key = List(database, name, key_id)
-        key.recover_packed(tail)
-    else:
-        key = Stream(database, name, key_id)
-        key.recover(tail, records)
-    database.add(key)
-    key.expire_at(expires)
+def _take_fields_of(key_name: bytes, fields: list[Field]) -> list[Field]:
+    """Like those that they are taken from, they are in reverse."""
+    own = []
+    while fields and fields[-1][0].startswith(key_name):
+        own.append(fields.pop())
+    own.reverse()
+    return own
+
+
+def _recover_list(key: List, tail: bytes, fields: list[Field], logs: dict[int, Log]) -> Key:
+    key.recover_packed(tail)
+    while fields:
+        name, value = fields.pop()
+        key.recover_block(number_in(name[_REST:]), value, logs)
+    return key
+
+
+def _recover_stream(key: Stream, tail: bytes, fields: list[Field], records: Records) -> Key:
+    key.recover(tail, records)
+    groups = Groups(key)
+    while fields:
+        groups.add(*fields.pop())
+    groups.finish()
     return key

@@ -4,17 +4,20 @@ A field's name begins with the id of its key, and then has one of the letters be
 """
 
 import struct
+from hashlib import blake2b
 from typing import Final
 
 from leveret.core.base.text import long_string, read_long
 from leveret.core.log.batch import definition_key
 
 LISTS_OWNER: Final = definition_key("lists")  # Of the logs that hold the blocks of all lists.
-KINDS: Final = ("list", "stream")
+KINDS: Final = ("list", "stream", "string", "hash", "set", "zset")
 BLOCK: Final = b"b"
 GROUP: Final = b"g"
 MEMBER: Final = b"m"
 PENDING: Final = b"p"
+ELEMENT: Final = b"e"
+PIECE: Final = b"v"
 KEY_ID_BYTES: Final = 8
 ID_BYTES: Final = 16
 NUMBER_BYTES: Final = 6
@@ -23,6 +26,14 @@ FIRST_POSITION: Final = 1 << 59
 POSITION_STEP: Final = 1 << 16
 # A list no larger than this lies in its key's own field.
 INLINE_BYTES: Final = 256
+# The same for a string, a hash, a set and a sorted set.
+INLINE_VALUE_BYTES: Final = 2048
+# SQLite reads a row whole to compare it, so a long one would slow down its neighbours.
+PIECE_BYTES: Final = 16 * 1024
+# A member's first bytes keep similar members together in the store. Its digest tells them apart.
+HEAD_BYTES: Final = 12
+DIGEST_BYTES: Final = 16
+MEMBER_NAME_BYTES: Final = KEY_ID_BYTES + 1 + HEAD_BYTES + DIGEST_BYTES
 
 KEY_HEAD: Final = struct.Struct(">BBqI")  # Kind, database, expiry, the size of its name.
 BLOCK_HEAD: Final = struct.Struct(">qqIHHI")  # Log, entry, its size; skipped, count, size.
@@ -50,6 +61,19 @@ def stream_tail(last_id: int, max_deleted_id: int, added: int) -> bytes:
 
 def block_name(key_id: int, position: int) -> bytes:
     return key_name(key_id) + BLOCK + position.to_bytes(8, "big")
+
+
+def piece_name(key_id: int, index: int) -> bytes:
+    return key_name(key_id) + PIECE + index.to_bytes(4, "big")
+
+
+def count_pieces(size: int) -> int:
+    return (size + PIECE_BYTES - 1) // PIECE_BYTES
+
+
+def member_name(key_id: int, member: bytes) -> bytes:
+    digest = blake2b(member, digest_size=DIGEST_BYTES).digest()
+    return key_name(key_id) + ELEMENT + member[:HEAD_BYTES].ljust(HEAD_BYTES) + digest
 
 
 def numbered_name(key_id: int, letter: bytes, number: int) -> bytes:

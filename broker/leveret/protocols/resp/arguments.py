@@ -6,9 +6,11 @@ from typing import Final
 
 from leveret.core.base.message import NEVER
 from leveret.core.keys.streams import MAX_ID
+from leveret.protocols.resp.numbers import read_double
 from leveret.protocols.resp.replies import error, syntax_error
 
 NOT_AN_INTEGER: Final = "value is not an integer or out of range"
+NOT_A_FLOAT: Final = "value is not a valid float"
 LARGEST: Final = 2**63 - 1
 SEQUENCE_MASK: Final = 2**64 - 1
 
@@ -16,10 +18,45 @@ _INTEGER: Final = re.compile(rb"0|-?[1-9][0-9]{0,18}")
 _ID: Final = re.compile(rb"\+?([0-9]{1,40})(?:-\+?([0-9]{1,40}))?")
 
 
+def is_integer(text: bytes) -> bool:
+    return _INTEGER.fullmatch(text) is not None and -LARGEST - 1 <= int(text) <= LARGEST
+
+
 def integer(text: bytes, complaint: str = NOT_AN_INTEGER, lowest: int = -LARGEST - 1) -> int:
-    if _INTEGER.fullmatch(text) is None or not lowest <= int(text) <= LARGEST:
+    if _INTEGER.fullmatch(text) is None or not lowest <= (number := int(text)) <= LARGEST:
         raise error(complaint)
-    return int(text)
+    return number
+
+
+def within(text: bytes, lowest: int, highest: int, complaint: str = NOT_AN_INTEGER) -> int:
+    number = integer(text, complaint)
+    if lowest <= number <= highest:
+        return number
+    bounds = f"value is out of range, value must between {lowest} and {highest}"
+    raise error(bounds if complaint == NOT_AN_INTEGER else complaint)
+
+
+def symmetric(text: bytes) -> int:
+    """One that can be negated."""
+    return within(text, -LARGEST, LARGEST)
+
+
+def positive(text: bytes) -> int:
+    return integer(text, "value is out of range, must be positive", 0)
+
+
+def double(text: bytes, complaint: str = NOT_A_FLOAT) -> float:
+    number = read_double(text)
+    if math.isnan(number):
+        raise error(complaint)
+    return number
+
+
+def span(first: int, last: int, length: int) -> tuple[int, int]:
+    """Redis's two inclusive indexes, as a start and an exclusive end."""
+    start = max(0, first + length if first < 0 else first)
+    end = min(length, (last + length if last < 0 else last) + 1)
+    return (start, end) if start < end else (0, 0)
 
 
 def side(text: bytes) -> bool:
@@ -30,12 +67,7 @@ def side(text: bytes) -> bool:
 
 
 def seconds_timeout(text: bytes) -> int:
-    try:
-        seconds = math.nan if b"_" in text or text != text.strip() else float(text)
-    except ValueError:
-        seconds = math.nan
-    if math.isnan(seconds):
-        raise error("timeout is not a float or out of range")
+    seconds = double(text, "timeout is not a float or out of range")
     if seconds * 1000 > LARGEST:
         raise error("timeout is out of range")
     return timeout(math.ceil(max(seconds * 1000, -1.0)))

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from leveret.core.base.clock import Timer
 from leveret.core.base.message import NEVER
 from leveret.core.keys.database import Database, Waiter
-from leveret.core.keys.lists import List
 
 # Given the key that may have changed, it returns the reply, or None to go on waiting.
 Attempt = Callable[[bytes], object]
@@ -33,13 +32,13 @@ class Blocked(Waiter):
             database.waiters.setdefault(name, OrderedDict())[self] = None
 
     def retry(self, name: bytes) -> bool:
-        was_list = isinstance(self._database.keys.get(name), List)
+        existed = name in self._database.keys
         reply = self._attempt(name) if self._names else None
         if reply is not None:
             self.cancel()
             self._finish(reply)
-        # Once a list is used up, those further back need not look.
-        return reply is None or not was_list or name in self._database.keys
+        # Once a key is used up, those further back need not look.
+        return reply is None or not existed or name in self._database.keys
 
     def cancel(self) -> None:
         self._timer.cancel()

@@ -14,7 +14,8 @@ from leveret.core.base.text import to_text
 from leveret.core.keys.database import Database, Key, Watch
 from leveret.core.keys.groups import Group, Member
 from leveret.core.keys.lists import List
-from leveret.core.keys.pubsub import Subscriber, Subscriptions
+from leveret.core.keys.notifications import MISSED
+from leveret.core.keys.pubsub import Post, Subscriber, Subscriptions
 from leveret.core.keys.streams import Stream
 from leveret.core.log.pages import Cold, Reading
 from leveret.core.routing.exchange import BRIDGE
@@ -87,8 +88,10 @@ class RespClient(Connection, Subscriber):
         self.errand: Errand | None = None
         self.reading = Reading()
         self.half_done: QueuedCommands | None = None
+        self.rest_of_script: Callable[[], object] | None = None  # Of one that has had to wait.
         self.reply_size = 0
         self._members: dict[Member, tuple[Stream, Group]] = {}  # Whom it has read as.
+        self._flags = 0  # Of the command that is running.
         self._touched: list[bytes] = []
         self._running = False
         self._own_messages: list[bytes] = []  # They follow the reply to the command that sent them.
@@ -157,12 +160,12 @@ class RespClient(Connection, Subscriber):
 
     def _attempt(self, command: "Command[RespClient]", words: list[bytes]) -> None:
         self.errand = None
-        if self.half_done is None:
+        if not self._is_half_done():
             self.reply_size, self._running = 0, True
         try:
             reply = self.run(command, words)
         except Cold as cold:
-            self._running = self.half_done is not None
+            self._running = self._is_half_done()
             retry = partial(self._retry, command, words)
             self.errand = Errand(self.node.scheduler, cold, self.reading, retry)
             return
@@ -176,18 +179,21 @@ class RespClient(Connection, Subscriber):
             self.database().serve_waiters()
 
     def _retry(self, command: "Command[RespClient]", words: list[bytes]) -> None:
-        keyspace, was_half_done = self.logged_in().vhost.keyspace, self.half_done is not None
+        keyspace, was_half_done = self.logged_in().vhost.keyspace, self._is_half_done()
         try:
             self._attempt(command, words)
         except Exception:
-            self.half_done = None
+            self.half_done = self.rest_of_script = None
             self.fail()
-        if was_half_done and self.half_done is None:
+        if was_half_done and not self._is_half_done():
             keyspace.unlock()
         if self.deaf:
             self.release()
         elif self.errand is None:
             self.go_on()
+
+    def _is_half_done(self) -> bool:
+        return self.half_done is not None or self.rest_of_script is not None
 
     def _forget_pages(self) -> None:
         if self.reading.fetched or self.reading.failure:
@@ -195,12 +201,12 @@ class RespClient(Connection, Subscriber):
             self.reading = Reading()
 
     def release(self) -> None:
-        """A transaction that has begun is finished first."""
-        if self.half_done is None:
+        """A transaction or a script that has begun is finished first."""
+        if not self._is_half_done():
             super().release()
 
     def run(self, command: "Command[RespClient]", words: list[bytes]) -> object:
-        self.last_command = command.name
+        self.last_command, self._flags = command.name, command.flags
         try:
             if command.flags & table.ALL_KEYS:
                 self.enter_keyspace()
@@ -368,15 +374,25 @@ class RespClient(Connection, Subscriber):
     def enter_keyspace(self) -> None:
         self.logged_in().vhost.keyspace.enter(self, self.reading)
 
-    def key(self, name: bytes, action: str) -> Key | None:
+    def now(self) -> int:
+        """It stands still during a script."""
+        return self.logged_in().vhost.keyspace.now()
+
+    def require_key(self, name: bytes, action: str) -> None:
         session = self.logged_in()
         if not session.may_do_anything():
             session.require(action, "key", to_text(name))
+
+    def key(self, name: bytes, action: str) -> Key | None:
+        session = self.logged_in()
+        self.require_key(name, action)
         session.vhost.keyspace.enter(self, self.reading)
         self._touched.append(name)
         key = session.vhost.databases[self.database_number].get(name)
         if key is None:
             check_name(name)
+            if self._flags & table.READ_ONLY:
+                self.database().announce(MISSED, "keymiss", name)
             if name.startswith(BRIDGE_PREFIX):
                 command = self.last_command.upper().replace("|", " ")
                 raise error(
@@ -418,11 +434,14 @@ class RespClient(Connection, Subscriber):
                 action, session.vhost.exchanges[BRIDGE], checked_as(to_text(channel))
             )
 
-    def receive(self, kind: bytes, pattern: bytes | None, channel: bytes, payload: bytes) -> bool:
+    def receive(self, kind: bytes, pattern: bytes | None, post: Post) -> bool:
+        channel, payload = post.channel, post.payload
         if self.session is None:
             return False
         try:
             self.require_channel("read", channel)
+            if post.key is not None:
+                self.require_key(post.key, "read")
         except BrokerError:
             return False
         items: list[object] = (

@@ -65,10 +65,12 @@ class Parser:
                 if words is None or words:
                     return words
             else:
-                count = self._length(data, MAX_ARGUMENTS, "multibulk")
+                # An array with a negative length is skipped, like an empty one.
+                sign = int(data.startswith(b"-", self._at + 1))
+                count = self._length(data, sign, MAX_ARGUMENTS, "multibulk")
                 if count == _INCOMPLETE:
                     return None
-                self._remaining, self._size = count, 0
+                self._remaining, self._size = 0 if sign else count, 0
         arguments = self._arguments
         while self._remaining:
             start = self._at
@@ -76,7 +78,7 @@ class Parser:
                 return None
             if data[start] != _DOLLAR:
                 raise ProtocolError(f"expected '$', got '{chr(data[start])}'")
-            size = self._length(data, self.max_string, "bulk")
+            size = self._length(data, 0, self.max_string, "bulk")
             if size == _INCOMPLETE:
                 return None
             if self._size + size > self.max_request:
@@ -94,9 +96,9 @@ class Parser:
         self._arguments = []
         return arguments
 
-    def _length(self, data: bytes, highest: int, what: str) -> int:
+    def _length(self, data: bytes, skipped: int, highest: int, what: str) -> int:
         """Reads a line such as `$12`, and moves past it."""
-        first = at = self._at + 1
+        first = at = self._at + 1 + skipped
         number = 0
         while at + 1 < len(data):
             byte = data[at]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Final
 
 from leveret.core.base.text import to_bytes, to_text
+from leveret.protocols.resp.numbers import show_double
 
 
 class ReplyError(Exception):
@@ -38,6 +39,20 @@ class Pairs:
         self.pairs = pairs
 
 
+class Unordered:
+    """A set."""
+
+    def __init__(self, items: Sequence[object]) -> None:
+        self.items = items
+
+
+class Twosomes:
+    """Members with their scores or values: one array in RESP2, and an array of pairs in RESP3."""
+
+    def __init__(self, pairs: Sequence[tuple[object, object]]) -> None:
+        self.pairs = pairs
+
+
 OK: Final = Raw(b"+OK\r\n")
 NOTHING: Final = Raw(b"")  # The command has answered by itself, or will.
 NULL: Final = Varying(None, None)  # For where None means that there is no reply yet.
@@ -57,6 +72,10 @@ def misused_subcommand(words: list[bytes]) -> ReplyError:
         f"unknown subcommand or wrong number of arguments for '{shown(words[1])}'. "
         f"Try {shown(words[0]).upper()} HELP."
     )
+
+
+def wrong_arity(name: str) -> ReplyError:
+    return error(f"wrong number of arguments for '{name}' command")
 
 
 def shown(value: bytes) -> str:
@@ -85,6 +104,8 @@ def encode(value: object, resp3: bool) -> bytes:
         return value.data
     if value is None:
         return b"_\r\n" if resp3 else b"$-1\r\n"
+    if isinstance(value, float):
+        return b",%b\r\n" % show_double(value) if resp3 else encode(show_double(value), False)
     if isinstance(value, str):
         return encode(to_bytes(value), resp3)
     if isinstance(value, ReplyError):
@@ -98,7 +119,7 @@ def encode(value: object, resp3: bool) -> bytes:
 
 
 def is_compound(value: object) -> bool:
-    return isinstance(value, (list, Encoded, Varying, dict, Pairs))
+    return isinstance(value, (list, Encoded, Varying, dict, Pairs, Unordered, Twosomes))
 
 
 def encode_into(parts: list[bytes], value: object, resp3: bool) -> None:
@@ -118,6 +139,13 @@ def encode_into(parts: list[bytes], value: object, resp3: bool) -> None:
         for name, item in value.pairs:
             encode_into(parts, name, resp3)
             encode_into(parts, item, resp3)
+    elif isinstance(value, Unordered):
+        parts.append(b"%b%d\r\n" % (b"~" if resp3 else b"*", len(value.items)))
+        for item in value.items:
+            encode_into(parts, item, resp3)
+    elif isinstance(value, Twosomes):
+        pairs = value.pairs
+        encode_into(parts, [list(pair) for pair in pairs] if resp3 else Pairs(pairs), resp3)
     elif isinstance(value, dict):
         encode_into(parts, Pairs(list(value.items())), resp3)
     else:

@@ -1,27 +1,68 @@
 """What is known of a command before it runs."""
 
 from collections.abc import Callable
-from typing import Final, Generic, TypeVar
+from typing import Final, Generic, NamedTuple, TypeVar
 
-from leveret.protocols.resp.replies import error, shown
+from leveret.protocols.resp.replies import error, shown, wrong_arity
 
 Caller = TypeVar("Caller")
 
 # A reply waits until the keys that its command names are stored. This one waits for all of them.
 ALL_KEYS: Final = 1
-GROWS: Final = 2  # Refused while there is an alarm.
+GROWS: Final = 2  # It writes, and is refused while there is an alarm.
 BEFORE_LOGIN: Final = 4
 WHILE_SUBSCRIBED: Final = 8
 NOT_QUEUED: Final = 16  # Runs at once, even after MULTI.
-READ_ONLY: Final = 32  # It can be run again, and nobody can tell.
+READ_ONLY: Final = 32  # It reads keys. It can be run again, and nobody can tell.
+WRITES: Final = 64  # But it takes no more room.
+BLOCKS: Final = 128
+NO_SCRIPT: Final = 256
+PUBLISHES: Final = 512
 
-# The commands that people are most likely to try, of those that are not about messaging.
-_CACHE_COMMANDS: Final = frozenset(
-    b"""append decr decrby eval evalsha get getdel getex getset hdel hexists hget hgetall hincrby
-    hkeys hlen hmget hmset hset hsetnx incr incrby mget mset msetnx pfadd psetex sadd scard script
-    set setbit setex setnx sismember smembers sort spop srem strlen zadd zcard zpopmin zrange
-    zrangebyscore zrem zrevrangebyscore zscore""".split()
-)
+_LEFT_OUT: Final = {
+    name.encode(): subject
+    for subject, names in {
+        "bitmaps": "bitcount bitfield bitfield_ro bitop bitpos getbit setbit",
+        "HyperLogLog": "pfadd pfcount pfdebug pfmerge pfselftest",
+        "geo commands": """geoadd geodist geohash geopos georadius georadius_ro georadiusbymember
+            georadiusbymember_ro geosearch geosearchstore""",
+        "arrays": """arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems
+            arlen armget armset arnext arop arring arscan arseek arset""",
+        "functions": "fcall fcall_ro function",
+        "SORT": "sort sort_ro",
+        "DUMP, RESTORE and MIGRATE": "dump restore restore-asking migrate",
+        "modules": """module vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember
+            vrange vrem vsetattr vsim""",
+        "replication": "failover psync replconf replicaof slaveof sync",
+        "Redis Cluster": "asking cluster readonly readwrite trimslots",
+        "ACL: its users and permissions are RabbitMQ's": "acl",
+        "snapshots: every write is stored, and `leveret backup` makes a copy": """bgrewriteaof
+            bgsave save""",
+        "the commands for Redis's insides": """debug hotkeys latency lolwut memory monitor object
+            shutdown slowlog""",
+    }.items()
+    for name in names.split()
+}
+
+
+class KeySpec(NamedTuple):
+    """Which words of a request are keys, as COMMAND tells it."""
+
+    first: int = 0
+    last: int = 0  # A negative one counts from the end.
+    step: int = 1
+    count_at: int = 0  # The word that counts more keys, which follow it.
+    after: bytes = b""  # A word after which the first half of the rest are keys.
+
+
+NO_KEY: Final = KeySpec()
+ONE_KEY: Final = KeySpec(1, 1)
+TWO_KEYS: Final = KeySpec(1, 2)
+EVERY_WORD: Final = KeySpec(1, -1)
+ALL_BUT_TIMEOUT: Final = KeySpec(1, -2)
+AFTER_SUBCOMMAND: Final = KeySpec(2, 2)
+COUNTED: Final = KeySpec(count_at=1)
+COUNTED_SECOND: Final = KeySpec(count_at=2)
 
 
 class Command(Generic[Caller]):
@@ -31,17 +72,21 @@ class Command(Generic[Caller]):
         handler: Callable[[Caller, list[bytes]], object],
         arity: int,
         flags: int = 0,
+        keys: KeySpec | None = None,
     ) -> None:
         """`arity` counts the name too. If it is negative, that is the least."""
         self.name = name
         self.handler = handler
         self.arity = arity
         self.flags = flags
+        names_a_key = flags & (READ_ONLY | WRITES | GROWS) and not flags & ALL_KEYS
+        self.keys = keys or (ONE_KEY if names_a_key else NO_KEY)
 
 
 class CommandTable(Generic[Caller]):
-    def __init__(self, commands: list[Command[Caller]]) -> None:
-        self.commands = {command.name.encode(): command for command in commands}
+    def __init__(self, groups: dict[str, list[Command[Caller]]]) -> None:
+        self.groups = groups
+        self.commands = {each.name.encode(): each for group in groups.values() for each in group}
         self._families = {name.partition(b"|")[0] for name in self.commands if b"|" in name}
         self._as_sent = {
             spelling: command
@@ -53,14 +98,14 @@ class CommandTable(Generic[Caller]):
     def find(self, words: list[bytes]) -> Command[Caller]:
         command = self._as_sent.get(words[0]) or self._search(words)
         if len(words) != command.arity and not 0 < -command.arity <= len(words):
-            raise error(f"wrong number of arguments for '{command.name}' command")
+            raise wrong_arity(command.name)
         return command
 
     def _search(self, words: list[bytes]) -> Command[Caller]:
         name = words[0].lower()
         if name in self._families:
             if len(words) == 1:
-                raise error(f"wrong number of arguments for '{shown(name)}' command")
+                raise wrong_arity(shown(name))
             command = self.commands.get(name + b"|" + words[1].lower())
             if command is None:
                 raise error(
@@ -70,9 +115,7 @@ class CommandTable(Generic[Caller]):
         if name in self._as_sent:
             return self._as_sent[name]
         unknown = f"unknown command '{shown(words[0])}'"
-        if name in _CACHE_COMMANDS:
-            raise error(
-                f"{unknown}: Leveret is for messaging (pub/sub, lists, streams), not a cache"
-            )
+        if name in _LEFT_OUT:
+            raise error(f"{unknown}: Leveret leaves out {_LEFT_OUT[name]}")
         given = "".join([f"'{shown(word)}' " for word in words[1:9]])
         raise error(f"{unknown}, with args beginning with: {given}" if given else unknown)

@@ -2,35 +2,46 @@
 
 from leveret.protocols.resp.commands import (
     clients,
+    combinations,
     connection,
+    counters,
+    databases,
+    expiry,
+    fields,
     groups,
+    hashes,
     inspection,
     keys,
     lists,
     pops,
     pubsub,
+    ranges,
     reads,
+    sets,
+    sorted_sets,
     streams,
+    strings,
+    subsequence,
     transactions,
 )
 from leveret.protocols.resp.table import CommandTable
 
+# By Redis's names for the groups.
+_MODULES = {
+    "connection": [clients, connection],
+    "generic": [databases, expiry, keys],
+    "hash": [fields, hashes],
+    "list": [lists, pops],
+    "pubsub": [pubsub],
+    "set": [sets],
+    "sorted-set": [combinations, ranges, sorted_sets],
+    "stream": [groups, inspection, reads, streams],
+    "string": [counters, strings, subsequence],
+    "transactions": [transactions],
+}
 COMMANDS = CommandTable(
-    [
-        command
-        for module in (
-            clients,
-            connection,
-            groups,
-            inspection,
-            keys,
-            lists,
-            pops,
-            pubsub,
-            reads,
-            streams,
-            transactions,
-        )
-        for command in module.COMMANDS
-    ]
+    {
+        group: [each for module in modules for each in module.COMMANDS]
+        for group, modules in _MODULES.items()
+    }
 )

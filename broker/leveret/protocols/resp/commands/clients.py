@@ -7,7 +7,7 @@ from leveret.core.base.text import to_bytes, to_text
 from leveret.protocols.resp.arguments import Options, integer
 from leveret.protocols.resp.client import RespClient, check_name
 from leveret.protocols.resp.replies import NOTHING, OK, error, shown, syntax_error, verbatim
-from leveret.protocols.resp.table import Command
+from leveret.protocols.resp.table import NO_SCRIPT, Command
 
 TYPES = (b"normal", b"pubsub", b"master", b"replica", b"slave")
 
@@ -114,11 +114,11 @@ def kill(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("client|getname", get_name, 2),
-    Command("client|id", client_id, 2),
-    Command("client|info", client_info, 2),
-    Command("client|kill", kill, -3),
-    Command("client|list", client_list, -2),
-    Command("client|setinfo", set_info, 4),
-    Command("client|setname", set_name, 3),
+    Command("client|getname", get_name, 2, NO_SCRIPT),
+    Command("client|id", client_id, 2, NO_SCRIPT),
+    Command("client|info", client_info, 2, NO_SCRIPT),
+    Command("client|kill", kill, -3, NO_SCRIPT),
+    Command("client|list", client_list, -2, NO_SCRIPT),
+    Command("client|setinfo", set_info, 4, NO_SCRIPT),
+    Command("client|setname", set_name, 3, NO_SCRIPT),
 ]

@@ -2,7 +2,7 @@ from leveret.core.auth.identity import Identity
 from leveret.core.base.errors import NotAllowed
 from leveret.core.base.message import NEVER
 from leveret.core.base.text import to_text
-from leveret.core.keys.database import DATABASES, Database
+from leveret.core.keys.database import Database
 from leveret.protocols.resp.arguments import Options, integer
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands.clients import printable_name
@@ -16,7 +16,13 @@ from leveret.protocols.resp.replies import (
     syntax_error,
     verbatim,
 )
-from leveret.protocols.resp.table import BEFORE_LOGIN, NOT_QUEUED, WHILE_SUBSCRIBED, Command
+from leveret.protocols.resp.table import (
+    BEFORE_LOGIN,
+    NO_SCRIPT,
+    NOT_QUEUED,
+    WHILE_SUBSCRIBED,
+    Command,
+)
 from leveret.version import REDIS_VERSION, VERSION
 
 
@@ -106,14 +112,6 @@ def _greeting(client: RespClient, version: int, name: bytes) -> object:
     }  # fmt: skip
 
 
-def select(client: RespClient, words: list[bytes]) -> object:
-    number = integer(words[1])
-    if not 0 <= number < DATABASES:
-        raise error("DB index is out of range")
-    client.database_number = number
-    return OK
-
-
 def quit_(client: RespClient, words: list[bytes]) -> object:
     client.answer(OK)
     client.hang_up()
@@ -167,7 +165,7 @@ def info(client: RespClient, words: list[bytes]) -> object:
 
 
 def time(client: RespClient, words: list[bytes]) -> object:
-    seconds, milliseconds = divmod(client.node.clock.now(), 1000)
+    seconds, milliseconds = divmod(client.now(), 1000)
     return [str(seconds), str(milliseconds * 1000)]
 
 
@@ -181,14 +179,13 @@ def help_(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("auth", auth, -2, BEFORE_LOGIN),
+    Command("auth", auth, -2, BEFORE_LOGIN | NO_SCRIPT),
     Command("echo", echo, 2),
-    Command("hello", hello, -1, BEFORE_LOGIN),
+    Command("hello", hello, -1, BEFORE_LOGIN | NO_SCRIPT),
     Command("info", info, -1),
     Command("ping", ping, -1, WHILE_SUBSCRIBED),
-    Command("quit", quit_, -1, BEFORE_LOGIN | WHILE_SUBSCRIBED | NOT_QUEUED),
-    Command("reset", reset, 1, BEFORE_LOGIN | WHILE_SUBSCRIBED | NOT_QUEUED),
-    Command("select", select, 2),
+    Command("quit", quit_, -1, BEFORE_LOGIN | WHILE_SUBSCRIBED | NOT_QUEUED | NO_SCRIPT),
+    Command("reset", reset, 1, BEFORE_LOGIN | WHILE_SUBSCRIBED | NOT_QUEUED | NO_SCRIPT),
     Command("time", time, 1),
     *(Command(f"{family}|help", help_, 2) for family in ("client", "pubsub", "xgroup", "xinfo")),
 ]

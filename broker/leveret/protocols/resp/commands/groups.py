@@ -24,7 +24,7 @@ from leveret.protocols.resp.replies import (
     shown,
     syntax_error,
 )
-from leveret.protocols.resp.table import GROWS, Command
+from leveret.protocols.resp.table import AFTER_SUBCOMMAND, GROWS, READ_ONLY, WRITES, Command
 
 # XAUTOCLAIM looks at this many pending entries for each that it is asked for.
 ATTEMPTS_PER_CLAIM = 10
@@ -275,13 +275,13 @@ def xautoclaim(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("xack", xack, -4),
-    Command("xautoclaim", xautoclaim, -6),
-    Command("xclaim", xclaim, -6),
-    Command("xgroup|create", create_group, -5, GROWS),
-    Command("xgroup|createconsumer", create_member, 5, GROWS),
-    Command("xgroup|delconsumer", delete_member, 5),
-    Command("xgroup|destroy", destroy, 4),
-    Command("xgroup|setid", set_id, -5),
-    Command("xpending", xpending, -3),
+    Command("xack", xack, -4, WRITES),
+    Command("xautoclaim", xautoclaim, -6, WRITES),
+    Command("xclaim", xclaim, -6, WRITES),
+    Command("xgroup|create", create_group, -5, GROWS, AFTER_SUBCOMMAND),
+    Command("xgroup|createconsumer", create_member, 5, GROWS, AFTER_SUBCOMMAND),
+    Command("xgroup|delconsumer", delete_member, 5, WRITES, AFTER_SUBCOMMAND),
+    Command("xgroup|destroy", destroy, 4, WRITES, AFTER_SUBCOMMAND),
+    Command("xgroup|setid", set_id, -5, WRITES, AFTER_SUBCOMMAND),
+    Command("xpending", xpending, -3, READ_ONLY),
 ]

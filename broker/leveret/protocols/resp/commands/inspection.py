@@ -9,7 +9,7 @@ from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands.groups import group_in
 from leveret.protocols.resp.commands.streams import collect, show_entry
 from leveret.protocols.resp.replies import error, misused_subcommand
-from leveret.protocols.resp.table import Command
+from leveret.protocols.resp.table import AFTER_SUBCOMMAND, READ_ONLY, Command
 
 FULL_COUNT = 10
 
@@ -113,7 +113,7 @@ def _full_member(group: Group, member: Member, count: int | None) -> object:
 
 
 COMMANDS = [
-    Command("xinfo|consumers", consumers, 4),
-    Command("xinfo|groups", groups, 3),
-    Command("xinfo|stream", stream_info, -3),
+    Command("xinfo|consumers", consumers, 4, READ_ONLY, AFTER_SUBCOMMAND),
+    Command("xinfo|groups", groups, 3, READ_ONLY, AFTER_SUBCOMMAND),
+    Command("xinfo|stream", stream_info, -3, READ_ONLY, AFTER_SUBCOMMAND),
 ]

@@ -2,17 +2,10 @@
 
 from leveret.core.keys.blocks import Block
 from leveret.protocols.resp import bridge
-from leveret.protocols.resp.arguments import LARGEST, Options, integer
+from leveret.protocols.resp.arguments import LARGEST, Options, integer, span, symmetric
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.replies import OK, Encoded, bulk_strings, error, syntax_error
-from leveret.protocols.resp.table import GROWS, READ_ONLY, Command
-
-
-def _span(first: int, last: int, length: int) -> tuple[int, int]:
-    """Redis's two inclusive indexes, as a start and an exclusive end."""
-    start = max(0, first + length if first < 0 else first)
-    end = min(length, (last + length if last < 0 else last) + 1)
-    return (start, end) if start < end else (0, 0)
+from leveret.protocols.resp.table import GROWS, READ_ONLY, WRITES, Command
 
 
 def llen(client: RespClient, words: list[bytes]) -> object:
@@ -25,7 +18,7 @@ def llen(client: RespClient, words: list[bytes]) -> object:
 def lrange(client: RespClient, words: list[bytes]) -> object:
     first, last = integer(words[2]), integer(words[3])
     source = client.list_at(words[1], "read")
-    start, end = _span(first, last, 0 if source is None else source.length)
+    start, end = span(first, last, 0 if source is None else source.length)
     if source is None or start == end:
         return []
     (head, skipped), (tail, offset) = source.locate(start), source.locate(end - 1)
@@ -66,7 +59,7 @@ def lset(client: RespClient, words: list[bytes]) -> object:
     block, offset = target.locate(index % target.length)
     items = target.items(block)
     target.replace(block, [*items[:offset], words[3], *items[offset + 1 :]])
-    target.changed()
+    target.changed("lset")
     return OK
 
 
@@ -81,14 +74,14 @@ def linsert(client: RespClient, words: list[bytes]) -> object:
         if offsets:
             items, offset = target.items(block), offsets[0] + (words[2].lower() == b"after")
             target.replace(block, [*items[:offset], words[4], *items[offset:]])
-            target.changed()
+            target.changed("linsert")
             return target.length
     return -1
 
 
 def lrem(client: RespClient, words: list[bytes]) -> object:
     """LREM key count item. A negative count starts from the right, and 0 means all."""
-    count, doomed = integer(words[2]), words[3]
+    count, doomed = symmetric(words[2]), words[3]
     source = client.list_at(words[1], "read")
     if source is None:
         return 0
@@ -102,7 +95,7 @@ def lrem(client: RespClient, words: list[bytes]) -> object:
             break
     if removed:
         source.remove(found, len(doomed))
-        source.finish_change()
+        source.finish_change("lrem")
     return removed
 
 
@@ -110,9 +103,9 @@ def ltrim(client: RespClient, words: list[bytes]) -> object:
     first, last = integer(words[2]), integer(words[3])
     source = client.list_at(words[1], "read")
     if source is not None:
-        start, end = _span(first, last, source.length)
+        start, end = span(first, last, source.length)
         source.trim(start, end)
-        source.finish_change()
+        source.finish_change("ltrim")
     return OK
 
 
@@ -121,7 +114,7 @@ def lpos(client: RespClient, words: list[bytes]) -> object:
     options, rank, count, most = Options(words, 3), 1, -1, 0
     while options.left():
         if options.take(b"rank", 1):
-            rank = integer(options.value())
+            rank = symmetric(options.value())
             if rank == 0:
                 raise error(
                     "RANK can't be zero: use 1 to start from the first match, 2 from the second "
@@ -155,7 +148,7 @@ COMMANDS = [
     Command("llen", llen, 2, READ_ONLY),
     Command("lpos", lpos, -3, READ_ONLY),
     Command("lrange", lrange, 4, READ_ONLY),
-    Command("lrem", lrem, 4),
+    Command("lrem", lrem, 4, WRITES),
     Command("lset", lset, 4, GROWS),
-    Command("ltrim", ltrim, 4),
+    Command("ltrim", ltrim, 4, WRITES),
 ]

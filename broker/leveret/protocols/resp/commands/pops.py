@@ -2,16 +2,22 @@
 
 from itertools import islice
 
-from leveret.core.base.message import NEVER
 from leveret.core.keys.lists import List
 from leveret.protocols.resp import bridge
-from leveret.protocols.resp.arguments import Options, integer, seconds_timeout, side
-from leveret.protocols.resp.blocking import Attempt
+from leveret.protocols.resp.arguments import positive, seconds_timeout, side
 from leveret.protocols.resp.client import BRIDGE_PREFIX, RespClient
-from leveret.protocols.resp.replies import NULL, NULL_ARRAY, error, syntax_error
-from leveret.protocols.resp.table import GROWS, Command
-
-NO_WAIT = 0
+from leveret.protocols.resp.commands.waiting import NO_WAIT, read_many_pop, serve
+from leveret.protocols.resp.replies import NULL, NULL_ARRAY, wrong_arity
+from leveret.protocols.resp.table import (
+    ALL_BUT_TIMEOUT,
+    BLOCKS,
+    COUNTED,
+    COUNTED_SECOND,
+    GROWS,
+    TWO_KEYS,
+    WRITES,
+    Command,
+)
 
 
 def _push(client: RespClient, name: bytes, items: list[bytes], left: bool) -> int:
@@ -23,7 +29,7 @@ def _push(client: RespClient, name: bytes, items: list[bytes], left: bool) -> in
         target.database.add(target)
     for item in items:
         target.push(item, left, client.blocked is None)  # One that is served would lose its turn.
-    target.changed()
+    target.changed("lpush" if left else "rpush")
     return target.length
 
 
@@ -36,7 +42,7 @@ def _pop(client: RespClient, name: bytes, left: bool, count: int) -> list[bytes]
         return None
     items = [source.pop(left)] if count == 1 else _pop_from(client, source, left, count)
     if items:
-        source.finish_change()
+        source.finish_change("lpop" if left else "rpop")
     return items
 
 
@@ -66,40 +72,8 @@ def _move(
     if destination.startswith(BRIDGE_PREFIX):
         origin.database.keyspace.journal.entangle()
     origin.pop(from_left)
-    origin.finish_change()
+    origin.finish_change("lpop" if from_left else "rpop")
     return item
-
-
-def _serve(
-    client: RespClient, names: list[bytes], timeout: int, attempt: Attempt, nothing: object
-) -> object:
-    """Try each key in turn, and then wait if the command may."""
-    for name in names:
-        reply = attempt(name)
-        if reply is not None:
-            return reply
-    return _wait(client, names, timeout, attempt, nothing)
-
-
-def _wait(
-    client: RespClient, names: list[bytes], timeout: int, attempt: Attempt, nothing: object
-) -> object:
-    def while_waiting(name: bytes) -> object:
-        key = client.database().get(name)
-        if key is not None and not isinstance(key, List):
-            return None
-        reply = attempt(name)
-        return (
-            nothing
-            if reply is None and timeout == NO_WAIT and not bridge.is_paging(client, name)
-            else reply
-        )
-
-    if client.executing or (
-        timeout == NO_WAIT and not any(bridge.is_paging(client, name) for name in names)
-    ):
-        return nothing
-    return client.block(names, NEVER if timeout == NO_WAIT else timeout, while_waiting)
 
 
 def lpush(client: RespClient, words: list[bytes]) -> object:
@@ -131,15 +105,15 @@ def pop(client: RespClient, words: list[bytes]) -> object:
 
 def _pop_some(client: RespClient, words: list[bytes], left: bool) -> object:
     if len(words) > 3:
-        raise error(f"wrong number of arguments for '{client.last_command}' command")
+        raise wrong_arity(client.last_command)
     single = len(words) == 2
-    count = 1 if single else integer(words[2], "value is out of range, must be positive", 0)
+    count = 1 if single else positive(words[2])
 
     def attempt(name: bytes) -> object:
         items = _pop(client, name, left, count)
         return items[0] if items and single else items
 
-    return _serve(client, words[1:2], NO_WAIT, attempt, NULL if single else NULL_ARRAY)
+    return serve(client, "list", words[1:2], NO_WAIT, attempt, NULL if single else NULL_ARRAY)
 
 
 def blocking_pop(client: RespClient, words: list[bytes]) -> object:
@@ -150,39 +124,27 @@ def blocking_pop(client: RespClient, words: list[bytes]) -> object:
         items = _pop(client, name, left, 1)
         return None if items is None else [name, items[0]]
 
-    return _serve(client, words[1:-1], seconds_timeout(words[-1]), attempt, NULL_ARRAY)
+    return serve(client, "list", words[1:-1], seconds_timeout(words[-1]), attempt, NULL_ARRAY)
 
 
 def pop_many(client: RespClient, words: list[bytes]) -> object:
     """LMPOP, or BLMPOP timeout, and then: numkeys key ... LEFT|RIGHT [COUNT count]"""
-    blocks = client.last_command == "blmpop"
-    first = 3 if blocks else 2
-    end = first + integer(words[first - 1], "numkeys should be greater than 0", 1)
-    if end >= len(words):
-        raise syntax_error()
-    left, options = side(words[end]), Options(words, end + 1)
-    count = (
-        integer(options.value(), "count should be greater than 0", 1)
-        if options.take(b"count", 1)
-        else 1
-    )
-    if options.left():
-        raise syntax_error()
+    names, left, count, timeout = read_many_pop(client, words, side)
 
     def attempt(name: bytes) -> object:
         items = _pop(client, name, left, count)
         return None if items is None else [name, items]
 
-    timeout = seconds_timeout(words[1]) if blocks else NO_WAIT
-    return _serve(client, words[first:end], timeout, attempt, NULL_ARRAY)
+    return serve(client, "list", names, timeout, attempt, NULL_ARRAY)
 
 
 def move(client: RespClient, words: list[bytes]) -> object:
     """LMOVE source destination LEFT|RIGHT LEFT|RIGHT, RPOPLPUSH, and their blocking forms."""
     from_left, to_left = (side(words[3]), side(words[4])) if len(words) >= 5 else (False, True)
     timeout = seconds_timeout(words[-1]) if client.last_command.startswith("b") else NO_WAIT
-    return _serve(
+    return serve(
         client,
+        "list",
         words[1:2],
         timeout,
         lambda name: _move(client, name, words[2], from_left, to_left),
@@ -191,18 +153,18 @@ def move(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("blmove", move, 6),
-    Command("blmpop", pop_many, -5),
-    Command("blpop", blocking_pop, -3),
-    Command("brpop", blocking_pop, -3),
-    Command("brpoplpush", move, 4),
-    Command("lmove", move, 5),
-    Command("lmpop", pop_many, -4),
-    Command("lpop", pop, -2),
+    Command("blmove", move, 6, WRITES | BLOCKS, TWO_KEYS),
+    Command("blmpop", pop_many, -5, WRITES | BLOCKS, COUNTED_SECOND),
+    Command("blpop", blocking_pop, -3, WRITES | BLOCKS, ALL_BUT_TIMEOUT),
+    Command("brpop", blocking_pop, -3, WRITES | BLOCKS, ALL_BUT_TIMEOUT),
+    Command("brpoplpush", move, 4, WRITES | BLOCKS, TWO_KEYS),
+    Command("lmove", move, 5, WRITES, TWO_KEYS),
+    Command("lmpop", pop_many, -4, WRITES, COUNTED),
+    Command("lpop", pop, -2, WRITES),
     Command("lpush", lpush, -3, GROWS),
     Command("lpushx", push_if_exists, -3, GROWS),
-    Command("rpop", pop, -2),
-    Command("rpoplpush", move, 3),
+    Command("rpop", pop, -2, WRITES),
+    Command("rpoplpush", move, 3, WRITES, TWO_KEYS),
     Command("rpush", rpush, -3, GROWS),
     Command("rpushx", push_if_exists, -3, GROWS),
 ]

@@ -2,12 +2,12 @@ from functools import partial
 
 from leveret.core.base.text import SHORT_STRING_MAX, to_text
 from leveret.core.keys.glob import compile_glob
-from leveret.core.keys.pubsub import Subscriptions
+from leveret.core.keys.pubsub import Post, Subscriptions
 from leveret.core.routing.exchange import BRIDGE
 from leveret.protocols.resp import bridge
 from leveret.protocols.resp.client import RespClient, check_name
 from leveret.protocols.resp.replies import Raw, encode_push, error, misused_subcommand
-from leveret.protocols.resp.table import WHILE_SUBSCRIBED, Command
+from leveret.protocols.resp.table import NO_SCRIPT, PUBLISHES, WHILE_SUBSCRIBED, Command
 
 MAX_SUBSCRIPTIONS = 100_000
 CHANNELS, PATTERNS, SHARDS = range(3)
@@ -55,13 +55,13 @@ def publish(client: RespClient, words: list[bytes]) -> object:
     if (bound or client.node.observer) and len(channel) <= SHORT_STRING_MAX:
         bridge.broadcast(client, to_text(channel), words[2], is_kept=bound)
     else:
-        vhost.pubsub.publish(channel, words[2])
+        vhost.pubsub.publish(Post(channel, words[2]))
     return vhost.pubsub.deliveries - before
 
 
 def shard_publish(client: RespClient, words: list[bytes]) -> object:
     client.require_channel("write", check_name(words[1]))
-    return _kind(client, SHARDS).send(words[1], None, words[1], words[2])
+    return _kind(client, SHARDS).send(words[1], None, Post(words[1], words[2]))
 
 
 def channels(client: RespClient, words: list[bytes], *, kind: int) -> object:
@@ -83,15 +83,20 @@ def count_patterns(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("publish", publish, 3),
-    Command("spublish", shard_publish, 3),
+    Command("publish", publish, 3, PUBLISHES),
+    Command("spublish", shard_publish, 3, PUBLISHES),
     Command("pubsub|channels", partial(channels, kind=CHANNELS), -2),
     Command("pubsub|numpat", count_patterns, 2),
     Command("pubsub|numsub", partial(count_subscribers, kind=CHANNELS), -2),
     Command("pubsub|shardchannels", partial(channels, kind=SHARDS), -2),
     Command("pubsub|shardnumsub", partial(count_subscribers, kind=SHARDS), -2),
     *(
-        Command(prefix + handler.__name__, partial(handler, kind=kind), arity, WHILE_SUBSCRIBED)
+        Command(
+            prefix + handler.__name__,
+            partial(handler, kind=kind),
+            arity,
+            WHILE_SUBSCRIBED | NO_SCRIPT,
+        )
         for prefix, kind in (("", CHANNELS), ("p", PATTERNS), ("s", SHARDS))
         for handler, arity in ((subscribe, -2), (unsubscribe, -1))
     ),

@@ -14,9 +14,10 @@ from leveret.protocols.resp.client import RespClient, check_name
 from leveret.protocols.resp.commands.groups import group_at
 from leveret.protocols.resp.commands.streams import collect, readable, show_entry
 from leveret.protocols.resp.replies import NULL_ARRAY, Pairs, Varying, error, syntax_error
-from leveret.protocols.resp.table import Command
+from leveret.protocols.resp.table import BLOCKS, READ_ONLY, WRITES, Command, KeySpec
 
 NEW = MAX_ID
+STREAMS = KeySpec(after=b"streams")
 Cursors = list[tuple[bytes, int]]
 # For each cursor, its entries, or None if it is to be left out of the reply.
 Findings = list[object]
@@ -210,4 +211,7 @@ class _GroupReading:
         return [show_id(found_id), NULL_ARRAY] if fields is None else show_entry(found_id, fields)
 
 
-COMMANDS = [Command("xread", xread, -4), Command("xreadgroup", xreadgroup, -7)]
+COMMANDS = [
+    Command("xread", xread, -4, READ_ONLY | BLOCKS, STREAMS),
+    Command("xreadgroup", xreadgroup, -7, WRITES | BLOCKS, STREAMS),
+]

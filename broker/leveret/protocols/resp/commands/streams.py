@@ -26,7 +26,7 @@ from leveret.protocols.resp.replies import (
     error,
     syntax_error,
 )
-from leveret.protocols.resp.table import GROWS, READ_ONLY, Command
+from leveret.protocols.resp.table import GROWS, READ_ONLY, WRITES, Command
 
 NOT_ABOVE_TOP: Final = (
     "The ID specified in XADD is equal or smaller than the target stream top item"
@@ -264,10 +264,10 @@ def xsetid(client: RespClient, words: list[bytes]) -> object:
 
 COMMANDS = [
     Command("xadd", xadd, -5, GROWS),
-    Command("xdel", xdel, -3),
+    Command("xdel", xdel, -3, WRITES),
     Command("xlen", xlen, 2, READ_ONLY),
     Command("xrange", xrange, -4, READ_ONLY),
     Command("xrevrange", xrange, -4, READ_ONLY),
-    Command("xsetid", xsetid, -3),
-    Command("xtrim", xtrim, -4),
+    Command("xsetid", xsetid, -3, WRITES),
+    Command("xtrim", xtrim, -4, WRITES),
 ]

@@ -1,7 +1,7 @@
 from leveret.core.log.pages import Cold
 from leveret.protocols.resp.client import QueuedCommands, RespClient
 from leveret.protocols.resp.replies import NULL_ARRAY, OK, Encoded, ReplyError, encode_into, error
-from leveret.protocols.resp.table import NOT_QUEUED, READ_ONLY, Command
+from leveret.protocols.resp.table import EVERY_WORD, NO_SCRIPT, NOT_QUEUED, READ_ONLY, Command
 
 MAX_WATCHED = 100_000
 # If it has only read so far, a transaction begins again after a page, and holds up nobody.
@@ -73,7 +73,7 @@ def _suspend(client: RespClient, transaction: QueuedCommands) -> None:
         client.transaction, transaction.done, transaction.replies = transaction, 0, []
     else:
         client.half_done, client.reply_size = transaction, transaction.reply_size
-        keyspace.lock(client)
+        keyspace.lock(client, True)
 
 
 def watch(client: RespClient, words: list[bytes]) -> object:
@@ -95,9 +95,9 @@ def unwatch(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("discard", discard, 1, NOT_QUEUED),
-    Command("exec", execute, 1, NOT_QUEUED),
-    Command("multi", multi, 1, NOT_QUEUED),
-    Command("unwatch", unwatch, 1),
-    Command("watch", watch, -2, NOT_QUEUED),
+    Command("discard", discard, 1, NOT_QUEUED | NO_SCRIPT),
+    Command("exec", execute, 1, NOT_QUEUED | NO_SCRIPT),
+    Command("multi", multi, 1, NOT_QUEUED | NO_SCRIPT),
+    Command("unwatch", unwatch, 1, NO_SCRIPT),
+    Command("watch", watch, -2, NOT_QUEUED | NO_SCRIPT, EVERY_WORD),
 ]

@@ -21,8 +21,8 @@ HOT_MODULES = """
     core/queues/cursor core/queues/deadletter core/queues/expiry core/queues/fair core/queues/lineup
     core/queues/outbound core/queues/queue core/queues/quorum core/queues/settings
     core/queues/receipts core/queues/stream core/queues/unacked core/queues/work
-    core/keys/blocks core/keys/database core/keys/groups core/keys/keyspace core/keys/lists
-    core/keys/pubsub core/keys/recovery core/keys/rows core/keys/streams
+    core/keys/blocks core/keys/census core/keys/database core/keys/groups core/keys/keyspace
+    core/keys/lists core/keys/pubsub core/keys/recovery core/keys/rows core/keys/streams
     core/bindings core/commons core/node core/publisher core/session core/topology core/vhost
     net/connection net/outbox net/outlet
     protocols/amqp/channel protocols/amqp/confirms protocols/amqp/connection

@@ -9,6 +9,7 @@ from leveret.core.base.meters import Meter, Meters
 from leveret.core.base.notices import Notices
 from leveret.core.base.scheduler import Scheduler
 from leveret.core.base.tuning import Tuning
+from leveret.core.base.vitals import Vitals
 from leveret.core.events.hub import Events
 from leveret.core.history.history import Archive
 from leveret.core.log.budget import Budget
@@ -22,6 +23,7 @@ class Commons:
         self.name = "rabbit@localhost"
         self.clock = clock
         self.tuning = tuning
+        self.vitals = Vitals(clock.now())
         self.observer = observer
         self.scheduler = Scheduler(clock)
         self.budget = Budget(self.scheduler)

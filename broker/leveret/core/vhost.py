@@ -79,6 +79,7 @@ class Vhost:
             )
         self.pubsub = PubSub(name, self.history)
         self.keyspace = Keyspace(journal, commons.budget, self.pubsub)
+        self.keyspace.notifier.letters = commons.tuning.keyspace_events
         self.databases = [Database(number, self.keyspace) for number in range(DATABASES)]
         self.exchanges[BRIDGE].matcher = BridgeMatcher(self.pubsub)
         self.serves_redis = False

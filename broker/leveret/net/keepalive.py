@@ -4,8 +4,13 @@ import socket
 from asyncio import BaseTransport
 from contextlib import suppress
 
-# As in Redis. macOS has its own name for the first.
-_TIMES = {"TCP_KEEPIDLE": 300, "TCP_KEEPALIVE": 300, "TCP_KEEPINTVL": 100, "TCP_KEEPCNT": 3}
+IDLE_SECONDS = 300  # As in Redis.
+_TIMES = {
+    "TCP_KEEPIDLE": IDLE_SECONDS,
+    "TCP_KEEPALIVE": IDLE_SECONDS,  # macOS's name for it.
+    "TCP_KEEPINTVL": 100,
+    "TCP_KEEPCNT": 3,
+}
 
 
 def keep_alive(transport: BaseTransport) -> None:

@@ -171,6 +171,7 @@ class Controls(Follower):
                 if exchange.delayed:
                     exchange.delayed.clear()
             vhost.flush_keys()
+            vhost.keyspace.notifier.letters = vhost.commons.tuning.keyspace_events
             vhost.router.unroutable.clear()
             vhost.history.clear()
         self.all, self.unroutable = Recording(), Recording()

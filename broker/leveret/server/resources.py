@@ -85,6 +85,7 @@ class Resources:
         if node.short_of_memory:
             return_freed_memory()  # Or it would stay short after a drain.
         used = self.memory_used()
+        node.vitals.note_memory(used, self.memory_limit, self.total_memory)
         node.set_short_of_memory(node.is_persistent and used > self.memory_limit * SHORT_SHARE)
         node.set_alarm("memory", "low on memory" if used > self.memory_limit else None)
         if self._folder and self._folder.exists():

@@ -162,6 +162,7 @@ class Server:
             self._driver.clock, config.tuning, self.storage.journal, self.controls
         )
         node.is_persistent = bool(config.store_url or config.data_dir)
+        node.vitals.ports = {name: at[0].port for name, at in self.listeners.picked.items() if at}
         self.logins = Logins(node)
         self._site = Site(config, node, self._flusher, self.logins)
         reach = self._joining.reach if self._joining else None

@@ -5,6 +5,7 @@ import re
 from leveret.config import values
 from leveret.config.given import Attributes, Given
 from leveret.config.model import Config, Endpoint, HttpListener, Tls
+from leveret.core.keys.notifications import read_letters
 
 _VERIFY = values.one_of("verify_peer", "verify_none")
 _VERSIONS = values.one_of("tlsv1", "tlsv1.1", "tlsv1.2", "tlsv1.3")
@@ -43,6 +44,7 @@ _SOCKET_OPTIONS = {
 
 def read(config: Config, given: Given) -> None:
     given.fill(config, _CONFIG_KEYS)
+    given.fill(config.tuning, {"redis.notify_keyspace_events": ("keyspace_events", read_letters)})
     for name, reader in _SOCKET_OPTIONS.items():
         if (value := given.get(f"tcp_listen_options.{name}", reader)) is not None:
             config.socket_options[name] = int(value)

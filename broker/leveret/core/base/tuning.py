@@ -49,6 +49,7 @@ class Tuning:
     relaxed_redeclaration: bool = False
     # "timestamp" and "routing_node": whether the stamp replaces one that the publisher gave.
     stamps: dict[str, bool] = field(default_factory=dict)
+    keyspace_events: str = ""  # The letters that each vhost's Notifier starts with.
 
     loopback_users: frozenset[str] = frozenset({"guest"})
     auth_mechanisms: tuple[str, ...] = ("PLAIN", "AMQPLAIN", "ANONYMOUS")

@@ -7,6 +7,7 @@ from typing import Final
 from leveret.core.base.message import NEVER
 from leveret.core.base.scheduler import Task
 from leveret.core.keys import rows
+from leveret.core.keys.census import KeyCensus
 from leveret.core.keys.expiries import Perishable
 from leveret.core.keys.keyspace import Keyspace
 from leveret.core.keys.notifications import EXPIRED, GENERIC, NEW, OF_KIND
@@ -15,13 +16,15 @@ from leveret.core.log.batch import Batch
 from leveret.core.log.ticket import Ticket
 
 DATABASES: Final = 16
+UNCOUNTED: Final = -1
 
 
 class Key(Perishable):
     """What all types share. The store knows a key by an id, so renaming is cheap."""
 
     __slots__ = (
-        "_has_field", "_is_noted", "database", "deleted", "expires", "id", "kind", "length", "name",
+        "_has_field", "_is_noted", "counted", "database", "deleted", "expires", "id", "kind",
+        "length", "name",
     )  # fmt: skip
 
     def __init__(self, database: "Database", kind: str, name: bytes, key_id: int) -> None:
@@ -32,12 +35,16 @@ class Key(Perishable):
         self.name = name
         self.id = key_id or database.keyspace.new_id()
         self.length = 0  # In items, entries or members, or for a string in bytes.
+        self.counted = UNCOUNTED  # The length that its database's census knows.
         self.expires = NEVER
         self.deleted = False
         self._has_field = key_id != 0
         self._is_noted = False
 
     def expire_at(self, time: int) -> None:
+        if self.counted != UNCOUNTED:
+            self.database.census.count_time(self.expires, -1)
+            self.database.census.count_time(time, 1)
         self.expires = time
         self.due = self.first_expiry()
         self.database.keyspace.schedule(self)
@@ -72,13 +79,16 @@ class Key(Perishable):
         self.database.announce(OF_KIND[self.kind], event, self.name)
 
     def save(self) -> None:
+        if self.counted != self.length and self.counted != UNCOUNTED:
+            self.database.census.of_kind[self.kind].length += self.length - self.counted
+            self.counted = self.length
         if not self._is_noted:
             self._is_noted = True
             self.database.track.note(self)
             self.database.note_unstored(self.name)
 
     def destroy(self) -> None:
-        self.deleted, self.due = True, NEVER
+        self.deleted, self.due, self.counted = True, NEVER, UNCOUNTED
         self.database.keyspace.expiries.remove(self)
         if self._has_field:
             self.database.track.put(rows.key_name(self.id), None)
@@ -115,6 +125,7 @@ class Database:
         self.scheduler = keyspace.budget.scheduler
         self.clock = self.scheduler.clock
         self.keys: dict[bytes, Key] = {}
+        self.census = KeyCensus()
         self.watches: dict[bytes, dict[Watch, None]] = {}
         self.waiters: dict[bytes, OrderedDict[Waiter, None]] = {}
         # Keys that have changed while someone waits for them.
@@ -142,7 +153,8 @@ class Database:
 
     def add(self, key: Key, is_new: bool = True) -> None:
         """Its name must be free. It is not new if it takes the place of another."""
-        key.database, self.keys[key.name] = self, key
+        key.database, key.counted, self.keys[key.name] = self, key.length, key
+        self.census.count(key.kind, key.counted, key.expires, 1)
         if self._rota is not None:
             self._rota.add(key.name)
         if is_new:
@@ -159,6 +171,7 @@ class Database:
 
     def _take_out(self, key: Key) -> None:
         del self.keys[key.name]
+        self.census.count(key.kind, key.counted, key.expires, -1)
         if self._rota is not None:
             self._rota.remove(key.name)
         self.touch(key.name)
@@ -175,6 +188,7 @@ class Database:
     def swap(self, other: "Database") -> None:
         """Whoever watches or waits stays with the number."""
         self.keys, other.keys = other.keys, self.keys
+        self.census, other.census = other.census, self.census
         for database in (self, other):
             database._rota, database._flushed = None, self.track.ticket()
             for key in database.keys.values():
@@ -185,7 +199,7 @@ class Database:
                     database.touch(name)
 
     def flush(self) -> None:
-        keys, self.keys, self._rota = self.keys, {}, None
+        keys, self.keys, self.census, self._rota = self.keys, {}, KeyCensus(), None
         for name in [*self.watches, *self.waiters]:
             if name in keys:
                 self.touch(name)

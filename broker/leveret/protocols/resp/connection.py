@@ -5,6 +5,7 @@ from typing import Final
 
 from leveret.core.base.text import to_text
 from leveret.core.clients import ConnectionView
+from leveret.core.node import Node
 from leveret.net.connection import STEPS_PER_LOOK
 from leveret.net.keepalive import keep_alive
 from leveret.protocols.resp.client import RespClient
@@ -25,6 +26,7 @@ class RespConnection(RespClient):
         super().__init__(site, commands)
         self._parser = Parser(BEFORE_LOGIN_BYTES, BEFORE_LOGIN_BYTES)
         self._max_request = site.node.tuning.max_uncommitted()
+        self.requests = 0
 
     def begin(self) -> None:
         keep_alive(self.transport)
@@ -33,7 +35,16 @@ class RespConnection(RespClient):
         self.id = self.node.churn["redis_clients"]
         self.log_in_as_guest()
 
+    def connection_lost(self, error: Exception | None) -> None:
+        if self in self.node.clients:
+            churn = self.node.churn
+            churn["redis_requests"] += self.requests
+            churn["redis_input"] += self.bytes_received
+            churn["redis_output"] += self.outbox.bytes_sent
+        super().connection_lost(error)
+
     def turn_away(self) -> None:
+        self.node.churn["redis_turned_away"] += 1
         self.outbox.send(encode(error("max number of clients reached"), False))
         self.hang_up()
 
@@ -73,6 +84,7 @@ class RespConnection(RespClient):
             if words is None:
                 return
             self.execute(words)
+            self.requests += 1
             steps += 1
             if steps % STEPS_PER_LOOK == 0:
                 self.look_at_turn(steps)
@@ -138,3 +150,7 @@ class RespConnection(RespClient):
             [],
             details,
         )
+
+
+def connections(node: Node) -> list[RespConnection]:
+    return [each for each in node.clients if isinstance(each, RespConnection)]

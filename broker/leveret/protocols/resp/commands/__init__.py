@@ -3,6 +3,7 @@
 from leveret.protocols.resp.commands import (
     clients,
     combinations,
+    configuration,
     connection,
     counters,
     databases,
@@ -10,6 +11,7 @@ from leveret.protocols.resp.commands import (
     fields,
     groups,
     hashes,
+    information,
     inspection,
     keys,
     lists,
@@ -33,6 +35,7 @@ _MODULES = {
     "hash": [fields, hashes],
     "list": [lists, pops],
     "pubsub": [pubsub],
+    "server": [configuration, information],
     "set": [sets],
     "sorted-set": [combinations, ranges, sorted_sets],
     "stream": [groups, inspection, reads, streams],

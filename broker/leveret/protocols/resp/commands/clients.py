@@ -39,14 +39,17 @@ def set_info(client: RespClient, words: list[bytes]) -> object:
     return OK
 
 
+def has_tag(client: RespClient, *tags: str) -> bool:
+    identity = client.logged_in().identity
+    return identity is not None and not set(tags).isdisjoint(identity.tags)
+
+
 def _reachable(client: RespClient, *tags: str) -> list[RespClient]:
-    user = client.logged_in().identity
-    assert user
-    everyone = not set(tags).isdisjoint(user.tags)
+    user, everyone = client.logged_in().user, has_tag(client, *tags)
     return [
         other
         for other, session in client.node.sessions()
-        if isinstance(other, RespClient) and (everyone or session.user == user.name)
+        if isinstance(other, RespClient) and (everyone or session.user == user)
     ]
 
 

@@ -1,8 +1,6 @@
 from leveret.core.auth.identity import Identity
 from leveret.core.base.errors import NotAllowed
-from leveret.core.base.message import NEVER
 from leveret.core.base.text import to_text
-from leveret.core.keys.database import Database
 from leveret.protocols.resp.arguments import Options, integer
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands.clients import printable_name
@@ -14,7 +12,6 @@ from leveret.protocols.resp.replies import (
     error,
     shown,
     syntax_error,
-    verbatim,
 )
 from leveret.protocols.resp.table import (
     BEFORE_LOGIN,
@@ -23,7 +20,9 @@ from leveret.protocols.resp.table import (
     WHILE_SUBSCRIBED,
     Command,
 )
-from leveret.version import REDIS_VERSION, VERSION
+from leveret.version import REDIS_VERSION
+
+_FAMILIES = ("client", "config", "pubsub", "xgroup", "xinfo")
 
 
 def ping(client: RespClient, words: list[bytes]) -> object:
@@ -125,50 +124,6 @@ def reset(client: RespClient, words: list[bytes]) -> object:
     return Raw(b"+RESET\r\n")
 
 
-def _key_counts(database: Database) -> str:
-    expiring = sum(key.expires != NEVER for key in database.keys.values())
-    return f"keys={len(database.keys)},expires={expiring}"
-
-
-def info(client: RespClient, words: list[bytes]) -> object:
-    vhost = client.logged_in().vhost
-    clients = [each for each in client.node.clients if isinstance(each, RespClient)]
-    sections: dict[str, dict[str, object]] = {
-        "Server": {
-            "redis_version": REDIS_VERSION,
-            "leveret_version": VERSION,
-            "redis_mode": "standalone",
-        },
-        "Clients": {
-            "connected_clients": len(clients),
-            "blocked_clients": sum(each.blocked is not None for each in clients),
-        },
-        "Persistence": {"loading": 0, "aof_enabled": int(client.node.is_persistent)},
-        "Stats": {
-            "pubsub_channels": len(vhost.pubsub.channels.by_name),
-            "pubsub_patterns": len(vhost.pubsub.patterns.by_name),
-        },
-        "Replication": {"role": "master", "connected_slaves": 0},
-        "Cluster": {"cluster_enabled": 0},
-        "Keyspace": {
-            f"db{each.number}": _key_counts(each) for each in vhost.databases if each.keys
-        },
-    }
-    wanted = {to_text(word.lower()) for word in words[1:]} or {"all"}
-    return verbatim(
-        "\r\n".join(
-            "".join([f"# {title}\r\n", *(f"{name}:{value}\r\n" for name, value in fields.items())])
-            for title, fields in sections.items()
-            if wanted & {title.lower(), "all", "default", "everything"}
-        )
-    )
-
-
-def time(client: RespClient, words: list[bytes]) -> object:
-    seconds, milliseconds = divmod(client.now(), 1000)
-    return [str(seconds), str(milliseconds * 1000)]
-
-
 def help_(client: RespClient, words: list[bytes]) -> object:
     prefix = words[0].lower() + b"|"
     return [
@@ -182,10 +137,8 @@ COMMANDS = [
     Command("auth", auth, -2, BEFORE_LOGIN | NO_SCRIPT),
     Command("echo", echo, 2),
     Command("hello", hello, -1, BEFORE_LOGIN | NO_SCRIPT),
-    Command("info", info, -1),
     Command("ping", ping, -1, WHILE_SUBSCRIBED),
     Command("quit", quit_, -1, BEFORE_LOGIN | WHILE_SUBSCRIBED | NOT_QUEUED | NO_SCRIPT),
     Command("reset", reset, 1, BEFORE_LOGIN | WHILE_SUBSCRIBED | NOT_QUEUED | NO_SCRIPT),
-    Command("time", time, 1),
-    *(Command(f"{family}|help", help_, 2) for family in ("client", "pubsub", "xgroup", "xinfo")),
+    *(Command(f"{family}|help", help_, 2) for family in _FAMILIES),
 ]

@@ -23,6 +23,7 @@ class Logbook:
         self.unacked = SummedLog(clock, "endings with unacked messages", CLIENT_LINES, connection)
         self.channels = SummedLog(clock, "channel errors", CLIENT_LINES, channel)
         self.commands = SummedLog(clock, "refused Redis commands", logger=connection)
+        self.scripts = SummedLog(clock, "lines from scripts", CLIENT_LINES, connection)
         self.removals = SummedLog(clock, "purges and deletions", CLIENT_LINES, queue)
         self.keys = SummedLog(clock, "deletions of Redis keys", logger=queue)
         self.changes = SummedLog(clock, "changes by operators", CHANGE_LINES)

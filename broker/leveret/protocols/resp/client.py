@@ -48,8 +48,8 @@ LARGE_PART_BYTES: Final = 4096
 BRIDGE_PREFIX: Final = b"amqp:"
 MAX_MEMBERS_REMEMBERED: Final = 100
 _QUEUED: Final = Raw(b"+QUEUED\r\n")
-# Clients expect the first. The others follow a line that is in the log already.
-_NOT_LOGGED: Final = ("BUSYGROUP", "EXECABORT", "WRONGPASS")
+# Clients expect the first two. The others follow a line that is in the log already.
+_NOT_LOGGED: Final = ("BUSYGROUP", "NOSCRIPT", "EXECABORT", "WRONGPASS")
 
 
 def wrong_type() -> ReplyError:
@@ -94,7 +94,7 @@ class RespClient(Connection, Subscriber):
         self._flags = 0  # Of the command that is running.
         self._touched: list[bytes] = []
         self._running = False
-        self._own_messages: list[bytes] = []  # They follow the reply to the command that sent them.
+        self._own_messages = bytearray()  # They follow the reply to the command that sent them.
 
     def describe(self) -> dict[str, object]:
         raise NotImplementedError
@@ -173,8 +173,8 @@ class RespClient(Connection, Subscriber):
         self._forget_pages()
         self.answer(reply)
         if self._own_messages:
-            own, self._own_messages = self._own_messages, []
-            self.push(b"".join(own))
+            own, self._own_messages = self._own_messages, bytearray()
+            self.push(bytes(own))
         if self.session is not None and self.database().stirred:
             self.database().serve_waiters()
 
@@ -210,6 +210,8 @@ class RespClient(Connection, Subscriber):
         try:
             if command.flags & table.ALL_KEYS:
                 self.enter_keyspace()
+            if self.executing and command.flags & table.GROWS:
+                self._require_room_in_commit()
             reply = command.handler(self, words)
         except (ReplyError, BrokerError) as failure:
             reply = self._refuse(words[0], failure)
@@ -221,9 +223,15 @@ class RespClient(Connection, Subscriber):
             self.outlet.wait_for(self.logged_in().vhost.journal.keys.latest())
         return reply
 
+    def _require_room_in_commit(self) -> None:
+        """A short command can add much, as COPY does, and a script can have any number of them."""
+        limit = 2 * self.node.tuning.max_uncommitted()
+        if self.logged_in().vhost.journal.unwritten > limit:
+            raise error(f"a script or a transaction may add at most {limit} bytes")
+
     def _refuse(self, name: bytes, failure: Exception) -> ReplyError:
         """Where the reply quotes arguments, the log does not: they may be secret."""
-        reply = _as_reply(failure)
+        reply = as_reply(failure)
         reason = str(reply).partition(", with args")[0].partition(" option '")[0]
         if not reason.startswith(_NOT_LOGGED):
             text = f"refused {shown(name).upper()!r}: {reason!r}"
@@ -280,7 +288,7 @@ class RespClient(Connection, Subscriber):
         try:
             reply = attempt(argument)
         except (ReplyError, BrokerError) as failure:
-            reply = _as_reply(failure)
+            reply = as_reply(failure)
         self._await_touched()
         return reply
 
@@ -447,7 +455,11 @@ class RespClient(Connection, Subscriber):
         items: list[object] = (
             [kind, channel, payload] if pattern is None else [kind, pattern, channel, payload]
         )
-        (self._own_messages.append if self._running else self.push)(encode_push(items, self.resp3))
+        data = encode_push(items, self.resp3)
+        if self._running and len(self._own_messages) < FLOOD_BYTES:
+            self._own_messages += data
+        else:
+            self.push(data)
         return True
 
 
@@ -457,7 +469,7 @@ def check_name(name: bytes) -> bytes:
     return name
 
 
-def _as_reply(failure: Exception) -> ReplyError:
+def as_reply(failure: Exception) -> ReplyError:
     if isinstance(failure, ReplyError):
         return failure
     if isinstance(failure, PublishersBlocked):

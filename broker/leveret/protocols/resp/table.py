@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Final, Generic, NamedTuple, TypeVar
 
+from leveret.protocols.resp.arguments import is_integer
 from leveret.protocols.resp.replies import error, shown, wrong_arity
 
 Caller = TypeVar("Caller")
@@ -45,6 +46,12 @@ _LEFT_OUT: Final = {
 }
 
 
+def why_left_out(name: bytes) -> str:
+    """The end of an error's text, if it is a command that Redis has."""
+    subject = _LEFT_OUT.get(name.lower())
+    return "" if subject is None else f": Leveret leaves out {subject}"
+
+
 class KeySpec(NamedTuple):
     """Which words of a request are keys, as COMMAND tells it."""
 
@@ -53,6 +60,18 @@ class KeySpec(NamedTuple):
     step: int = 1
     count_at: int = 0  # The word that counts more keys, which follow it.
     after: bytes = b""  # A word after which the first half of the rest are keys.
+
+    def among(self, words: list[bytes]) -> list[bytes]:
+        """Those that are there, if the request is malformed."""
+        if self.after:
+            lowered = [word.lower() for word in words]
+            rest = words[lowered.index(self.after) + 1 :] if self.after in lowered else []
+            return rest[: len(rest) // 2]
+        found = words[self.first : self.last % len(words) + 1 : self.step] if self.first else []
+        if self.count_at and is_integer(words[self.count_at]):
+            count = max(0, int(words[self.count_at]))
+            found += words[self.count_at + 1 :: self.step][: min(count, len(words))]
+        return found
 
 
 NO_KEY: Final = KeySpec()
@@ -116,6 +135,6 @@ class CommandTable(Generic[Caller]):
             return self._as_sent[name]
         unknown = f"unknown command '{shown(words[0])}'"
         if name in _LEFT_OUT:
-            raise error(f"{unknown}: Leveret leaves out {_LEFT_OUT[name]}")
+            raise error(f"{unknown}{why_left_out(name)}")
         given = "".join([f"'{shown(word)}' " for word in words[1:9]])
         raise error(f"{unknown}, with args beginning with: {given}" if given else unknown)

@@ -1,0 +1,1 @@
+"""Runs Lua scripts. Nothing of it is imported until there is one."""

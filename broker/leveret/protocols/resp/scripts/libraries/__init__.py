@@ -1,0 +1,1 @@
+"""What Redis gives a script besides its commands. Each module has a `functions`."""

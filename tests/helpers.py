@@ -141,6 +141,13 @@ def connect_redis(broker, **options):
     return redis.from_url(broker.redis_url, retry=None, socket_keepalive=False, **options)
 
 
+def send_to_redis(broker, *commands):
+    """Returns the connection, with the replies still to be read."""
+    connection = connect_redis(broker).connection_pool.get_connection()
+    connection.send_packed_command(connection.pack_commands(commands))
+    return connection
+
+
 class Gate:
     """While it is shut, a commit does not return, or whichever call to the store is named."""
 

@@ -15,19 +15,22 @@ from collections import Counter
 from conformance.crash.keys import Keys
 from conformance.crash.ledger import load_until, require
 from conformance.crash.queues import Queues
+from conformance.crash.values import Values
 from conformance.process import BrokerProcess
 
 
 async def run(seed, kills):
     luck, totals = random.Random(seed), Counter()
-    queues, keys = Queues(luck, totals), Keys(luck, totals)
+    queues, keys, values = Queues(luck, totals), Keys(luck, totals), Values(totals)
     with tempfile.TemporaryDirectory() as folder:
         for kills_left in range(kills, -1, -1):
             with BrokerProcess("--data-dir", folder, "--redis-port", 0) as broker:
                 await queues.audit(broker.url)
                 await keys.audit(broker.redis_url)
+                await values.audit(broker.redis_url)
                 if kills_left:
                     work = queues.work(broker.url) + keys.work(broker.redis_url)
+                    work += values.work(broker.redis_url)
                     await load_until(broker.kill, work, luck.uniform(0.1, 0.8))
             require([line for line in broker.lines if "[ERROR]" in line], "errors were logged")
     return totals

@@ -8,9 +8,9 @@ from redis.backoff import NoBackoff
 from conformance.crash.ledger import AUDIT_LIMIT, Ledger, body_for, require
 
 
-def connect(url):
+def connect(url, database=0):
     # A command that was sent again after a kill would be a second, invented one.
-    return redis.asyncio.from_url(url, retry=redis.asyncio.retry.Retry(NoBackoff(), 0))
+    return redis.asyncio.from_url(url, db=database, retry=redis.asyncio.retry.Retry(NoBackoff(), 0))
 
 
 def item_for(number):

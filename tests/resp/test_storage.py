@@ -8,7 +8,7 @@ import redis
 from leveret.store.errors import Damaged
 from leveret.store.store import Store
 from leveret.store.tables import Tables
-from tests.helpers import Api, Gate, connect_redis
+from tests.helpers import Api, Gate, connect_redis, send_to_redis
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -104,7 +104,19 @@ def test_groups_renames_and_expiry_survive_a_restart_and_follow_the_clock(either
 
 
 @pytest.mark.parametrize(
-    "command", ["RPUSH q x", "LPOP q", "XADD s * f v", "RPUSH amqp:q x", "PUBLISH key x"]
+    "command",
+    [
+        "RPUSH q x",
+        "LPOP q",
+        "XADD s * f v",
+        "RPUSH amqp:q x",
+        "PUBLISH key x",
+        "SET k v",
+        "HSET h f v",
+        "SADD t x",
+        "ZADD z 1 x",
+        "EVAL redis.call('INCR','n')return(1) 0",
+    ],
 )
 def test_write_is_not_answered_before_its_commit_returns(disk, monkeypatch, command):
     Api(disk).post(
@@ -193,9 +205,7 @@ def cold(paging, monkeypatch):
 
 
 def send(broker, *commands):
-    client = connect_redis(broker).connection_pool.get_connection()
-    client.send_packed_command(client.pack_commands([each.split() for each in commands]))
-    return client
+    return send_to_redis(broker, *[each.split() for each in commands])
 
 
 def test_only_the_client_that_needs_a_page_waits_for_it(paging, cold):

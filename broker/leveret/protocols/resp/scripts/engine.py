@@ -14,6 +14,7 @@ from leveret.protocols.resp.scripts.cache import Script, ScriptCache, digest
 from leveret.protocols.resp.scripts.run import Run
 from leveret.protocols.resp.scripts.sandbox import Sandbox
 
+MAX_SECONDS: Final = 5
 MAX_SANDBOXES: Final = 64
 
 
@@ -62,10 +63,8 @@ class Engine:
         if not self._worker:
             self._worker = greenlet(_work)
             self._worker.switch()
-        run, sandbox = (
-            Run(client, script, is_asked_to_read or script.has(b"no-writes")),
-            self._sandbox(client),
-        )
+        run = Run(client, script, is_asked_to_read or script.has(b"no-writes"), MAX_SECONDS)
+        sandbox = self._sandbox(client)
         return self._go_on(run, sandbox, partial(sandbox.execute, run, keys, arguments))
 
     def _go_on(self, run: Run, sandbox: Sandbox, job: Callable[[], object] | None) -> object:

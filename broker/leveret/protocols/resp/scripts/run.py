@@ -20,13 +20,14 @@ from leveret.protocols.resp.scripts.cache import Script
 from leveret.protocols.resp.scripts.state import Misuse, Stopped, type_of
 from leveret.protocols.resp.table import Command
 
-MAX_SECONDS: Final = 5
 SLICE_SECONDS: Final = 0.05
 _CHANGES: Final = table.WRITES | table.GROWS
 
 
 class Run:
-    def __init__(self, client: RespClient, script: Script, is_read_only: bool) -> None:
+    def __init__(
+        self, client: RespClient, script: Script, is_read_only: bool, seconds: float
+    ) -> None:
         self.client = client
         self.script = script
         self.resp3 = False  # That of its calls.
@@ -36,7 +37,7 @@ class Run:
         self._is_read_only = is_read_only
         self._keyspace = client.logged_in().vhost.keyspace
         self._caller = getcurrent()
-        self._seconds_left = float(MAX_SECONDS)
+        self._seconds = self._seconds_left = seconds
         self._slice_began = perf_counter()
 
     # Time.
@@ -45,7 +46,9 @@ class Run:
         """Raises Stopped, or lets the loop run, if it is time to."""
         elapsed = perf_counter() - self._slice_began
         if elapsed > self._seconds_left:
-            self.stop_reason = f"the script has run for longer than the limit of {MAX_SECONDS} s"
+            self.stop_reason = (
+                f"the script has run for longer than the limit of {self._seconds:g} s"
+            )
         elif elapsed > SLICE_SECONDS:
             self._wait(Cold(self._after_a_turn))
         if self.stop_reason:

@@ -3,7 +3,7 @@
 from typing import Final
 
 from leveret.core.keys.database import Database, Key
-from leveret.core.keys.notifications import GENERIC
+from leveret.core.keys.notifications import GENERIC, MISSED
 from leveret.protocols.resp import bridge
 from leveret.protocols.resp.arguments import Options
 from leveret.protocols.resp.client import RespClient
@@ -106,6 +106,8 @@ def copy(client: RespClient, words: list[bytes]) -> object:
         raise error(SAME_OBJECT)
     client.key(name, "write")
     key, replaced = client.key(words[1], "read"), database.get(name)
+    if key is None:
+        client.database().announce(MISSED, "keymiss", words[1])
     if key is None or (replaced is not None and not replaces):
         return 0
     if replaced is not None:

@@ -33,6 +33,7 @@ HOT_MODULES = """
     protocols/resp/arguments protocols/resp/blocking protocols/resp/client
     protocols/resp/connection protocols/resp/parser protocols/resp/replies protocols/resp/table
     protocols/resp/commands/lists protocols/resp/commands/pops protocols/resp/commands/streams
+    protocols/resp/commands/trimming
 """
 
 

@@ -7,6 +7,7 @@ import sys
 import tempfile
 
 from conformance.process import BrokerProcess
+from conformance.resp.client import encode
 from conformance.resp.notation import Step
 from conformance.resp.player import Run
 
@@ -26,7 +27,17 @@ GRAMMAR = {
     "high": ["+", "+", "{id}", "({id}"],
     "group": ["g"] * 5 + ["h"],
     "member": ["ann", "bob"],
-    "trim": ["MAXLEN {n}", "MAXLEN = 4", "MINID {id}"],
+    "trim": ["MAXLEN {n}", "MAXLEN = 4", "MINID {id}", "MAXLEN {n} {refs}", "{refs} MINID {id}"],
+    "refs": ["KEEPREF", "DELREF", "ACKED"] * 4 + ["", "ACKED DELREF"],
+    "ids": ["IDS 1 {near}", "IDS 2 {near} {id}", "IDS 3 {near} {near} {near}"] * 4 + ["IDS {n} 1"],
+    "near": ["{top}-0", "{top}-1", "{id}", "0-1"],
+    "nack": ["SILENT", "FAIL", "FATAL"] * 4 + ["LOUD"],
+    "release": ["", "", "FORCE", "RETRYCOUNT {n}"],
+    "idle": ["0", "10000", "10000"],
+    # Ids far ahead of the clock are the same on both servers, and what tracks them does not expire.
+    "ahead": ["90000000000000"],
+    "producer": ["p", "p", "q"],
+    "once": ["IDMP {producer} {item}", "IDMPAUTO {producer}"],
     "claim": ["", "", "FORCE", "JUSTID", "IDLE 20000", "RETRYCOUNT {n}", "LASTID {id}"],
     "start": ["{id}", "0", "$", "{id} ENTRIESREAD {n}"],
     "command": [
@@ -57,6 +68,14 @@ GRAMMAR = {
         *["XCLAIM {stream} {group} {member} 0 {id} {id} {id} {claim}"] * 2,
         "XAUTOCLAIM {stream} {group} {member} 0 {low} {count}",
         "XAUTOCLAIM {stream} {group} {member} 10000 - JUSTID",
+        "XDELEX {stream} {refs} {ids}", *["XACKDEL {stream} {group} {refs} {ids}"] * 2,
+        *["XNACK {stream} {group} {nack} {ids} {release}"] * 3, "XTRIM {stream} {trim}",
+        *["XREADGROUP GROUP {group} {member} {count} CLAIM {idle} STREAMS {stream} >"] * 3,
+        "XREADGROUP GROUP {group} {member} CLAIM {idle} NOACK STREAMS {stream} @t > {id}",
+        *["XADD @i NOMKSTREAM {once} * {item} v {item} w"] * 3,
+        "XADD @i NOMKSTREAM {once} {trim} * f v", "XADD @i {ahead}-* f v", "XINFO STREAM @i",
+        "XCFGSET @i IDMP-MAXSIZE {n}", "XIDMPRECORD @i {producer} {item} {ahead}-{ms}", "WATCH @i",
+        "COPY {stream} {stream} REPLACE",
         "XINFO GROUPS {stream}", "XINFO CONSUMERS {stream} {group}", "XINFO STREAM {stream}",
         "XINFO STREAM {stream} FULL {count}",
         "DEL {key}", "EXISTS {key} {key}", "TYPE {key}", "RENAME {key} {key}",
@@ -67,7 +86,7 @@ GRAMMAR = {
     "glob": ["*", "?", "[ab]", "[^a]", "[s-a]*", "*\\t"],
 }  # fmt: skip
 # The player masks times by the command, which it cannot see inside the reply to EXEC.
-TIMED = re.compile(r"XINFO|XPENDING|KEYS")
+TIMED = re.compile(r"XINFO|XPENDING|KEYS|XREADGROUP.* CLAIM")
 
 
 def commands(seed):
@@ -85,14 +104,31 @@ def commands(seed):
         yield text
 
 
-def compare(seed, ports):
+def listen(run):
+    run.connection("a").call("CONFIG", "SET", "notify-keyspace-events", "KAnmoc")
+    run.connection("listener").call("PSUBSCRIBE", f"__keyspace@0__:{run.prefix}*")
+
+
+def outcome(run, step):
+    """The reply, and the notifications that came with it."""
+    frames, listener = run.perform(step, None), run.connections.get("listener")
+    if listener is not None:
+        listener.send(encode(["PING"]))
+        while len((frame := listener.read()).items) == 4:
+            frames.append(f"{frame.items[3].text} @{frame.items[2].text.partition(run.prefix)[2]}")
+    return "; ".join(frames)
+
+
+def compare(seed, ports, notifies=False):
     """Returns a report if they differ."""
     runs = [Run(("127.0.0.1", port), 5, 2 + seed % 2) for port in ports]
     story = []
     try:
+        for run in runs if notifies else ():
+            listen(run)
         for text in commands(seed):
             step = Step(0, text, "a", ">", text.split(), {})
-            ours, theirs = (run.perform(step, None)[0] for run in runs)
+            ours, theirs = (outcome(run, step) for run in runs)
             if ours != theirs:
                 return "\n".join(
                     [
@@ -114,13 +150,17 @@ def main():
     parser.add_argument("--redis", type=int, required=True, help="Redis's port on 127.0.0.1")
     parser.add_argument("--sequences", type=int, default=2000)
     parser.add_argument("--first-seed", type=int, default=1)
+    parser.add_argument(
+        "--notifications", action="store_true", help="turn them on in both, and compare them too"
+    )
     options, different = parser.parse_args(), 0
     with (
         tempfile.TemporaryDirectory() as data,
         BrokerProcess("--data-dir", data, "--redis-port", 0) as broker,
     ):
+        ports = broker.ports["resp"], options.redis
         for seed in range(options.first_seed, options.first_seed + options.sequences):
-            if report := compare(seed, (broker.ports["resp"], options.redis)):
+            if report := compare(seed, ports, options.notifications):
                 different += 1
                 print(report, end="\n\n", flush=True)
     print(f"{options.sequences - different} agreed, {different} differed")

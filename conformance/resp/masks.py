@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Iterator
 
@@ -16,7 +15,6 @@ TYPE_NAMES = {":": "integer", "$": "string", "=": "verbatim string", "*": "array
 OPAQUE_FIELDS = {"radix-tree-keys", "radix-tree-nodes"}
 OPAQUE_HELLO_FIELDS = {"server", "version", "id", "modules"}
 AGE_FIELDS = {"idle", "inactive"}
-NEWER_FIELDS = re.compile(r"idmp-.*|pids-.*|iids-.*|nacked-count")  # added after Redis 7.2
 
 
 def walk(frame: Frame) -> Iterator[Frame]:
@@ -49,13 +47,20 @@ def mask_xinfo(reply: Frame) -> None:
         if frame.kind == ":" and is_now(frame.text):
             mask(frame, "now")
         if frame.items and frame.items[0].text in ("length", "name") and len(frame.items) % 2 == 0:
-            pairs = [pair for pair in frame.pairs() if not NEWER_FIELDS.fullmatch(pair[0].text)]
-            frame.items = [item for pair in pairs for item in pair]
-            for key, value in pairs:
+            for key, value in frame.pairs():
                 if key.text in OPAQUE_FIELDS:
                     mask_value(value)
                 elif key.text in AGE_FIELDS:
                     mask_age(value)
+
+
+def mask_claims(reply: Frame) -> None:
+    """An entry that was released has been idle since 1970."""
+    for frame in walk(reply):
+        if [item.kind for item in frame.items] == ["$", "*", ":", ":"]:
+            if is_now(frame.items[2].text):
+                mask(frame.items[2], "now")
+            mask_age(frame.items[2])
 
 
 def mask_by_command(command: str, reply: Frame) -> None:
@@ -65,6 +70,8 @@ def mask_by_command(command: str, reply: Frame) -> None:
                 mask_value(value)
     elif command == "XINFO":
         mask_xinfo(reply)
+    elif command == "XREADGROUP":
+        mask_claims(reply)
     elif command == "XPENDING":
         for row in reply.items:
             if len(row.items) == 4:

@@ -36,9 +36,13 @@ class Groups:
     def add(self, name: bytes, value: bytes) -> None:
         letter, number, stream = name[KEY_ID_BYTES:_REST], name[_REST:_ENTRY_ID], self._stream
         if letter == rows.PENDING:
-            _, member, pending = self._members[number]
+            if number not in self._members:
+                self._members[number] = self._groups[number], self._groups[number].nobody(), {}
+            group, member, pending = self._members[number]
             time, deliveries = rows.PENDING_VALUE.unpack(value)
             pending[number_in(name[_ENTRY_ID:])] = Pending(member, time, deliveries)
+            if time < 0:
+                group.last_release = max(group.last_release, time)
             return
         stream.last_number = max(stream.last_number, number_in(number))
         if letter == rows.GROUP:
@@ -108,6 +112,10 @@ def _recover_stream(key: Stream, tail: bytes, fields: list[Field], records: Reco
     key.recover(tail, records)
     groups = Groups(key)
     while fields:
-        groups.add(*fields.pop())
+        name, value = fields.pop()
+        if name[KEY_ID_BYTES:_REST] == rows.RECEIPT:
+            key.idempotency().recover(number_in(name[_REST:]), value)
+        else:
+            groups.add(name, value)
     groups.finish()
     return key

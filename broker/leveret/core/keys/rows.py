@@ -14,6 +14,7 @@ LISTS_OWNER: Final = definition_key("lists")  # Of the logs that hold the blocks
 KINDS: Final = ("list", "stream", "string", "hash", "set", "zset")
 BLOCK: Final = b"b"
 GROUP: Final = b"g"
+RECEIPT: Final = b"i"
 MEMBER: Final = b"m"
 PENDING: Final = b"p"
 ELEMENT: Final = b"e"
@@ -41,6 +42,8 @@ GROUP_HEAD: Final = struct.Struct(">16sq")  # Last id, entries read or -1.
 MEMBER_HEAD: Final = struct.Struct(">6sqq")  # Its group's number, seen, active.
 PENDING_VALUE: Final = struct.Struct(">qq")  # Time, deliveries.
 STREAM_TAIL: Final = struct.Struct(">16s16sQ")  # Last id, highest deleted id, entries added.
+IDEMPOTENCY: Final = struct.Struct(">IIQQ")  # Seconds, size, added, duplicates. It may follow that.
+RECEIPT_VALUE: Final = struct.Struct(">16s16s16s")  # Entry id; digests of producer and message.
 
 
 def key_name(key_id: int) -> bytes:

@@ -9,6 +9,7 @@ from leveret.core.base.message import Entry, bare_message
 from leveret.core.keys import rows
 from leveret.core.keys.database import Database, Key
 from leveret.core.keys.groups import Group
+from leveret.core.keys.idempotency import Idempotency
 from leveret.core.keys.rows import ID_BYTES
 from leveret.core.log.batch import Batch
 from leveret.core.log.log import Log
@@ -24,6 +25,10 @@ def id_of(entry: Entry) -> int:
     return int.from_bytes(entry.message.body[:ID_BYTES], "big")
 
 
+def _ids_in(segment: Segment) -> tuple[Segment, list[bytes]]:
+    return segment, [entry.message.body[:ID_BYTES] for entry in segment.resident]
+
+
 class Stream(Key):
     def __init__(self, database: Database, name: bytes, key_id: int = 0) -> None:
         super().__init__(database, "stream", name, key_id)
@@ -34,15 +39,49 @@ class Stream(Key):
         self.last_id = 0
         self.max_deleted_id = 0
         self.added = 0
+        self._idempotency: Idempotency | None = None
 
     def store_contents(self, batch: Batch) -> bytes:
-        return rows.stream_tail(self.last_id, self.max_deleted_id, self.added)
+        tail = rows.stream_tail(self.last_id, self.max_deleted_id, self.added)
+        return tail if self._idempotency is None else tail + self._idempotency.pack()
 
     def recover(self, tail: bytes, records: Records) -> None:
-        last_id, max_deleted_id, self.added = rows.STREAM_TAIL.unpack(tail)
+        last_id, max_deleted_id, self.added = rows.STREAM_TAIL.unpack_from(tail)
+        if len(tail) > rows.STREAM_TAIL.size:
+            self.idempotency().unpack(tail[rows.STREAM_TAIL.size :])
         self.last_id, self.max_deleted_id = rows.number_in(last_id), rows.number_in(max_deleted_id)
         self.entries.recover(records)
         self.length = sum([segment.length() for segment in self.entries.segments])
+
+    def copy(self, database: Database, name: bytes) -> Key:
+        entries = list(self.scan(0, MAX_ID))
+        twin = Stream(database, name)
+        for entry_id, fields in entries:
+            twin.add(entry_id, fields)
+        twin.last_id, twin.max_deleted_id = self.last_id, self.max_deleted_id
+        twin.added = self.added
+        for group in self.groups.values():
+            group.copy_to(twin.add_group(group.name))
+        if self._idempotency is not None:
+            self._idempotency.copy_to(twin.idempotency())
+        return twin
+
+    def idempotency(self, to_change: bool = True) -> Idempotency:
+        """A stream has none until it needs one."""
+        known = self._idempotency or Idempotency(self)
+        if to_change:
+            self._idempotency = known
+        return known
+
+    def first_expiry(self) -> int:
+        known = self._idempotency
+        return self.expires if known is None else min(self.expires, known.first_expiry())
+
+    def lapse(self, now: int) -> None:
+        if self.expires <= now:
+            super().lapse(now)
+        else:
+            self.idempotency().expire(now)
 
     def add_group(self, name: bytes, number: int = 0) -> Group:
         group = self.groups[name] = Group(self, name, number or self._number(), self._number)
@@ -59,7 +98,6 @@ class Stream(Key):
         self.entries.segments[-1].newest = self.last_id = new_id
         self.length += 1
         self.added += 1
-        self.changed()
 
     def segments_within(self, low: int, high: int, reverse: bool) -> Iterator[Segment]:
         segments = self.entries.segments
@@ -98,6 +136,17 @@ class Stream(Key):
                 found = [] if page is None else list(self.pick(page[0], page[1], each, each, False))
                 yield each, found[0][1] if found else None
 
+    def places(self, high: int) -> Iterator[tuple[int, int]]:
+        """The ids up to this one, each with its offset."""
+        segments = self.segments_within(0, high, False)
+        for segment, ids in self.database.keyspace.reading.each(segments, "ids", _ids_in):
+            for offset in range(segment.first_kept(), segment.end):
+                entry_id = rows.number_in(ids[offset - segment.start])
+                if entry_id > high:
+                    return
+                if offset not in segment.removed:
+                    yield entry_id, offset
+
     def edge_id(self, last: bool) -> int:
         for found, _ in self.scan(0, MAX_ID, last):
             return found
@@ -112,18 +161,15 @@ class Stream(Key):
         _, entries = next(whole(self.database.keyspace.reading, [segment]))
         return segment.start + bisect_left(entries, lowest, key=id_of)
 
-    # Reading can raise, so a change takes what it needs to have read.
+    # Reading can raise, so a change takes what it needs to have read. Call `changed` after it.
 
     def remove(self, doomed: int, offset: int) -> None:
         self.entries.remove(self.entries.index_of(doomed), offset)
         self.length -= 1
-        self.max_deleted_id = max(self.max_deleted_id, doomed)
-        self.changed()
 
-    def trim(self, max_length: int, min_offset: int, limit: int) -> int:
+    def trim(self, max_length: int, min_offset: int, limit: int) -> None:
         """Remove up to `limit` from the front, while there are too many or they are too old."""
-        before, log = self.length, self.entries
-        shortest = max(0, before - limit)
+        log, shortest = self.entries, max(0, self.length - limit)
         while self.length > shortest:
             segment = log.segments[0]
             left = self.length - segment.length()
@@ -135,15 +181,26 @@ class Stream(Key):
                 self.length -= 1
             else:
                 break
-        if self.length != before:
-            self.changed()
-        return before - self.length
 
     def destroy(self) -> None:
         super().destroy()
         self.entries.drop(self.database.track)
         for group in self.groups.values():
             group.destroy()
+        if self._idempotency is not None:
+            self._idempotency.destroy()
+
+    # What the groups still need.
+
+    def read_by_all(self) -> int:
+        return min([group.last_id for group in self.groups.values()], default=MAX_ID)
+
+    def is_pending(self, entry_id: int) -> bool:
+        return any(entry_id in group.pending for group in self.groups.values())
+
+    def acknowledge_everywhere(self, entry_id: int) -> None:
+        for group in self.groups.values():
+            group.acknowledge(entry_id)
 
     # How far a group has read. After deletions it cannot always be known, and is then None.
 

@@ -7,10 +7,12 @@ from leveret.protocols.resp.commands import (
     connection,
     counters,
     databases,
+    deletions,
     expiry,
     fields,
     groups,
     hashes,
+    idempotency,
     information,
     inspection,
     keys,
@@ -26,6 +28,7 @@ from leveret.protocols.resp.commands import (
     strings,
     subsequence,
     transactions,
+    trimming,
 )
 from leveret.protocols.resp.table import CommandTable
 
@@ -40,7 +43,7 @@ _MODULES = {
     "server": [configuration, information],
     "set": [sets],
     "sorted-set": [combinations, ranges, sorted_sets],
-    "stream": [groups, inspection, reads, streams],
+    "stream": [deletions, groups, idempotency, inspection, reads, streams, trimming],
     "string": [counters, strings, subsequence],
     "transactions": [transactions],
 }

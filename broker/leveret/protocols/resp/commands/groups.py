@@ -2,7 +2,8 @@
 
 from itertools import islice
 
-from leveret.core.keys.groups import Group, Member, Pending
+from leveret.core.keys.groups import MOST_DELIVERIES, Group, Member, Pending
+from leveret.core.keys.notifications import MISSED
 from leveret.core.keys.streams import MAX_ID, Stream
 from leveret.protocols.resp.arguments import (
     LARGEST,
@@ -28,12 +29,23 @@ from leveret.protocols.resp.table import AFTER_SUBCOMMAND, GROWS, READ_ONLY, WRI
 
 # XAUTOCLAIM looks at this many pending entries for each that it is asked for.
 ATTEMPTS_PER_CLAIM = 10
+# What each adds to the count of an entry's deliveries.
+NACK_MODES = {b"silent": -1, b"fail": 0, b"fatal": MOST_DELIVERIES}
+# They write, but in Redis they tell of a missing key as if they only read. So does XAUTOCLAIM.
+TELL_OF_MISS = ("xack", "xackdel", "xclaim", "xreadgroup")
+
+
+def stream_of_group(client: RespClient, name: bytes) -> Stream | None:
+    stream = client.stream_at(name, "read")
+    if stream is None and client.last_command in TELL_OF_MISS:
+        client.database().announce(MISSED, "keymiss", name)
+    return stream
 
 
 def group_at(
     client: RespClient, name: bytes, group_name: bytes, context: str = ""
 ) -> tuple[Stream, Group]:
-    stream = client.stream_at(name, "read")
+    stream = stream_of_group(client, name)
     if stream is None or group_name not in stream.groups:
         raise ReplyError(
             f"NOGROUP No such key '{shown(name)}' or consumer group '{shown(group_name)}'{context}"
@@ -71,11 +83,10 @@ def _start_options(client: RespClient, words: list[bytes]) -> tuple[bool, int]:
     return may_create, entries_read
 
 
-def _place(stream: Stream, group: Group, last_id: int | None, entries_read: int) -> object:
+def _place(stream: Stream, group: Group, last_id: int | None, entries_read: int) -> None:
     group.last_id = stream.last_id if last_id is None else last_id
     group.entries_read = None if entries_read < 0 else min(entries_read, stream.added)
     group.save()
-    return OK
 
 
 def create_group(client: RespClient, words: list[bytes]) -> object:
@@ -86,7 +97,9 @@ def create_group(client: RespClient, words: list[bytes]) -> object:
     stream = stream or create(client, words[2])
     if name in stream.groups:
         raise ReplyError("BUSYGROUP Consumer Group name already exists")
-    return _place(stream, stream.add_group(name), last_id, entries_read)
+    _place(stream, stream.add_group(name), last_id, entries_read)
+    stream.announce("xgroup-create")
+    return OK
 
 
 def set_id(client: RespClient, words: list[bytes]) -> object:
@@ -94,9 +107,10 @@ def set_id(client: RespClient, words: list[bytes]) -> object:
     _, entries_read = _start_options(client, words)
     stream = _existing(client, words[2])
     group, named = group_in(stream, words[3]), {b"$": None, b"-": 0, b"+": MAX_ID}
-    return _place(
-        stream, group, named[words[4]] if words[4] in named else entry_id(words[4]), entries_read
-    )
+    last_id = named[words[4]] if words[4] in named else entry_id(words[4])
+    _place(stream, group, last_id, entries_read)
+    stream.announce("xgroup-setid")
+    return OK
 
 
 def destroy(client: RespClient, words: list[bytes]) -> object:
@@ -104,6 +118,7 @@ def destroy(client: RespClient, words: list[bytes]) -> object:
     group = stream.groups.pop(words[3], None)
     if group:
         group.destroy()
+        stream.announce("xgroup-destroy")
         stream.database.stir(stream.name)
     return int(group is not None)
 
@@ -112,23 +127,61 @@ def create_member(client: RespClient, words: list[bytes]) -> object:
     group = group_in(_existing(client, words[2]), words[3])
     is_new = check_name(words[4]) not in group.members
     if is_new:
-        group.member(words[4], client.node.clock.now())
+        group.member(words[4], client.now())
     return int(is_new)
 
 
 def delete_member(client: RespClient, words: list[bytes]) -> object:
-    group = group_in(_existing(client, words[2]), words[3])
+    stream = _existing(client, words[2])
+    group = group_in(stream, words[3])
     member = group.members.get(words[4])
     held = len(member.pending) if member else 0
     if member:
         group.remove_member(member)
+        stream.announce("xgroup-delconsumer")
     return held
 
 
 def xack(client: RespClient, words: list[bytes]) -> object:
-    stream = client.stream_at(words[1], "read")
+    stream = stream_of_group(client, words[1])
     group = stream.groups.get(words[2]) if stream else None
     return sum(map(group.acknowledge, [entry_id(word) for word in words[3:]])) if group else 0
+
+
+def xnack(client: RespClient, words: list[bytes]) -> object:
+    """XNACK key group SILENT|FAIL|FATAL IDS count id ... [RETRYCOUNT deliveries] [FORCE]"""
+    stream, group = group_at(client, words[1], words[2])
+    change = NACK_MODES.get(words[3].lower())
+    if change is None:
+        raise error("mode must be SILENT, FAIL, or FATAL")
+    ids, given, force = _nack_options(Options(words, 4))
+    unread = [each for each in ids if each not in group.pending] if force else []
+    forced = {each for each, fields in stream.look_up(unread) if fields is not None}
+    released = [each for each in ids if each in group.pending or each in forced]
+    for each in released:
+        deliveries = group.pending[each].deliveries if each in group.pending else 0
+        group.release(each, max(0, deliveries + change) if given is None else given)
+    return len(released)
+
+
+def _nack_options(options: Options) -> tuple[list[int], int | None, bool]:
+    named: list[bytes] = []
+    deliveries, force = None, False
+    while options.left():
+        if options.take(b"ids", 1):
+            count = integer(options.value(), "numids must be a positive integer", 1)
+            if count > options.left():
+                raise error("number of IDs doesn't match numids")
+            named = [options.value() for _ in range(count)]
+        elif options.take(b"force"):
+            force = True
+        elif not options.take(b"retrycount", 1):
+            raise error(f"Unrecognized XNACK option '{shown(options.value())}'")
+        elif (deliveries := integer(options.value())) < 0:
+            raise error("Invalid RETRYCOUNT value, must be >= 0")
+    if not named:
+        raise error("syntax error, expected IDS keyword")
+    return [entry_id(word) for word in named], deliveries, force
 
 
 def xpending(client: RespClient, words: list[bytes]) -> object:
@@ -142,7 +195,7 @@ def xpending(client: RespClient, words: list[bytes]) -> object:
     if options.left() < 3:
         raise syntax_error()
     start, end, count = options.value(), options.value(), max(0, integer(options.value()))
-    low, high, now = bound(start, False), bound(end, True), client.node.clock.now()
+    low, high, now = bound(start, False), bound(end, True), client.now()
     _, group = group_at(client, words[1], words[2])
     holder = group.members.get(options.value()) if options.left() else group
     if holder is None:
@@ -150,9 +203,13 @@ def xpending(client: RespClient, words: list[bytes]) -> object:
     rows = ((each, group.pending[each]) for each in holder.pending.irange(low, high))
     idle = ((each, pending) for each, pending in rows if now - pending.time >= min_idle)
     return [
-        [show_id(each), pending.member.name, max(0, now - pending.time), pending.deliveries]
+        [show_id(each), pending.member.name, _idle(pending, now), pending.deliveries]
         for each, pending in islice(idle, count)
     ]
+
+
+def _idle(pending: Pending, now: int) -> int:
+    return -1 if pending.is_released() else max(0, now - pending.time)
 
 
 def _summary(group: Group) -> object:
@@ -176,7 +233,7 @@ class Claim:
 
     def __init__(self, client: RespClient, min_idle: int) -> None:
         self.client = client
-        self.now = self.time = client.node.clock.now()
+        self.now = self.time = client.now()
         self.min_idle = min_idle
         self.deliveries = -1
         self.force = self.just_id = False
@@ -252,6 +309,8 @@ def xclaim(client: RespClient, words: list[bytes]) -> object:
 
 def xautoclaim(client: RespClient, words: list[bytes]) -> object:
     """XAUTOCLAIM key group member min-idle start [COUNT count] [JUSTID]"""
+    if client.key(words[1], "read") is None:
+        client.database().announce(MISSED, "keymiss", words[1])
     claim = Claim(client, integer(words[4], "Invalid min-idle-time argument for XAUTOCLAIM"))
     start, options, count = bound(words[5], False), Options(words, 6), 100
     while options.left():
@@ -283,5 +342,6 @@ COMMANDS = [
     Command("xgroup|delconsumer", delete_member, 5, WRITES, AFTER_SUBCOMMAND),
     Command("xgroup|destroy", destroy, 4, WRITES, AFTER_SUBCOMMAND),
     Command("xgroup|setid", set_id, -5, WRITES, AFTER_SUBCOMMAND),
+    Command("xnack", xnack, -7, WRITES),
     Command("xpending", xpending, -3, READ_ONLY),
 ]

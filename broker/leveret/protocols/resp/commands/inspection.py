@@ -43,7 +43,7 @@ def groups(client: RespClient, words: list[bytes]) -> object:
 
 
 def consumers(client: RespClient, words: list[bytes]) -> object:
-    group, now = group_in(_stream(client, words[2]), words[3]), client.node.clock.now()
+    group, now = group_in(_stream(client, words[2]), words[3]), client.now()
     return [
         {
             "name": name,
@@ -62,6 +62,7 @@ def stream_info(client: RespClient, words: list[bytes]) -> object:
     count = integer(options.value()) if full and options.take(b"count", 1) else FULL_COUNT
     if options.left():
         raise misused_subcommand(words)
+    known = stream.idempotency(to_change=False)
     fields: dict[str, object] = {
         "length": stream.length,
         "radix-tree-keys": len(stream.entries.segments),
@@ -70,6 +71,12 @@ def stream_info(client: RespClient, words: list[bytes]) -> object:
         "max-deleted-entry-id": show_id(stream.max_deleted_id),
         "entries-added": stream.added,
         "recorded-first-entry-id": show_id(stream.edge_id(False)),
+        "idmp-duration": known.seconds,
+        "idmp-maxsize": known.size,
+        "pids-tracked": len(known.producers),
+        "iids-tracked": len(known.receipts),
+        "iids-added": known.added,
+        "iids-duplicates": known.duplicates,
     }
     if full:
         count = FULL_COUNT if count < 0 else count
@@ -89,8 +96,9 @@ def _full_group(stream: Stream, group: Group, count: int | None) -> object:
         "name": group.name,
         **_progress(stream, group),
         "pel-count": len(group.pending),
+        "nacked-count": group.count_released(),
         "pending": [
-            [show_id(each), pending.member.name, pending.time, pending.deliveries]
+            [show_id(each), pending.member.name, max(0, pending.time), pending.deliveries]
             for each, pending in islice(group.pending.items(), count)
         ],
         "consumers": [

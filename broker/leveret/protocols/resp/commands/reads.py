@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice, takewhile
+from itertools import filterfalse, islice, takewhile
 
 from leveret.core.keys.groups import Group, Member
 from leveret.core.keys.streams import MAX_ID, Stream
 from leveret.core.log.pages import read_together
 from leveret.protocols.resp import arguments
-from leveret.protocols.resp.arguments import Options, entry_id, integer, show_id
-from leveret.protocols.resp.client import RespClient, check_name
+from leveret.protocols.resp.arguments import LARGEST, Options, entry_id, integer, show_id
+from leveret.protocols.resp.client import MAX_REPLY, RespClient, check_name
 from leveret.protocols.resp.commands.groups import group_at
 from leveret.protocols.resp.commands.streams import collect, readable, show_entry
 from leveret.protocols.resp.replies import NULL_ARRAY, Pairs, Varying, error, syntax_error
@@ -30,11 +30,22 @@ class Request:
     group: bytes | None = None
     member: bytes = b""
     no_ack: bool = False
+    min_idle: int | None = None
     streams: list[tuple[bytes, bytes]] = field(default_factory=list)
 
 
 def _parse(client: RespClient, words: list[bytes]) -> Request:
     request, options, grouped = Request(), Options(words, 1), client.last_command == "xreadgroup"
+
+    def take_for_group(option: bytes, values: int) -> bool:
+        found = options.take(option, values)
+        if found and not grouped:
+            raise error(
+                f"The {option.decode().upper()} option is only supported by XREADGROUP. "
+                "You called XREAD instead."
+            )
+        return found
+
     while not options.take(b"streams", 1):
         if options.take(b"count", 1):
             request.count = max(0, integer(options.value()))
@@ -42,17 +53,17 @@ def _parse(client: RespClient, words: list[bytes]) -> Request:
             request.timeout = arguments.timeout(
                 integer(options.value(), "timeout is not an integer or out of range")
             )
-        elif options.take(b"group", 2):
+        elif take_for_group(b"group", 2):
             request.group, request.member = options.value(), check_name(options.value())
-        elif options.take(b"noack"):
+        elif take_for_group(b"noack", 0):
             request.no_ack = True
+        elif take_for_group(b"claim", 1):
+            idle = integer(options.value(), "min-idle-time is not an integer or out of range")
+            if idle < 0:
+                raise error("min-idle-time must be a positive integer")
+            request.min_idle = idle
         else:
             raise syntax_error()
-        if not grouped and (request.no_ack or request.group is not None):
-            option = "NOACK" if request.no_ack else "GROUP"
-            raise error(
-                f"The {option} option is only supported by XREADGROUP. You called XREAD instead."
-            )
     half, odd = divmod(options.left(), 2)
     if odd:
         ids = "ID or '>'" if grouped else "ID, '+', or '$'"
@@ -114,7 +125,7 @@ def xread(client: RespClient, words: list[bytes]) -> object:
 
 
 def xreadgroup(client: RespClient, words: list[bytes]) -> object:
-    """XREADGROUP GROUP group member [COUNT count] [BLOCK ms] [NOACK] STREAMS key ... id ..."""
+    """XREADGROUP GROUP group member [COUNT count] [BLOCK ms] [CLAIM idle] [NOACK] STREAMS ..."""
 
     def find(name: bytes) -> tuple[Stream, Group]:
         return group_at(client, name, request.group or b"", " in XREADGROUP with GROUP option")
@@ -153,7 +164,9 @@ class _GroupReading:
         self._group = group
         self._first_id = 0
         self._last_id = group.last_id
-        self._new: list[list[int]] = []  # A command may name one stream several times.
+        self._now = client.now()
+        # The ids to claim and the new ones, for each time that the command names this stream.
+        self._plans: list[tuple[list[int], list[int]]] = []
         self._fields: dict[int, bytes | None] = {}
 
     def fetch(self, after: int) -> None:
@@ -162,11 +175,32 @@ class _GroupReading:
             old_ids = self._history(member, after) if member else []
             self._keep(stream.look_up(old_ids))
             return
+        room, min_idle = self._request.count or LARGEST, self._request.min_idle
+        idle_ids = [] if min_idle is None else self._fetch_idle(min_idle, room)
+        room = 0 if idle_ids and self._client.reply_size > MAX_REPLY else room - len(idle_ids)
         if stream.last_id > self._last_id:
             self._first_id = stream.edge_id(False)
-        found = islice(stream.scan(self._last_id + 1, MAX_ID), self._request.count or None)
-        self._new.append(new_ids := self._keep(found))
+        new_ids = self._keep(islice(stream.scan(self._last_id + 1, MAX_ID), room))
+        self._plans.append((idle_ids, new_ids))
         self._last_id = new_ids[-1] if new_ids else self._last_id
+
+    def _fetch_idle(self, min_idle: int, room: int) -> list[int]:
+        """An entry that is gone stays pending, but leaves the order, so it is met only once."""
+        order, kept, gone = self._group.idle_order(), list[int](), list[int]()
+        due = filterfalse(self._fields.__contains__, order.delivered_by(self._now - min_idle))
+        try:
+            while some := list(islice(due, max(room - len(kept), len(gone)))):
+                for each, fields in self._stream.look_up(some):
+                    if fields is None:
+                        gone.append(each)
+                        continue
+                    kept += self._keep([(each, fields)])
+                    if len(kept) == room or self._client.reply_size > MAX_REPLY:
+                        return kept
+            return kept
+        finally:
+            for each in gone:
+                order.discard(each)
 
     def _keep(self, entries: Iterable[tuple[int, bytes | None]]) -> list[int]:
         kept = []
@@ -181,22 +215,33 @@ class _GroupReading:
         return list(islice(member.pending.irange(after + 1), self._request.count or None))
 
     def serve(self, after: int) -> list[object] | None:
-        member = self._group.member(self._request.member, self._client.node.clock.now())
+        member = self._group.member(self._request.member, self._now)
         self._client.read_as(member, self._stream, self._group)
         return self._serve_new(member) if after == NEW else self._serve_history(member, after)
 
     def _serve_new(self, member: Member) -> list[object] | None:
-        group, new_ids = self._group, self._new.pop(0)
-        if not new_ids:
+        group, min_idle = self._group, self._request.min_idle
+        idle_ids, new_ids = self._plans.pop(0)
+        if not idle_ids and not new_ids:
+            if min_idle is not None and self._request.timeout is not None:
+                group.idle_order().stir_when_idle_for(min_idle)
             return None
+        reply = [self._claim(member, idle_id) for idle_id in idle_ids]
         for new_id in new_ids:
             self._stream.advance(group, new_id, self._first_id)
             if not self._request.no_ack:
-                group.assign(new_id, member, member.seen, 1)
-                member.active = member.seen
+                group.assign(new_id, member, self._now, 1)
+                member.active = self._now
         group.save()
         group.save_member(member)
-        return [self._show(new_id) for new_id in new_ids]
+        if min_idle is None:
+            return [self._show(new_id) for new_id in new_ids]
+        return reply + [[*self._show(new_id), 0, 0] for new_id in new_ids]
+
+    def _claim(self, member: Member, idle_id: int) -> object:
+        old, member.active = self._group.pending[idle_id], self._now
+        self._group.assign(idle_id, member, self._now, old.deliveries + 1)
+        return [*self._show(idle_id), self._now - max(0, old.time), old.deliveries]
 
     def _serve_history(self, member: Member, after: int) -> list[object]:
         old_ids = list(takewhile(self._fields.__contains__, self._history(member, after)))
@@ -206,7 +251,7 @@ class _GroupReading:
                 self._group.assign(old_id, member, member.seen, deliveries)
         return [self._show(old_id) for old_id in old_ids]
 
-    def _show(self, found_id: int) -> object:
+    def _show(self, found_id: int) -> list[object]:
         fields = self._fields[found_id]
         return [show_id(found_id), NULL_ARRAY] if fields is None else show_entry(found_id, fields)
 

@@ -1,4 +1,4 @@
-"""Adding to streams, trimming them and reading ranges."""
+"""Adding to streams and reading ranges."""
 
 from array import array
 from itertools import accumulate, islice
@@ -17,6 +17,8 @@ from leveret.protocols.resp.arguments import (
     show_id,
 )
 from leveret.protocols.resp.client import BRIDGE_PREFIX, RespClient
+from leveret.protocols.resp.commands.idempotency import find_original, read_producer, token_for
+from leveret.protocols.resp.commands.trimming import Trim
 from leveret.protocols.resp.replies import (
     NULL_ARRAY,
     OK,
@@ -97,117 +99,74 @@ def create(client: RespClient, name: bytes) -> Stream:
     return stream
 
 
-class Trim:
-    """MAXLEN|MINID [=|~] threshold [LIMIT count]. Trimming is exact even with `~`, as it may be."""
+class Addition:
+    """XADD's options."""
 
     def __init__(self) -> None:
-        self.asked = False
-        self._max_length = LARGEST
-        self._min_id = 0
-        self._approximate = False
-        self._limit = -1
+        self.may_create = True
+        self.trim = Trim()
+        self.producer: list[bytes] = []
 
-    def read(self, options: Options) -> bool:
-        if options.take(b"limit", 1):
-            self._limit = integer(options.value())
-            if self._limit < 0:
-                raise error("The LIMIT argument must be >= 0.")
-            return True
-        by_length = options.take(b"maxlen", 1)
-        if not by_length and not options.take(b"minid", 1):
-            return False
-        if self.asked:
-            raise error(
-                "syntax error, MAXLEN and MINID options at the same time are not compatible"
-            )
-        self.asked, self._approximate = True, options.take(b"~", 1)
-        if not self._approximate:
-            options.take(b"=", 1)
-        if not by_length:
-            self._min_id = entry_id(options.value())
-            return True
-        self._max_length = integer(options.value())
-        if self._max_length < 0:
-            raise error("The MAXLEN argument must be >= 0.")
-        return True
+    def read(self, words: list[bytes]) -> int:
+        """Returns where they end."""
+        options = Options(words, 2)
+        while options.left() and words[options.at] != b"*":
+            if options.take(b"nomkstream"):
+                self.may_create = False
+            elif not self.trim.read(options):
+                if not (producer := read_producer(options, bool(self.producer))):
+                    break
+                self.producer = producer
+        return options.at
 
-    def check(self) -> None:
-        if self._limit > 0 and not self.asked:
-            raise error("syntax error, LIMIT cannot be used without specifying a trimming strategy")
-        if self._limit >= 0 and not self._approximate:
-            raise error("syntax error, LIMIT cannot be used without the special ~ option")
 
-    def min_offset(self, stream: Stream, new_id: int = MAX_ID) -> int:
-        """It may read, so ask before any change. `new_id` is that of an entry about to be added."""
-        return stream.offset_of(self._min_id) + (new_id < self._min_id)
-
-    def apply(self, stream: Stream, min_offset: int) -> int:
-        limit = self._limit if self._limit > 0 else LARGEST
-        return stream.trim(self._max_length, min_offset, limit)
+_PLAIN: Final = Addition()
 
 
 def xadd(client: RespClient, words: list[bytes]) -> object:
-    """XADD key [NOMKSTREAM] [trimming] *|id field value ..."""
-    name, at, may_create = words[1], 2, True
-    trim: Trim | None = None
+    """XADD key [NOMKSTREAM] [idempotency] [trimming] *|id field value ..."""
+    name, addition, at = words[1], _PLAIN, 2
     if words[2] != b"*":
-        options, trim = Options(words, 2), Trim()
-        while True:
-            if options.take(b"nomkstream"):
-                may_create = False
-            elif not trim.read(options):
-                break
-        at = options.at
-    wanted = words[at] if at < len(words) else b"*"
+        addition = Addition()
+        at = addition.read(words)
+    wanted, trim, fields = words[at] if at < len(words) else b"*", addition.trim, words[at + 1 :]
     numbered = wanted.endswith(b"-*") and wanted.count(b"-") == 1
     lowest = 0 if wanted == b"*" else entry_id(wanted[:-2] if numbered else wanted)
-    if trim is not None:
-        trim.check()
-    fields = words[at + 1 :]
+    if addition.producer and wanted != b"*":
+        raise error("syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs")
+    if addition is not _PLAIN:
+        trim.check(False)
     if len(fields) < 2 or len(fields) % 2:
         raise error("wrong number of arguments for 'xadd' command")
     if name.startswith(BRIDGE_PREFIX):
-        if wanted != b"*" or (trim is not None and trim.asked):
+        if wanted != b"*" or trim.asked or addition.producer:
             raise error("an AMQP stream has its own ids and retention: use a plain XADD with *")
         return show_id(bridge.add_entry(client, name, fields))
     if lowest == 0 and wanted != b"*" and not numbered:
         raise error("The ID specified in XADD must be greater than 0-0")
     stream = client.stream_at(name, "write")
-    if stream is None and not may_create:
+    if stream is None and not addition.may_create:
         return None
     stream = stream or create(client, name)
+    token = token_for(addition.producer, fields) if addition.producer else None
+    if token is not None and (original := find_original(stream, token)) is not None:
+        stream.idempotency().duplicates += 1
+        stream.save()
+        return show_id(original)
     if stream.last_id == MAX_ID:
         raise error("The stream has exhausted the last possible ID, unable to add more items")
-    new_id = max(client.node.clock.now() << 64 if wanted == b"*" else lowest, stream.last_id + 1)
+    new_id = max(client.now() << 64 if wanted == b"*" else lowest, stream.last_id + 1)
     if wanted != b"*" and new_id > (lowest | SEQUENCE_MASK if numbered else lowest):
         raise error(NOT_ABOVE_TOP)
-    min_offset = 0 if trim is None else trim.min_offset(stream, new_id)
+    if trim.asked:
+        trim.plan(stream, new_id)
     stream.add(new_id, bulk_array(fields))
-    if trim is not None and trim.asked:
-        trim.apply(stream, min_offset)
+    if token is not None:
+        stream.idempotency().record(token, new_id)
+    stream.changed("xadd")
+    if trim.asked:
+        trim.apply(stream)
     return show_id(new_id)
-
-
-def xtrim(client: RespClient, words: list[bytes]) -> object:
-    options, trim = Options(words, 2), Trim()
-    while options.left():
-        if not trim.read(options):
-            raise syntax_error()
-    trim.check()
-    stream = client.stream_at(words[1], "read")
-    return 0 if stream is None else trim.apply(stream, trim.min_offset(stream))
-
-
-def xdel(client: RespClient, words: list[bytes]) -> object:
-    stream = client.stream_at(words[1], "read")
-    if stream is None:
-        return 0
-    doomed = [entry_id(word) for word in words[2:]]
-    present = [each for each, fields in stream.look_up(doomed) if fields is not None]
-    found = {each: stream.offset_of(each) for each in present}
-    for each, offset in found.items():
-        stream.remove(each, offset)
-    return len(found)
 
 
 def xlen(client: RespClient, words: list[bytes]) -> object:
@@ -256,18 +215,20 @@ def xsetid(client: RespClient, words: list[bytes]) -> object:
         raise error(
             "The entries_added specified in XSETID is smaller than the target stream length"
         )
+    if last_id < stream.last_id:
+        for group in stream.groups.values():
+            group.drop_idle_order()  # It leaves out what is gone, and an id may now return.
     stream.last_id, stream.max_deleted_id = last_id, deleted_id or stream.max_deleted_id
     stream.added = added if added >= 0 else stream.added
     stream.save()
+    stream.announce("xsetid")
     return OK
 
 
 COMMANDS = [
     Command("xadd", xadd, -5, GROWS),
-    Command("xdel", xdel, -3, WRITES),
     Command("xlen", xlen, 2, READ_ONLY),
     Command("xrange", xrange, -4, READ_ONLY),
     Command("xrevrange", xrange, -4, READ_ONLY),
     Command("xsetid", xsetid, -3, WRITES),
-    Command("xtrim", xtrim, -4, WRITES),
 ]

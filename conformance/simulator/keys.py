@@ -6,7 +6,7 @@ import itertools
 from unittest import mock
 
 from conformance.bulk import command
-from conformance.simulator import promises
+from conformance.simulator import promises, values
 from conformance.simulator.ledger import READY
 from conformance.simulator.plan import WORK_QUEUES, number_of, require
 from leveret.core.log import chunk
@@ -31,6 +31,10 @@ def parse(stream):
     return Failure(text.decode()) if kind == b"-" else int(text) if kind == b":" else text
 
 
+def _empty_model():
+    return {name: [] for name in (*LISTS, "events")} | copy.deepcopy(values.EMPTY)
+
+
 def _nothing(*_):
     pass
 
@@ -40,7 +44,8 @@ class RedisClient:
 
     def __init__(self, world):
         self.world, self.luck, self.ledger = world, world.luck, world.ledger
-        self.model = {"left": [], "right": [], "outgoing": [], "events": []}
+        self.model = _empty_model()
+        self._values = values.Values(self)
         self.pending = None
         self._serials = itertools.count(1)
 
@@ -62,9 +67,10 @@ class RedisClient:
         self._clock = self.world.machine.clock
         self.socket.send(b"".join(command(*each) for each in commands or [words]))
 
-    def _is_late(self):
-        """If so, a command of a transaction may have given up waiting for the store."""
-        return self._clock.now() >= self._patient_until
+    def _is_excused(self, reply):
+        """In a transaction, a command may give up on the store, or a script meet an alarm."""
+        is_late = self._clock.now() >= self._patient_until
+        return isinstance(reply, Failure) and (is_late or reply.startswith("OOM"))
 
     def _receive(self, data):
         stream = io.BytesIO(data)
@@ -90,6 +96,7 @@ class RedisClient:
         if self.pending is None:
             choices = [self.push, self.pop] * 3 + [self.trim, self.remove, self.move, self.read]
             choices += [self.add, self.trim_stream, self.send, self.take, self.export, self.import_]
+            choices += [*self._values.actions(), *[self._values.claim] * 3]
             self.luck.choice([*choices, self.insert, self.transact, self.read_stream])()
 
     # Lists.
@@ -159,14 +166,15 @@ class RedisClient:
 
         def effect(model, replies):
             return [
-                reply if isinstance(reply, Failure) and self._is_late() else each(model, None)
+                reply if self._is_excused(reply) else each(model, None)
                 for (_, each), reply in zip(parts, replies, strict=True)
             ]
 
         parts = []
         with mock.patch.object(self, "ask", lambda *part: parts.append(part)):
             for _ in range(3):
-                self.luck.choice([self.push, self.pop, self.remove, self.move, self.read])()
+                on_lists = [self.push, self.pop, self.remove, self.move, self.read]
+                self.luck.choice([*on_lists, self._values.put, self._values.claim])()
         commands = [["MULTI"], *(words for words, _ in parts), ["EXEC"]]
         self.ask(["EXEC", *(words[0] for words, _ in parts)], effect, commands=commands)
 
@@ -249,8 +257,11 @@ class RedisClient:
     def contents(self):
         """Read behind the protocol, which would give timers a turn. The disk must be healthy."""
         keys = self.world.machine.vhost.databases[0].keys
-        found = {name: [] for name in self.model}
+        found = _empty_model()
         for name, key in keys.items():
+            if name.decode() in values.EMPTY:
+                found[name.decode()] = values.contents(key)
+                continue
             for page in key.blocks() if key.kind == "list" else key.entries.segments:
                 if not page.is_resident():
                     log, start, end = page.missing()
@@ -268,7 +279,7 @@ class RedisClient:
     def start_afresh(self):
         """Just before its keys are flushed."""
         self.socket.abort()
-        self.pending, self.model = None, {name: [] for name in self.model}
+        self.pending, self.model = None, _empty_model()
         self.ledger.unseen.clear()
 
     def reconcile(self, found):
@@ -280,7 +291,7 @@ class RedisClient:
             words, effect, on_success, _ = pending
             replies = [moved and self.world.bodies[moved.number]]
             if words[0] == "EXEC":
-                replies = list(itertools.product([None, Failure()], repeat=len(words) - 1))
+                replies = list(itertools.product([None, Failure("OOM")], repeat=len(words) - 1))
             after = [copy.deepcopy(self.model) for _ in replies]
             for model, reply in zip(after, replies, strict=True):
                 effect(model, reply)

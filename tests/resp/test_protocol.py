@@ -67,7 +67,7 @@ def test_http_request_runs_none_of_its_lines(leveret):
         (b"*1\r\n$99999999999\r\n", b"invalid bulk length"),
         (b"x" * 65_536, b"too big inline request"),
         (b'ECHO "open\r\n', b"unbalanced quotes"),
-        (b"RPUSH " + b"k" * 20_000 + b" x\r\n", b"a name may have at most"),
+        (b"*2\r\n$3\r\nGET\r\n$70000\r\n" + b"k" * 70_000 + b"\r\n", b"a name may have at most"),
         (b"PFADD k v\r\n", b"leaves out HyperLogLog"),
         (bulk_array([b"no\r\n+OK"]), b"'no  +OK'\r\n"),
     ],

@@ -6,6 +6,7 @@ from functools import lru_cache
 from leveret.core.base.errors import PreconditionFailed
 
 MAX_LENGTH = 1024
+MAX_STARS = 1000  # In Redis, a pattern with more matches nothing.
 
 _TOKEN = re.compile(rb"\\.|\[\^?(?:\\.|[^\]]-.|[^\]])*\]?|.", re.DOTALL)
 _MEMBER = re.compile(rb"\\(.)|([^\]])-(.)|([^\]])", re.DOTALL)
@@ -15,6 +16,8 @@ _MEMBER = re.compile(rb"\\(.)|([^\]])-(.)|([^\]])", re.DOTALL)
 def compile_glob(pattern: bytes) -> re.Pattern[bytes]:
     """Use `fullmatch`. What lies between two stars takes its first fit, so nothing backtracks."""
     if len(pattern) > MAX_LENGTH:
+        if len(re.findall(rb"\*[^*]", pattern[: 64 * MAX_STARS])) > MAX_STARS:
+            return re.compile(b"(?!)")
         raise PreconditionFailed(f"a pattern may have at most {MAX_LENGTH} bytes")
     runs = [b""]
     for token in _TOKEN.findall(pattern):

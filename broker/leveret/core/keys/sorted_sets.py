@@ -2,6 +2,8 @@
 
 import math
 import struct
+from bisect import bisect_left, bisect_right
+from operator import itemgetter
 from typing import Final
 
 from sortedcontainers import SortedList
@@ -66,9 +68,9 @@ class SortedSet(Collection[float]):
         return self.order().bisect_left((first_above, b""))
 
     def below_member(self, member: bytes, inclusive: bool) -> int:
-        """The same, if all have one score."""
-        order = self.order()
-        return order.bisect_left((order[0][0], member + b"\0" if inclusive else member))
+        """The same, if the members' own order is that of their scores."""
+        search = bisect_right if inclusive else bisect_left
+        return search(self.order(), member, key=itemgetter(1))
 
     # The store.
 

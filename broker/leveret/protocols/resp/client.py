@@ -41,7 +41,7 @@ from leveret.protocols.resp.replies import (
 from leveret.protocols.resp.table import Command, CommandTable
 from leveret.protocols.site import Site
 
-MAX_NAME: Final = 16 * 1024
+MAX_NAME: Final = 64 * 1024
 MAX_REPLY: Final = 512 * 1024 * 1024
 # A large reply in parts of this size is written from where it lies.
 LARGE_PART_BYTES: Final = 4096

@@ -4,7 +4,7 @@ from leveret.core.base.text import to_text
 from leveret.core.events import resources
 from leveret.core.keys.database import DATABASES, Database, Key
 from leveret.core.keys.glob import compile_glob
-from leveret.protocols.resp.arguments import NOT_AN_INTEGER, integer, positive, timeout, within
+from leveret.protocols.resp.arguments import integer, positive, timeout, within
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands.scans import Scan, read_cursor
 from leveret.protocols.resp.replies import OK, error, syntax_error
@@ -13,8 +13,8 @@ from leveret.protocols.resp.table import ALL_KEYS, READ_ONLY, WRITES, Command
 PICKS = 100
 
 
-def numbered(client: RespClient, text: bytes, complaint: str = NOT_AN_INTEGER) -> Database:
-    number = within(text, -(2**31), 2**31 - 1, complaint)
+def numbered(client: RespClient, text: bytes) -> Database:
+    number = within(text, -(2**31), 2**31 - 1)
     if not 0 <= number < DATABASES:
         raise error("DB index is out of range")
     return client.logged_in().vhost.databases[number]
@@ -78,8 +78,9 @@ def flush(client: RespClient, words: list[bytes]) -> object:
 
 def swap(client: RespClient, words: list[bytes]) -> object:
     """SWAPDB database database"""
-    first = numbered(client, words[1], "invalid first DB index")
-    second = numbered(client, words[2], "invalid second DB index")
+    integer(words[1], "invalid first DB index")
+    integer(words[2], "invalid second DB index")
+    first, second = numbered(client, words[1]), numbered(client, words[2])
     _require_all(client, [first, second])
     if first is not second:
         first.swap(second)

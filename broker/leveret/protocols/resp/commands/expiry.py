@@ -18,18 +18,18 @@ class Unit:
     """How a time is given."""
 
     def __init__(self, milliseconds: int, is_absolute: bool) -> None:
-        self._milliseconds = milliseconds
+        self.milliseconds = milliseconds
         self._is_absolute = is_absolute
 
     def to_time(self, client: RespClient, amount: int) -> int:
-        return amount * self._milliseconds + (0 if self._is_absolute else client.now())
+        return amount * self.milliseconds + (0 if self._is_absolute else client.now())
 
     def from_time(self, client: RespClient, time: int, round_up: bool = False) -> int:
         """-1 if there is none."""
         if time == NEVER:
             return -1
-        slack = self._milliseconds - 1 if round_up else self._milliseconds // 2
-        return (time - self.to_time(client, 0) + slack) // self._milliseconds
+        slack = self.milliseconds - 1 if round_up else self.milliseconds // 2
+        return (time - self.to_time(client, 0) + slack) // self.milliseconds
 
 
 EX: Final = Unit(1000, False)
@@ -74,8 +74,9 @@ def set_expiry(client: RespClient, key: Key, time: int) -> bool:
 def expire(unit: Unit, client: RespClient, words: list[bytes]) -> object:
     """EXPIRE key time [NX | XX | GT | LT]"""
     conditions = _read_conditions(words[3:]) if len(words) > 3 else []
-    time = unit.to_time(client, integer(words[2]))
-    if not -LARGEST - 1 <= time <= LARGEST:
+    amount = integer(words[2])
+    time = unit.to_time(client, amount)
+    if time > LARGEST or amount * unit.milliseconds < -LARGEST - 1:
         raise invalid_time(client)
     key, time = client.key(words[1], "configure"), min(time, NEVER - 1)
     if key is None or not all(holds(each, key.expires, time) for each in conditions):

@@ -21,6 +21,7 @@ from leveret.protocols.resp.scripts.state import Misuse, Stopped, type_of
 from leveret.protocols.resp.table import Command
 
 SLICE_SECONDS: Final = 0.05
+NOT_ALLOWED: Final = "ERR This Redis command is not allowed from script"
 _CHANGES: Final = table.WRITES | table.GROWS
 
 
@@ -91,13 +92,14 @@ class Run:
         except ReplyError as refusal:
             if str(refusal).startswith("ERR wrong number"):
                 raise Misuse("ERR Wrong number of args calling Redis command from script") from None
-            reason = table.why_left_out(words[0])
-            raise Misuse(f"ERR Unknown Redis command called from script{reason}") from None
+            if reason := table.why_left_out(words[0]):
+                raise Misuse(NOT_ALLOWED + reason) from None
+            raise Misuse("ERR Unknown Redis command called from script") from None
 
     def _admit(self, command: "Command[RespClient]") -> None:
         flags = command.flags
         if flags & table.NO_SCRIPT:
-            raise Misuse("ERR This Redis command is not allowed from script")
+            raise Misuse(NOT_ALLOWED)
         if self._is_read_only and flags & (_CHANGES | table.PUBLISHES):
             raise Misuse("ERR Write commands are not allowed from read-only scripts.")
         # An alarm refuses only the first write, or the script would be left half done.

@@ -176,11 +176,12 @@ function globals.collectgarbage(what, size)
   return collectgarbage(what, size)
 end
 
-function globals.unpack(items, first, last)
+function globals.unpack(items, ...)
+  local first, last = ...
   if (first or last) and not (math.abs(first or 1) + math.abs(last or 0) < 2 ^ 30) then
     fail("too many results to unpack")
   end
-  return unpack(items, first, last)
+  return unpack(items, ...)
 end
 
 function globals.string.rep(text, count) return text == "" and "" or string.rep(text, count) end
@@ -229,7 +230,8 @@ local function run(body, keys, arguments, line_of_return)
   debug.sethook(tick, "", INSTRUCTIONS_PER_TICK)
   local succeeded, result = xpcall(body, function(failure)
     line = current_line()
-    return failure
+    if type(failure) ~= "string" then return failure end
+    return (string.gsub(failure, "^sandbox:%d+", "user_script:" .. line))
   end)
   debug.sethook()
   globals.KEYS, globals.ARGV = nil, nil

@@ -17,6 +17,22 @@ def client(leveret):
         yield opened
 
 
+class Line:
+    """One connection, whose replies are read when the test says so, and as they are."""
+
+    def __init__(self, broker):
+        self._client = connect_redis(broker, protocol=3, decode_responses=True, socket_timeout=30)
+        self.connection = self._client.connection_pool.get_connection()
+        self.read = self.connection.read_response
+
+    def send(self, line):
+        self.connection.send_command(*line.split())
+
+    def __call__(self, line):
+        self.send(line)
+        return self.read()
+
+
 def refusal(client, *words):
     with pytest.raises(redis.ResponseError) as caught:
         client.execute_command(*words)
@@ -158,3 +174,158 @@ def test_keyspace_lines_follow_every_way_that_a_key_comes_and_goes(leveret, clie
     client.set("a", "x", ex=1000)
     client.set("a", "y")
     assert keyspace() == {"db0": (1, 0, 0)}
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_command_describes_every_command(leveret, protocol):
+    client = connect_redis(leveret, protocol=protocol, decode_responses=True)
+    commands = client.command()
+    assert len(commands) == client.command_count() > 150
+    numbers = "arity", "first_key_pos", "last_key_pos", "step_count"
+    assert {
+        name: [commands[name][each] for each in numbers]
+        for name in ("get", "mset", "blpop", "zunion", "config")
+    } == {
+        "get": [2, 1, 1, 1], "mset": [-3, 1, -1, 2], "blpop": [-3, 1, -2, 1],
+        "zunion": [-3, 0, 0, 0], "config": [-2, 0, 0, 0],
+    }  # fmt: skip
+    assert set(commands["xread"]["flags"]) == {"readonly", "blocking", "movablekeys"}
+    assert set(commands["set"]["flags"]) == {"write", "denyoom"}
+
+
+def test_command_lists_and_documents_subcommands(leveret):
+    ask = Line(leveret)
+    assert ask("COMMAND LIST FILTERBY PATTERN CL*|ID") == ["client|id"]
+    assert "blpop" in ask("COMMAND LIST FILTERBY ACLCAT blocking")
+    [described, unknown] = ask("COMMAND INFO CONFIG|GET nothing")
+    assert (described[:2], unknown) == (["config|get", -3], None)
+    assert ask("COMMAND DOCS config nothing")["config"]["subcommands"]["config|set"] == {
+        "summary": "Arguments: 2 or more.",
+        "group": "server",
+    }
+    assert ask("CONFIG HELP") == ["GET", "HELP", "RESETSTAT", "REWRITE", "SET"]
+
+
+@pytest.mark.parametrize(
+    ("request_", "keys"),
+    [
+        ("MSET a 1 b 2", "a b"),
+        ("BLPOP a b 0", "a b"),
+        ("ZUNIONSTORE a 2 b c WEIGHTS 1 2", "a b c"),
+        ("MSETEX 2 a 1 b 2 EX 5", "a b"),
+        ("XREADGROUP GROUP streams c STREAMS a b > >", "a b"),
+        ("XINFO STREAM a", "a"),
+    ],
+)
+def test_command_finds_the_keys_of_a_request(leveret, request_, keys):
+    ask = Line(leveret)
+    assert ask(f"COMMAND GETKEYS {request_}") == keys.split()
+    assert [name for name, _ in ask(f"COMMAND GETKEYSANDFLAGS {request_}")] == keys.split()
+
+
+@pytest.mark.parametrize(
+    ("request_", "reason"),
+    [
+        ("NOTHING a", "Invalid command"),
+        ("SPUBLISH a b", "no key arguments"),
+        ("GET a b", "Invalid number of arguments"),
+        ("ZUNION 3 a", "Invalid arguments"),
+    ],
+)
+def test_command_says_why_it_finds_no_keys(client, request_, reason):
+    assert reason in refusal(client, "COMMAND", "GETKEYS", *request_.split())
+
+
+def test_client_list_tells_of_each_client(leveret, client):
+    worker = Line(leveret)
+    for line in ("CLIENT SETNAME worker", "CLIENT NO-EVICT ON", "CLIENT NO-TOUCH ON", "WATCH a b"):
+        worker(line)
+    leveret.advance(100)
+    worker("MULTI")
+    client.set("a", "x")
+    leveret.advance(20)
+    [row] = [each for each in client.client_list() if each["name"] == "worker"]
+    assert (row["flags"], row["watch"], row["multi"]) == ("xdeT", "2", "0")
+    assert (int(row["age"]) // 10, int(row["idle"]) // 10) == (12, 2)
+    worker("RESET")
+    assert " flags=N " in worker("CLIENT INFO")
+
+
+def test_clients_are_killed_by_age(leveret, client):
+    old = Line(leveret)
+    leveret.advance(100)
+    assert client.client_kill_filter(_id=old("CLIENT ID"), maxage=200) == 0
+    assert client.client_kill_filter(_id=old("CLIENT ID"), maxage=50, user="default") == 1
+    assert "No such user" in refusal(client, "CLIENT", "KILL", "USER", "nobody")
+
+
+def test_blocked_client_is_unblocked_by_its_own_user(leveret, client, api):
+    api.add_user("ann")
+    worker = Line(leveret)
+    number = worker("CLIENT ID")
+    worker.send("BLPOP jobs 0")
+    leveret.advance(0)
+    assert not connect_redis(leveret, username="ann", password="ann").client_unblock(number)
+    assert client.client_unblock(number)
+    assert worker.read() is None
+    assert not client.client_unblock(number)
+    worker.send("XREAD BLOCK 0 STREAMS events $")
+    leveret.advance(0)
+    assert client.client_unblock(number, error=True)
+    with pytest.raises(redis.ResponseError, match="UNBLOCKED"):
+        worker.read()
+
+
+def test_client_can_do_without_replies(leveret):
+    ask = Line(leveret)
+    for line in ("CLIENT REPLY OFF", "INCR n", "NOTHING", "CLIENT REPLY SKIP"):
+        ask.send(line)
+    assert ask("CLIENT REPLY ON") == "OK"
+    ask.send("CLIENT REPLY SKIP")
+    ask.send("INCR n")
+    assert ask("INCR n") == 3
+
+
+@pytest.mark.parametrize("write", ["INCR n", "PUBLISH news x", "EXEC"])
+def test_pause_for_writes_lets_reads_through(leveret, client, write):
+    writer = Line(leveret)
+    for line in ("MULTI", "INCR n") if write == "EXEC" else ():
+        writer(line)
+    client.client_pause(3_600_000, all=False)
+    writer.send(write)
+    leveret.advance(0)
+    assert (client.get("n"), client.info()["blocked_clients"]) == (None, 1)
+    client.client_unpause()
+    assert writer.read() in (0, 1, [1])
+
+
+def test_pause_holds_all_commands_until_its_time(leveret, client):
+    reader, leaver = Line(leveret), Line(leveret)
+    client.client_pause(600_000)
+    reader.send("TIME")
+    leaver.send("INCR n")
+    leveret.advance(300)
+    leaver.connection.disconnect()
+    assert not reader.connection.can_read()
+    leveret.advance(301)
+    assert len(reader.read()) == 2
+    assert client.get("n") is None
+
+
+def test_pause_is_for_administrators_and_ends_with_a_reset(leveret, client, api):
+    api.add_user("ann")
+    ann = connect_redis(leveret, username="ann", password="ann")
+    assert "tag administrator" in refusal(ann, "CLIENT", "PAUSE", 10)
+    assert "tag administrator" in refusal(ann, "CLIENT", "UNPAUSE")
+    assert "at most 3600000" in refusal(client, "CLIENT", "PAUSE", 3_600_001)
+    client.client_pause(3_600_000)
+    leveret.reset()
+    assert ann.ping()
+
+
+def test_tracking_stays_off(leveret, client):
+    for words in (["TRACKING", "ON"], ["CACHING", "YES"]):
+        assert "leaves out client-side caching" in refusal(client, "CLIENT", *words)
+    ask = Line(leveret)
+    assert (ask("CLIENT TRACKING OFF"), ask("CLIENT GETREDIR")) == ("OK", -1)
+    assert list(ask("CLIENT TRACKINGINFO")["flags"]) == ["off"]

@@ -160,6 +160,8 @@ class Controls(Follower):
         """Connections, consumers and topology stay, for an application that sets them up once."""
         self._nacks = 0
         self.block(None)
+        for vhost in self._host.node.vhosts.values():
+            vhost.keyspace.pause.end()
         # What blocked publishers have sent, and what is on its way from the disk, must go too.
         await self.advance(0)
         for vhost in self._host.node.vhosts.values():

@@ -8,6 +8,7 @@ from leveret.core.base.message import NEVER
 from leveret.core.base.scheduler import Task
 from leveret.core.keys.expiries import Expiries, Perishable
 from leveret.core.keys.notifications import Notifier
+from leveret.core.keys.pause import Pause
 from leveret.core.keys.pubsub import PubSub
 from leveret.core.keys.rows import LISTS_OWNER
 from leveret.core.log.budget import Budget
@@ -26,6 +27,7 @@ class Keyspace:
         self.budget = budget
         self.notifier = Notifier(pubsub)
         self.expiries = Expiries()
+        self.pause = Pause(budget.scheduler.clock)
         self.scripts: object = None  # The front end's, once there are any.
         self.reading = Reading()  # That of the command which is running.
         self.is_destroyed = False

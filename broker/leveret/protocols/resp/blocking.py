@@ -25,7 +25,7 @@ class Blocked(Waiter):
         self._names = list(dict.fromkeys(names))
         self._attempt = attempt
         self._finish = finish
-        self._timer = Timer(database.clock, self._time_out)
+        self._timer = Timer(database.clock, self.give_up)
         if timeout != NEVER:
             self._timer.fire_by(database.clock.now() + timeout + 1)
         for name in self._names:
@@ -49,6 +49,6 @@ class Blocked(Waiter):
             if not waiters:
                 del self._database.waiters[name]
 
-    def _time_out(self) -> None:
+    def give_up(self, reply: object = None) -> None:
         self.cancel()
-        self._finish(None)
+        self._finish(reply)

@@ -26,6 +26,7 @@ from leveret.net.outlet import Outlet
 from leveret.protocols.resp import table
 from leveret.protocols.resp.blocking import Attempt, Blocked
 from leveret.protocols.resp.errand import Errand
+from leveret.protocols.resp.habits import Habits
 from leveret.protocols.resp.replies import (
     NOTHING,
     NULL_ARRAY,
@@ -76,6 +77,7 @@ class RespClient(Connection, Subscriber):
         self.id = 0
         self.client_name = b""
         self.library: dict[str, bytes] = {}
+        self.habits = Habits()
         self.resp3 = False
         self.database_number = 0
         self.subscriptions = 0

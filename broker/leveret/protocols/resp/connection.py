@@ -9,9 +9,10 @@ from leveret.core.node import Node
 from leveret.net.connection import STEPS_PER_LOOK
 from leveret.net.keepalive import keep_alive
 from leveret.protocols.resp.client import RespClient
+from leveret.protocols.resp.habits import Habits
 from leveret.protocols.resp.parser import Parser, ProtocolError
-from leveret.protocols.resp.replies import encode, error
-from leveret.protocols.resp.table import CommandTable
+from leveret.protocols.resp.replies import NOTHING, Raw, ReplyError, encode, error
+from leveret.protocols.resp.table import GROWS, PUBLISHES, WRITES, CommandTable
 from leveret.protocols.site import Site
 
 BEFORE_LOGIN_BYTES: Final = 16 * 1024
@@ -26,6 +27,8 @@ class RespConnection(RespClient):
         super().__init__(site, commands)
         self._parser = Parser(BEFORE_LOGIN_BYTES, BEFORE_LOGIN_BYTES)
         self._max_request = site.node.tuning.max_uncommitted()
+        self._heard_at = self.connected_at
+        self._postponed: list[bytes] | None = None  # A request that waits for a pause to end.
         self.requests = 0
 
     def begin(self) -> None:
@@ -54,6 +57,7 @@ class RespConnection(RespClient):
 
     def take(self, data: bytes) -> None:
         if data:
+            self._heard_at = self.node.clock.latest
             self._parser.feed(data)
         try:
             self._serve()
@@ -63,8 +67,26 @@ class RespConnection(RespClient):
             self.hang_up()
         except Exception:
             self.fail()
-        if self.blocked is not None and self._parser.unread() > READ_AHEAD_BYTES:
+        if self.is_waiting() and self._parser.unread() > READ_AHEAD_BYTES:
             self.paused = True
+
+    def answer(self, reply: object) -> None:
+        habits = self.habits
+        if habits.wants_replies and not habits.skips_a_reply:
+            super().answer(reply)
+        elif reply is not NOTHING:
+            habits.skips_a_reply = False
+            if isinstance(reply, Raw) and self.last_command.endswith("subscribe"):
+                super().answer(reply)  # That counts as a message.
+
+    def wind_up(self) -> None:
+        if self.session is not None:
+            self.session.vhost.keyspace.pause.waiters.pop(self, None)
+        self.habits, self._postponed = Habits(), None
+        super().wind_up()
+
+    def is_waiting(self) -> bool:
+        return self.blocked is not None or self._postponed is not None
 
     def fail(self) -> None:
         log.exception("%s: internal error", self.name)
@@ -80,14 +102,32 @@ class RespConnection(RespClient):
             if self.session is not None:
                 parser.max_string = self.node.tuning.max_message_size
                 parser.max_request = self._max_request
-            words = parser.next_request()
-            if words is None:
+            words, self._postponed = self._postponed or parser.next_request(), None
+            if words is None or self._postpones(words):
                 return
             self.execute(words)
             self.requests += 1
             steps += 1
             if steps % STEPS_PER_LOOK == 0:
                 self.look_at_turn(steps)
+
+    def _postpones(self, words: list[bytes]) -> bool:
+        if self.session is None:
+            return False
+        pause = self.session.vhost.keyspace.pause
+        if pause.is_on and (pause.is_for_reads or self._may_write(words)):
+            self._postponed, pause.waiters[self] = words, self.go_on
+            return True
+        return False
+
+    def _may_write(self, words: list[bytes]) -> bool:
+        try:
+            commands = [self.commands.find(words)]
+        except ReplyError:
+            return False
+        if commands[0].name == "exec" and self.transaction is not None:
+            commands = [command for command, _ in self.transaction.commands]
+        return any(each.flags & (WRITES | GROWS | PUBLISHES) for each in commands)
 
     def _must_wait(self) -> bool:
         """Only one that adds waits for the store, so that a full one can still be drained."""
@@ -98,39 +138,67 @@ class RespConnection(RespClient):
         return self.must_wait_for_client()
 
     def go_on(self) -> None:
-        if self.paused or self._parser.unread():
+        if self.paused or self._postponed or self._parser.unread():
             self.paused = True
             self.resume()
 
     def describe(self) -> dict[str, object]:
         """The fields of CLIENT LIST."""
-        session, transaction = self.logged_in(), self.transaction
+        transaction, now = self.transaction, self.node.clock.now()
         counts = [kind.count_of(self) for kind in self.kinds_of_subscription()]
-        flags = (
-            "b" * (self.blocked is not None)
-            + "P" * (self.subscriptions > 0)
-            + "x" * (transaction is not None)
+        flags = {
+            "P": self.subscriptions > 0,
+            "x": transaction is not None,
+            "b": self.is_waiting(),
+            "d": self.watch.broken,
+            "e": self.habits.no_evict,
+            "T": self.habits.no_touch,
+        }
+        unsent = self.transport.get_write_buffer_size()
+        input_size, output_size = (
+            self._parser.unread(),
+            self.outbox.size + self.outbox.held + unsent,
         )
+        postponed_size = sum([len(word) for word in self._postponed or []])
+        queued_size = 0 if transaction is None else transaction.size
         return {
             "id": self.id,
-            "addr": "{}:{}".format(*self.peer),
-            "laddr": "{}:{}".format(*self.local),
+            "addr": _address(*self.peer),
+            "laddr": _address(*self.local),
+            "fd": self._descriptor(),
             "name": to_text(self.client_name),
-            "age": (self.node.clock.now() - self.connected_at) // 1000,
-            "flags": flags or "N",
+            "age": (now - self.connected_at) // 1000,
+            "idle": (now - self._heard_at) // 1000,
+            "flags": "".join([letter for letter, is_set in flags.items() if is_set]) or "N",
             "db": self.database_number,
             "sub": counts[0],
             "psub": counts[1],
             "ssub": counts[2],
             "multi": -1 if transaction is None else len(transaction.commands),
-            "qbuf": self._parser.unread(),
-            "omem": self.outbox.size + self.outbox.held + self.transport.get_write_buffer_size(),
+            "watch": len(self.watched),
+            "qbuf": input_size,
+            "qbuf-free": 0,
+            "argv-mem": postponed_size,
+            "multi-mem": queued_size,
+            "obl": 0,
+            "oll": len(self.outbox.parts),
+            "omem": output_size,
+            "tot-mem": input_size + postponed_size + queued_size + output_size,
+            "events": "r" * (not self.paused) + "w" * (unsent > 0),
             "cmd": self.last_command or "NULL",
-            "user": session.user,
+            "user": self.logged_in().user,
+            "redir": -1,
             "resp": 3 if self.resp3 else 2,
             "lib-name": to_text(self.library.get("lib-name", b"")),
             "lib-ver": to_text(self.library.get("lib-ver", b"")),
+            "tot-net-in": self.bytes_received,
+            "tot-net-out": self.outbox.bytes_sent,
+            "tot-cmds": self.requests,
         }
+
+    def _descriptor(self) -> int:
+        socket = self.transport.get_extra_info("socket")
+        return -1 if socket is None else int(socket.fileno())
 
     def view(self) -> ConnectionView:
         session, fields = self.logged_in(), self.describe()
@@ -150,6 +218,10 @@ class RespConnection(RespClient):
             [],
             details,
         )
+
+
+def _address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def connections(node: Node) -> list[RespConnection]:

@@ -110,7 +110,7 @@ class CommandTable(Generic[Caller]):
         self._as_sent = {
             spelling: command
             for name, command in self.commands.items()
-            if b"|" not in name
+            if b"|" not in name and name not in self._families
             for spelling in (name, name.upper())
         }
 
@@ -124,6 +124,8 @@ class CommandTable(Generic[Caller]):
         name = words[0].lower()
         if name in self._families:
             if len(words) == 1:
+                if name in self.commands:
+                    return self.commands[name]
                 raise wrong_arity(shown(name))
             command = self.commands.get(name + b"|" + words[1].lower())
             if command is None:

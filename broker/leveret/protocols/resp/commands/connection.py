@@ -3,7 +3,7 @@ from leveret.core.base.errors import NotAllowed
 from leveret.core.base.text import to_text
 from leveret.protocols.resp.arguments import Options, integer
 from leveret.protocols.resp.client import RespClient
-from leveret.protocols.resp.commands.clients import printable_name
+from leveret.protocols.resp.commands.clients import printable_name, user_name
 from leveret.protocols.resp.replies import (
     NOTHING,
     OK,
@@ -22,8 +22,6 @@ from leveret.protocols.resp.table import (
 )
 from leveret.version import REDIS_VERSION
 
-_FAMILIES = ("client", "config", "pubsub", "xgroup", "xinfo")
-
 
 def ping(client: RespClient, words: list[bytes]) -> object:
     if len(words) > 2:
@@ -35,12 +33,6 @@ def ping(client: RespClient, words: list[bytes]) -> object:
 
 def echo(client: RespClient, words: list[bytes]) -> object:
     return words[1]
-
-
-def _user_name(client: RespClient, name: bytes) -> str:
-    """Redis's user `default` stands for the broker's default user."""
-    is_alias = name == b"default" and "default" not in client.node.users
-    return client.node.default_user if is_alias else to_text(name)
 
 
 def _log_in(client: RespClient, identity: Identity | None) -> None:
@@ -69,7 +61,7 @@ def auth(client: RespClient, words: list[bytes]) -> object:
             ) from None
         return OK
 
-    name = _user_name(client, words[1] if len(words) == 3 else b"default")
+    name = user_name(client, words[1] if len(words) == 3 else b"default")
     return client.attempt_login(name, to_text(words[-1]), finish)
 
 
@@ -94,7 +86,7 @@ def hello(client: RespClient, words: list[bytes]) -> object:
         return _greeting(client, version, name)
 
     if login:
-        return client.attempt_login(_user_name(client, login[0]), to_text(login[1]), finish)
+        return client.attempt_login(user_name(client, login[0]), to_text(login[1]), finish)
     return _greeting(client, version, name)
 
 
@@ -124,15 +116,6 @@ def reset(client: RespClient, words: list[bytes]) -> object:
     return Raw(b"+RESET\r\n")
 
 
-def help_(client: RespClient, words: list[bytes]) -> object:
-    prefix = words[0].lower() + b"|"
-    return [
-        Raw(b"+%b\r\n" % name.removeprefix(prefix).upper())
-        for name in client.commands.commands
-        if name.startswith(prefix)
-    ]
-
-
 COMMANDS = [
     Command("auth", auth, -2, BEFORE_LOGIN | NO_SCRIPT),
     Command("echo", echo, 2),
@@ -140,5 +123,4 @@ COMMANDS = [
     Command("ping", ping, -1, WHILE_SUBSCRIBED),
     Command("quit", quit_, -1, BEFORE_LOGIN | WHILE_SUBSCRIBED | NOT_QUEUED | NO_SCRIPT),
     Command("reset", reset, 1, BEFORE_LOGIN | WHILE_SUBSCRIBED | NOT_QUEUED | NO_SCRIPT),
-    *(Command(f"{family}|help", help_, 2) for family in _FAMILIES),
 ]

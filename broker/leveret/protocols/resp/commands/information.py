@@ -38,7 +38,7 @@ def _clients(client: RespClient) -> Fields:
     return {
         "connected_clients": len(clients),
         "maxclients": client.node.tuning.connection_max,
-        "blocked_clients": sum(each.blocked is not None for each in clients),
+        "blocked_clients": sum(each.is_waiting() for each in clients),
         "tracking_clients": 0,
         "pubsub_clients": sum(each.subscriptions > 0 for each in clients),
         "watching_clients": sum(bool(each.watched) for each in clients),

@@ -7,7 +7,14 @@ from leveret.core.routing.exchange import BRIDGE
 from leveret.protocols.resp import bridge
 from leveret.protocols.resp.client import RespClient, check_name
 from leveret.protocols.resp.replies import Raw, encode_push, error, misused_subcommand
-from leveret.protocols.resp.table import NO_SCRIPT, PUBLISHES, WHILE_SUBSCRIBED, Command
+from leveret.protocols.resp.table import (
+    EVERY_WORD,
+    NO_SCRIPT,
+    ONE_KEY,
+    PUBLISHES,
+    WHILE_SUBSCRIBED,
+    Command,
+)
 
 MAX_SUBSCRIPTIONS = 100_000
 CHANNELS, PATTERNS, SHARDS = range(3)
@@ -84,7 +91,7 @@ def count_patterns(client: RespClient, words: list[bytes]) -> object:
 
 COMMANDS = [
     Command("publish", publish, 3, PUBLISHES),
-    Command("spublish", shard_publish, 3, PUBLISHES),
+    Command("spublish", shard_publish, 3, PUBLISHES, ONE_KEY),
     Command("pubsub|channels", partial(channels, kind=CHANNELS), -2),
     Command("pubsub|numpat", count_patterns, 2),
     Command("pubsub|numsub", partial(count_subscribers, kind=CHANNELS), -2),
@@ -96,6 +103,7 @@ COMMANDS = [
             partial(handler, kind=kind),
             arity,
             WHILE_SUBSCRIBED | NO_SCRIPT,
+            EVERY_WORD if kind == SHARDS else None,
         )
         for prefix, kind in (("", CHANNELS), ("p", PATTERNS), ("s", SHARDS))
         for handler, arity in ((subscribe, -2), (unsubscribe, -1))

@@ -148,6 +148,12 @@ def send_to_redis(broker, *commands):
     return connection
 
 
+def connect_rediss(broker, authority_file, **options):
+    url = f"rediss://127.0.0.1:{broker.ports['resp/ssl']}"
+    options |= {"ssl_ca_certs": authority_file, "retry": None, "socket_keepalive": False}
+    return redis.from_url(url, **options)
+
+
 class Gate:
     """While it is shut, a commit does not return, or whichever call to the store is named."""
 

@@ -16,7 +16,7 @@ from leveret.cluster.dialling import Dialler
 from leveret.cluster.directory import Peer
 from leveret.cluster.hop import Hop
 from leveret.config.model import Tls
-from tests.helpers import Api, connect, eventually, need
+from tests.helpers import Api, connect, connect_redis, connect_rediss, eventually, need
 
 
 def issue(folder):
@@ -49,6 +49,19 @@ def test_hop_uses_tls_and_refuses_a_stranger(start, tmp_path):
     ) as stranger:
         stranger.sendall(bytes(16 + 32))
         assert len(stranger.makefile("rb").read()) <= 16 + 32  # Its greeting, and then it hangs up.
+
+
+def test_redis_client_with_tls_is_relayed(start, tmp_path):
+    flags = tls_flags(issue(tmp_path))
+    with flags[1].open("a") as conf:
+        conf.write("redis.ssl.port = 0")
+    owner, relay = start("a", *flags), start("b", *flags)
+    secure = connect_rediss(relay, tmp_path / "ca.pem", ssl_check_hostname=False, client_name="tls")
+    plain = connect_redis(relay, client_name="plain")
+    secure.set("large", bytes(1_000_000))
+    assert plain.get("large") == secure.get("large") == bytes(1_000_000)
+    listed = {each["user_provided_name"]: each["ssl"] for each in Api(owner).get("connections")}
+    assert listed == {"tls": True, "plain": False}
 
 
 def test_authority_from_a_plain_openssl_command_is_accepted(start, tmp_path):

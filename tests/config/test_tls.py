@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pika
 import pytest
+import redis
 import trustme
 
-from tests.helpers import Api
+from tests.helpers import Api, connect_rediss
 
 
 @pytest.fixture
@@ -133,3 +134,48 @@ def test_renewed_files_are_served_and_the_check_speaks_of_what_is_served(
     assert not greet(broker, resuming, session)[0]
     clients = (client, successor.issue_cert("client"))
     assert [greet(broker, client_context(authority, each))[0] for each in clients] == [False, True]
+
+
+def test_redis_port_takes_from_ssl_options_what_it_does_not_set(secured, authority, tmp_path):
+    def ping(broker, **options):
+        return connect_rediss(broker, tmp_path / "ca.pem", **options).ping()
+
+    demanding = "ssl_options.verify = verify_peer\nredis.ssl.port = 0\n"
+    broker = secured(demanding)
+    with pytest.raises(redis.ConnectionError):
+        ping(broker)
+    authority.issue_cert("client").private_key_and_cert_chain_pem.write_to_path(tmp_path / "me.pem")
+    assert ping(broker, ssl_certfile=tmp_path / "me.pem")
+    assert ping(secured(demanding + "redis.ssl.verify = verify_none"))
+
+
+def test_redis_port_has_certificates_of_its_own_and_follows_them(secured, tmp_path):
+    def renew(name):
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(tmp_path / name)
+        issued = authority.issue_cert("127.0.0.1")
+        issued.private_key_and_cert_chain_pem.write_to_path(tmp_path / "redis.pem")
+        return tmp_path / name
+
+    first = renew("first.pem")
+    broker = secured(f"""
+        ssl_options.verify = verify_peer
+        redis.ssl.ip = 127.0.0.1
+        redis.ssl.port = 0
+        redis.ssl.certfile = {tmp_path}/redis.pem
+    """)
+    client, api, port = connect_rediss(broker, first), Api(broker), broker.ports["resp/ssl"]
+    client.set("large", bytes(1_000_000))
+    assert client.config_get("*port") == {"port": "0", "tls-port": str(port)}
+    assert [each["ssl"] for each in api.get("connections")] == [True]
+    listeners = {each["protocol"]: each["port"] for each in api.get("overview")["listeners"]}
+    assert (listeners["resp/ssl"], "resp" in listeners) == (port, False)
+    assert connect_rediss(broker, renew("second.pem")).get("large") == bytes(1_000_000)
+    with pytest.raises(redis.ConnectionError, match="certificate verify failed"):
+        connect_rediss(broker, first).ping()
+    assert client.ping()
+
+
+def test_redis_port_without_a_certificate_stops_the_start(configured):
+    with pytest.raises(RuntimeError, match="the resp/ssl listener needs a certfile"):
+        configured("redis.ssl.port = 0")

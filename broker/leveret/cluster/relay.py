@@ -7,7 +7,7 @@ from typing import Any, cast
 from leveret.cluster.hop import Note
 
 # What the owner is told of a client's socket, so that it judges the client and not the relay.
-FACTS = ("peername", "sockname", "peercert")
+FACTS = ("peername", "sockname", "peercert", "cipher")
 MAX_RECORDED_BYTES = 1024 * 1024
 
 
@@ -39,7 +39,7 @@ class _Disguised:
         self.is_closing = transport.is_closing
 
     def get_extra_info(self, name: str) -> Any:
-        value = self._facts[name] if name in FACTS else self._transport.get_extra_info(name)
+        value = self._facts.get(name) if name in FACTS else self._transport.get_extra_info(name)
         return tuple(value) if isinstance(value, list) else value
 
     def __getattr__(self, name: str) -> Any:

@@ -125,10 +125,12 @@ class Logs:
 class Config:
     host: str | None = None  # None means loopback, over IPv4 and IPv6.
     # By RabbitMQ's names: amqp, amqp/ssl, http, https, http/prometheus and https/prometheus.
-    # Ours: resp.
+    # Ours: resp and resp/ssl.
     listeners: dict[str, list[Endpoint]] = field(default_factory=dict)
     tls: dict[str, Tls] = field(
-        default_factory=lambda: {name: Tls() for name in ("amqp/ssl", "https", "https/prometheus")}
+        default_factory=lambda: {
+            name: Tls() for name in ("amqp/ssl", "https", "https/prometheus", "resp/ssl")
+        }
     )
     tls_handshake_timeout: int = 10_000
     backlog: int = 1024

@@ -160,7 +160,7 @@ class Connection:
             "port": self.local[1],
             "peer_host": self.peer[0],
             "peer_port": self.peer[1],
-            "ssl": self.transport.get_extra_info("ssl_object") is not None,
+            "ssl": self.transport.get_extra_info("cipher") is not None,
         }
 
     def _read(self, data: bytes) -> None:

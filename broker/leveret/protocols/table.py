@@ -34,7 +34,7 @@ FRONT_ENDS = (
     ),
     FrontEnd(
         "resp",
-        listeners=("resp",),
+        listeners=("resp", "resp/ssl"),
         fixed_vhost=Config.vhost_for_redis,
         unavailable=b"-LOADING no node can serve Redis just now\r\n",
     ),

@@ -41,7 +41,7 @@ async def populate(node: Node, config: Config, definitions: Definitions) -> None
     if config.refuses_emptied_data and config.data_dir:
         (config.data_dir / MARKER_FILE).touch()
     if (
-        "resp" in config.listeners
+        config.listeners.keys() & {"resp", "resp/ssl"}
         and not config.embedded
         and (redis_vhost := node.vhosts.get(config.vhost_for_redis()))
     ):

@@ -1,6 +1,7 @@
 """Ports, sockets and TLS."""
 
 import re
+from dataclasses import replace
 
 from leveret.config import values
 from leveret.config.given import Attributes, Given
@@ -44,7 +45,6 @@ _SOCKET_OPTIONS = {
 
 def read(config: Config, given: Given) -> None:
     given.fill(config, _CONFIG_KEYS)
-    given.fill(config.tuning, {"redis.notify_keyspace_events": ("keyspace_events", read_letters)})
     for name, reader in _SOCKET_OPTIONS.items():
         if (value := given.get(f"tcp_listen_options.{name}", reader)) is not None:
             config.socket_options[name] = int(value)
@@ -58,8 +58,7 @@ def read(config: Config, given: Given) -> None:
     _read_tls(config, given, "ssl_options", "amqp/ssl")
     _read_management(config, given)
     _read_prometheus(config, given)
-    if given.has_any("redis.tcp"):
-        config.listeners["resp"] = [_endpoint(given, "redis.tcp", Endpoint(6379))]
+    _read_redis(config, given)
 
 
 def _endpoints(text: str) -> tuple[Endpoint, ...]:
@@ -98,6 +97,19 @@ def _read_prometheus(config: Config, given: Given) -> None:
             config.listeners[protocol] = [endpoint]
     if whole == ():
         config.listeners["http/prometheus"] = []
+
+
+def _read_redis(config: Config, given: Given) -> None:
+    """Without a certfile of its own, it takes from ssl_options whatever it does not set."""
+    given.fill(config.tuning, {"redis.notify_keyspace_events": ("keyspace_events", read_letters)})
+    shared = Tls() if given.has_any("redis.ssl.certfile") else config.tls["amqp/ssl"]
+    own = config.tls["resp/ssl"] = replace(shared, versions=[], ciphers=[])
+    _read_tls(config, given, "redis.ssl", "resp/ssl")
+    own.versions, own.ciphers = own.versions or shared.versions, own.ciphers or shared.ciphers
+    for family, protocol, port in (("redis.tcp", "resp", 6379), ("redis.ssl", "resp/ssl", 6380)):
+        endpoint = _endpoint(given, family, Endpoint(port))
+        if given.has_any(family):
+            config.listeners[protocol] = [endpoint]
 
 
 def _endpoint(given: Given, family: str, default: Endpoint) -> Endpoint:

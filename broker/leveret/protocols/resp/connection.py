@@ -53,7 +53,7 @@ class RespConnection(RespClient):
 
     def eof_received(self) -> bool:
         self.hang_up()
-        return True
+        return self.transport.get_extra_info("ssl_object") is None  # TLS cannot stay half open.
 
     def take(self, data: bytes) -> None:
         if data:

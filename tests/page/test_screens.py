@@ -5,7 +5,7 @@ import json
 from playwright.sync_api import expect
 
 from conformance.process import BrokerProcess
-from tests.helpers import Api, bodies, connect, count, eventually
+from tests.helpers import Api, bodies, connect, connect_redis, count, eventually
 
 
 def test_an_unacked_message_leads_to_its_connection_which_is_found_by_name(ui, leveret, channel):
@@ -135,3 +135,19 @@ def test_the_page_of_one_node_works_on_the_vhost_of_another_and_outlives_it(visi
         ui.comes_to_see("n@front")
         eventually(lambda: ui.wait(2) or not ui.banner.is_visible())
         expect(ui.main.locator(".figure").first).to_have_text("1ready")
+
+
+def test_redis_keys_are_counted_and_filtered_by_type(ui, leveret):
+    client = connect_redis(leveret)
+    client.mset({"result:1": "done", "result:2": "failed"})
+    client.hset("job", "state", "active")
+    client.zadd("delayed", {"a": 1, "b": 2})
+    ui.log_in("redis/%2F")
+    expect(ui.rows).to_contain_text(["2 members", "1 field", "4 bytes", "6 bytes"])
+    ui.main.get_by_label("Type").select_option("sorted set")
+    expect(ui.rows).to_have_text(["delayed2 memberssorted set"])
+    ui.follow("Types")
+    expect(ui.rows.first.locator("td")).to_have_text(["string", "2", "10 bytes"])
+    ui.follow("hash")
+    expect(ui.rows).to_have_text(["job1 fieldhash"])
+    expect(ui.main.get_by_label("Type")).to_have_value("hash")

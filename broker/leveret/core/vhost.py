@@ -214,7 +214,13 @@ class Vhost:
     # Redis's keys.
 
     def keys(self) -> list[Key]:
-        return [key for database in self.databases for key in database.keys.values()]
+        found: list[Key] = []
+        for database in self.databases:
+            found.extend(database.keys.values())
+        return found
+
+    def count_keys(self) -> int:
+        return sum([len(database.keys) for database in self.databases])
 
     def flush_keys(self) -> None:
         for database in self.databases:

@@ -10,7 +10,7 @@ from leveret.core.base.patterns import matches
 from leveret.management.call import Call
 from leveret.management.replies import Refusal, raw_reply
 from leveret.operations.entities import Json
-from leveret.operations.slices import sliced
+from leveret.operations.slices import filtered, first_in_order, sliced
 
 PAGE_SIZE = 100
 MAX_PAGE_SIZE = 500
@@ -40,9 +40,43 @@ async def list_objects(
         objects = [objects[index] for index in sorted(range(len(keys)), key=keys.__getitem__)]
     if query.flag("sort_reverse"):
         objects = objects[::-1]
-    page: Json = {}
-    if "page" in query:
-        objects, page = _page(call, objects)
+    span, page = _page(call, len(objects))
+    return await _reply(call, objects[span.start : span.stop], show, page, total)
+
+
+async def list_many(
+    call: Call,
+    objects: list[T],
+    show: Callable[[T], Json],
+    name_of: Callable[[T], str],
+    orders: Mapping[str, Callable[[T], Any]],
+    fits: Callable[[T], bool] | None,
+) -> web.Response:
+    """For millions of objects, in no order: it sorts only as many as the page needs.
+
+    `orders` has the cheap ways to sort, and under "" the usual one, which also settles ties.
+    """
+    query, total = call.query, len(objects)
+    if fits is not None:
+        objects = await filtered(objects, fits)
+    if wanted := query.text("name", ""):
+        is_named = _name_filter(wanted, query.flag("use_regex"))
+        objects = await filtered(objects, lambda item: is_named(name_of(item)))
+    names = query.words("sort", [])
+
+    def by_fields(item: T) -> object:
+        row = show(item)
+        return [_rank(_dig(row, name)) for name in names], orders[""](item)
+
+    span, page = _page(call, len(objects))
+    order = orders.get(",".join(names), by_fields)
+    first = await first_in_order(objects, span.stop, order, query.flag("sort_reverse"))
+    return await _reply(call, first[span.start :], show, page, total)
+
+
+async def _reply(
+    call: Call, objects: list[T], show: Callable[[T], Json], page: Json, total: int
+) -> web.Response:
     rows = [call.to_json(with_columns(call, show(item))) async for item in sliced(objects)]
     items = f"[{','.join(rows)}]"
     if not page:
@@ -86,7 +120,9 @@ def _rank(value: object) -> tuple[int, float, str]:
     return (0, 0, "") if value is None else (2, 0, str(value))
 
 
-def _page(call: Call, objects: list[T]) -> tuple[list[T], Json]:
+def _page(call: Call, count: int) -> tuple[range, Json]:
+    if "page" not in call.query:
+        return range(count), {}
     try:
         number, size = call.query.integer("page"), call.query.integer("page_size", PAGE_SIZE)
     except PreconditionFailed as error:
@@ -94,17 +130,17 @@ def _page(call: Call, objects: list[T]) -> tuple[list[T], Json]:
     if number < 1 or not 1 <= size <= MAX_PAGE_SIZE:
         reason = f"Invalid pagination parameters: page number {number}, page size {size}"
         raise Refusal(400, "invalid_pagination_parameters", reason)
-    page_count = -(-len(objects) // size)
+    page_count = -(-count // size)
     if call.ask.is_page:  # A list may shrink while someone looks at its end.
         number = max(1, min(number, page_count))
     start = (number - 1) * size
-    if start > len(objects):
-        reason = f"Page out of range, page: {number} page size: {size}, len: {len(objects)}"
+    if start > count:
+        reason = f"Page out of range, page: {number} page size: {size}, len: {count}"
         raise Refusal(400, "page_out_of_range", reason)
-    items = objects[start : start + size]
-    return items, {
-        "filtered_count": len(objects),
-        "item_count": len(items),
+    span = range(start, min(start + size, count))
+    return span, {
+        "filtered_count": count,
+        "item_count": len(span),
         "page": number,
         "page_count": page_count,
         "page_size": size,

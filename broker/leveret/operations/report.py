@@ -1,8 +1,9 @@
 """A broker's state, for the person whose test has failed."""
 
 from collections.abc import Sequence
+from itertools import islice
 
-from leveret.core.base.message import Message
+from leveret.core.base.message import NEVER, Message
 from leveret.core.base.text import to_text
 from leveret.core.keys.database import Key
 from leveret.core.keys.streams import Stream
@@ -14,13 +15,21 @@ from leveret.operations.fates import Journey
 MESSAGES_SHOWN = 5
 LINES_SHOWN = 50
 GROUPS_SHOWN = 5
+# For each type of key: its section, and what its length counts.
+_KINDS = {
+    "list": ("Redis lists", "items"),
+    "stream": ("Redis streams", "entries"),
+    "zset": ("Redis sorted sets", "members"),
+    "set": ("Redis sets", "members"),
+    "hash": ("Redis hashes", "fields"),
+    "string": ("Redis strings", "bytes"),
+}
 
 Publication = tuple[str, Message, Journey]  # With the name of its vhost.
 
 
 def report(node: Node, published: Sequence[Publication], unroutable: Sequence[Publication]) -> str:
     vhosts = node.vhosts.values()
-    keys = [(vhost, key) for vhost in vhosts for key in vhost.keys()]  # noqa: SIM118
     sections = {
         "queues": [
             f"{queue.name}{_within(vhost)}: {queue.ready} ready, {queue.unacked} unacked, "
@@ -41,8 +50,7 @@ def report(node: Node, published: Sequence[Publication], unroutable: Sequence[Pu
             for exchange in vhost.exchanges.values()
             if exchange.delayed and exchange.delayed.count
         ],
-        "Redis lists": [_key_line(vhost, key) for vhost, key in keys if key.kind == "list"],
-        "Redis streams": [_key_line(vhost, key) for vhost, key in keys if key.kind == "stream"],
+        **{title: _first_keys(node, kind) for kind, (title, _) in _KINDS.items()},
         "alarms": list(node.alarms.values()),
         "last published": [
             line
@@ -59,12 +67,13 @@ def report(node: Node, published: Sequence[Publication], unroutable: Sequence[Pu
             ]
         ],
     }
+    counts = {title: _count_keys(node, kind) for kind, (title, _) in _KINDS.items()}
     lines = []
     for title, rows in sections.items():
         if rows or title == "queues":
             lines += [f"{title}:", *(f"  {row}" for row in rows[:LINES_SHOWN] or ["none"])]
-        if len(rows) > LINES_SHOWN:
-            lines.append(f"  and {len(rows) - LINES_SHOWN} more")
+        if (more := counts.get(title, len(rows)) - LINES_SHOWN) > 0:
+            lines.append(f"  and {more} more")
     return "\n".join(lines)
 
 
@@ -72,11 +81,29 @@ def _within(vhost: Vhost) -> str:
     return "" if vhost.name == "/" else f" in vhost {vhost.name!r}"
 
 
+def _count_keys(node: Node, kind: str) -> int:
+    databases = [each for vhost in node.vhosts.values() for each in vhost.databases]
+    return sum(each.census.of_kind[kind].keys for each in databases)
+
+
+def _first_keys(node: Node, kind: str) -> list[str]:
+    lines = (
+        _key_line(vhost, key)
+        for vhost in node.vhosts.values()
+        for database in vhost.databases
+        for key in database.keys.values()
+        if key.kind == kind
+    )
+    return list(islice(lines, min(_count_keys(node, kind), LINES_SHOWN)))
+
+
 def _key_line(vhost: Vhost, key: Key) -> str:
     database = f" in database {key.database.number}" if key.database.number else ""
-    line = f"{to_text(key.name)!r}{database}{_within(vhost)}: {key.length}"
+    line = f"{to_text(key.name)!r}{database}{_within(vhost)}: {key.length} {_KINDS[key.kind][1]}"
+    if key.expires != NEVER:
+        line += f", expires in {(key.expires - key.database.keyspace.now()) / 1000:.1f} s"
     if not isinstance(key, Stream):
-        return f"{line} items"
+        return line
     groups = [
         f"group {to_text(group.name)!r} has {len(group.pending)} pending, "
         f"{len(group.members)} consumers"
@@ -84,7 +111,7 @@ def _key_line(vhost: Vhost, key: Key) -> str:
     ]
     if len(key.groups) > GROUPS_SHOWN:
         groups.append(f"and {len(key.groups) - GROUPS_SHOWN} more")
-    return "; ".join([f"{line} entries", *groups])
+    return "; ".join([line, *groups])
 
 
 def _summary(message: Message) -> str:

@@ -27,6 +27,7 @@ class Keyspace:
         self.budget = budget
         self.notifier = Notifier(pubsub)
         self.expiries = Expiries()
+        self.with_groups: set[Perishable] = set()  # Streams that have had any, for the totals.
         self.pause = Pause(budget.scheduler.clock)
         self.scripts: object = None  # The front end's, once there are any.
         self.reading = Reading()  # That of the command which is running.

@@ -85,6 +85,7 @@ class Stream(Key):
 
     def add_group(self, name: bytes, number: int = 0) -> Group:
         group = self.groups[name] = Group(self, name, number or self._number(), self._number)
+        self.database.keyspace.with_groups.add(self)
         return group
 
     def _number(self) -> int:
@@ -184,6 +185,7 @@ class Stream(Key):
 
     def destroy(self) -> None:
         super().destroy()
+        self.database.keyspace.with_groups.discard(self)
         self.entries.drop(self.database.track)
         for group in self.groups.values():
             group.destroy()

@@ -175,7 +175,7 @@ def memory(host: Host) -> Lines:
 def redis(scene: Scene) -> Lines:
     totals: dict[str, int] = {}
     for vhost in scene.vhosts:
-        if vhost.serves_redis or vhost.keys():
+        if vhost.serves_redis or vhost.count_keys():
             totals = {name: totals.get(name, 0) + n for name, n in summarise(vhost).items()}
         yield ""
     for name, total in totals.items():

@@ -46,7 +46,7 @@ async def vhost_screen(call: Call) -> object:
         "consumers": sum(len(queue.consumers) for queue in vhost.queues.values()),
         "exchanges": len(vhost.listed_exchanges()),
         "queues": len(vhost.queues),
-        "redis_keys": len(vhost.keys()),
+        "redis_keys": vhost.count_keys(),
         "delayed": sum(each.delayed.count for each in vhost.exchanges.values() if each.delayed),
         "dropped": len(casualties),
         "hindered_links": count_hindered(call, vhost),

@@ -1,4 +1,4 @@
-"""Redis's lists, streams, groups and subscribers."""
+"""Redis's keys, groups and subscribers."""
 
 from leveret.core.base.message import NEVER
 from leveret.core.base.text import to_text
@@ -6,6 +6,16 @@ from leveret.core.keys.database import Key
 from leveret.core.keys.streams import Stream
 from leveret.core.vhost import Vhost
 from leveret.operations.entities import Json
+
+# For each type: what its keys are called, and what their length counts.
+_WORDS = {
+    "string": ("strings", "string_bytes"),
+    "hash": ("hashes", "hash_fields"),
+    "list": ("lists", "list_items"),
+    "set": ("sets", "set_members"),
+    "zset": ("sorted_sets", "sorted_set_members"),
+    "stream": ("streams", "stream_entries"),
+}
 
 
 def show_key(key: Key) -> Json:
@@ -40,15 +50,18 @@ def show_channels(vhost: Vhost) -> list[Json]:
 
 
 def summarise(vhost: Vhost) -> Json:
-    keys = vhost.keys()
-    streams = [key for key in keys if isinstance(key, Stream)]
+    censuses, pubsub = [database.census for database in vhost.databases], vhost.pubsub
+    totals = {"keys": vhost.count_keys(), "expiring_keys": sum(each.expiring for each in censuses)}
+    for kind, (keys, contents) in _WORDS.items():
+        totals[keys] = sum(each.of_kind[kind].keys for each in censuses)
+        totals[contents] = sum(each.of_kind[kind].length for each in censuses)
+    streams = [key for key in vhost.keyspace.with_groups if isinstance(key, Stream)]
     groups = [group for stream in streams for group in stream.groups.values()]
-    return {
-        "lists": len(keys) - len(streams),
-        "list_items": sum(key.length for key in keys if key.kind == "list"),
-        "streams": len(streams),
-        "stream_entries": sum(stream.length for stream in streams),
+    return totals | {
         "groups": len(groups),
         "pending_entries": sum(len(group.pending) for group in groups),
-        "subscriptions": sum(row["subscribers"] for row in show_channels(vhost)),
+        "subscriptions": sum(
+            sum(map(len, kind.by_name.values()))
+            for kind in (pubsub.channels, pubsub.patterns, pubsub.shard_channels)
+        ),
     }

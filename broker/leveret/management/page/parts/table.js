@@ -75,8 +75,8 @@ export const searchBox = (label, word, pageWord = "page") =>
   });
 
 // The broker filters, sorts and pages, so the browser never holds more than one page. Of two tables
-// on a screen, one needs a `prefix` for its part of the address.
-export function pagedTable(target, layout, { prefix = "", filter, add, ...options } = {}) {
+// on a screen, one needs a `prefix` for its part of the address. `only` narrows the query further.
+export function pagedTable(target, layout, { prefix = "", filter, add, only, ...options } = {}) {
   const [NAME, SORT, PAGE] = ["name", "sort", "page"].map((word) => prefix + word);
   const [, minus, sort] = (here.query[SORT] ?? "").match(/^(-?)(.*)/);
   const [name, page] = [here.query[NAME], pageIn(here.query[PAGE])];
@@ -88,7 +88,7 @@ export function pagedTable(target, layout, { prefix = "", filter, add, ...option
       go(changed({ [SORT]: `${descends ? "-" : ""}${column.sort}`, [PAGE]: null }));
     },
   };
-  const query = { name, sort, sort_reverse: !!minus, page, page_size: PAGE_SIZE };
+  const query = { ...only, name, sort, sort_reverse: !!minus, page, page_size: PAGE_SIZE };
   const describe = (answer, feed) => {
     if (feed.isCurrent && answer.page !== page) replace(changed({ [PAGE]: answer.page }));
     const empty = answer.total_count ? "Nothing fits the filter." : options.empty;

@@ -215,6 +215,8 @@ def test_command_lists_and_documents_subcommands(leveret):
         ("MSETEX 2 a 1 b 2 EX 5", "a b"),
         ("XREADGROUP GROUP streams c STREAMS a b > >", "a b"),
         ("XINFO STREAM a", "a"),
+        ("EVAL script 1 a b", "a"),
+        ("EVAL script 0", ""),
     ],
 )
 def test_command_finds_the_keys_of_a_request(leveret, request_, keys):
@@ -286,7 +288,7 @@ def test_client_can_do_without_replies(leveret):
     assert ask("INCR n") == 3
 
 
-@pytest.mark.parametrize("write", ["INCR n", "PUBLISH news x", "EXEC"])
+@pytest.mark.parametrize("write", ["INCR n", "PUBLISH news x", "EXEC", "EVAL return(1) 0"])
 def test_pause_for_writes_lets_reads_through(leveret, client, write):
     writer = Line(leveret)
     for line in ("MULTI", "INCR n") if write == "EXEC" else ():

@@ -49,8 +49,11 @@ LARGE_PART_BYTES: Final = 4096
 BRIDGE_PREFIX: Final = b"amqp:"
 MAX_MEMBERS_REMEMBERED: Final = 100
 _QUEUED: Final = Raw(b"+QUEUED\r\n")
-# Clients expect the first two. The others follow a line that is in the log already.
-_NOT_LOGGED: Final = ("BUSYGROUP", "NOSCRIPT", "EXECABORT", "WRONGPASS")
+# Clients expect the first three. The others follow a line that is in the log already.
+_NOT_LOGGED: Final = (
+    "BUSYGROUP", "NOSCRIPT", "ERR unknown subcommand 'MAINT_NOTIFICATIONS'",
+    "EXECABORT", "WRONGPASS",
+)  # fmt: skip
 
 
 def wrong_type() -> ReplyError:

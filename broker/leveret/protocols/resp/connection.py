@@ -127,7 +127,10 @@ class RespConnection(RespClient):
             return False
         if commands[0].name == "exec" and self.transaction is not None:
             commands = [command for command, _ in self.transaction.commands]
-        return any(each.flags & (WRITES | GROWS | PUBLISHES) for each in commands)
+        return any(
+            each.flags & (WRITES | GROWS | PUBLISHES) or each.name in ("eval", "evalsha")
+            for each in commands
+        )
 
     def _must_wait(self) -> bool:
         """Only one that adds waits for the store, so that a full one can still be drained."""

@@ -50,7 +50,9 @@ class Listing:
     def info(self) -> object:
         keys = self.keys
         flags = [name for name, bits in _FLAGS.items() if self.flags & bits]
-        flags += ["pubsub"] * (self.group == "pubsub")
+        flags += ["pubsub"] * (
+            self.group == "pubsub" and self.name not in ("pubsub", "pubsub|help")
+        )
         flags += ["movablekeys"] * bool(keys.count_at or keys.after)
         return [
             self.name, self.arity, _words(flags),
@@ -89,17 +91,11 @@ class Listing:
     def keys_in(self, request: list[bytes]) -> list[bytes]:
         """Empty, if the request is malformed."""
         keys = self.keys
-        names = request[keys.first : keys.last + 1 or None : keys.step] if keys.first else []
         if keys.count_at:
             count, *rest = request[keys.count_at :]
             if not (is_integer(count) and 0 < int(count) * keys.step <= len(rest)):
                 return []
-            names += rest[:: keys.step][: int(count)]
-        for at in range(self._earliest_keyword(), len(request)) if keys.after else ():
-            if request[at].lower() == keys.after:
-                rest = request[at + 1 :]
-                return rest[: len(rest) // 2]
-        return names
+        return keys.among(request[self._earliest_keyword() :] if keys.after else request)
 
 
 def _step(kind: str, **spec: object) -> object:

@@ -12,7 +12,7 @@ PORT = click.IntRange(0, 65535)
 @click.option("--host", help="Address to listen on.  [default: loopback]")
 @click.option("--port", type=PORT, help="AMQP port; 0 picks a free one.  [default: 5672]")
 @click.option("--http-port", type=PORT, help="Management port.  [default: 15672]")
-@click.option("--redis-port", type=PORT, help="Serve Redis's messaging commands on this port.")
+@click.option("--redis-port", type=PORT, help="Serve Redis's commands on this port.")
 @click.option(
     "--data-dir",
     type=click.Path(file_okay=False, path_type=Path),

@@ -199,10 +199,9 @@ def test_command_lists_and_documents_subcommands(leveret):
     assert "blpop" in ask("COMMAND LIST FILTERBY ACLCAT blocking")
     [described, unknown] = ask("COMMAND INFO CONFIG|GET nothing")
     assert (described[:2], unknown) == (["config|get", -3], None)
-    assert ask("COMMAND DOCS config nothing")["config"]["subcommands"]["config|set"] == {
-        "summary": "Arguments: 2 or more.",
-        "group": "server",
-    }
+    docs = ask("COMMAND DOCS xinfo nothing")["xinfo"]["subcommands"]["xinfo|consumers"]
+    assert (docs["summary"], docs["group"]) == ("Arguments: 2.", "stream")
+    assert [each["type"] for each in docs["arguments"]] == ["key", "string"]
     assert ask("CONFIG HELP") == ["GET", "HELP", "RESETSTAT", "REWRITE", "SET"]
 
 
@@ -331,3 +330,10 @@ def test_tracking_stays_off(leveret, client):
     ask = Line(leveret)
     assert (ask("CLIENT TRACKING OFF"), ask("CLIENT GETREDIR")) == ("OK", -1)
     assert list(ask("CLIENT TRACKINGINFO")["flags"]) == ["off"]
+
+
+def test_probe_that_clients_send_on_connecting_is_not_logged(client, caplog):
+    for probe in ("MAINT_NOTIFICATIONS", "maint_notifications", "NOTHING"):
+        assert "unknown subcommand" in refusal(client, "CLIENT", probe, "ON")
+    assert "NOTHING" in caplog.text
+    assert "maint_" not in caplog.text.lower()

@@ -51,7 +51,7 @@ MAX_MEMBERS_REMEMBERED: Final = 100
 _QUEUED: Final = Raw(b"+QUEUED\r\n")
 # Clients expect the first three. The others follow a line that is in the log already.
 _NOT_LOGGED: Final = (
-    "BUSYGROUP", "NOSCRIPT", "ERR unknown subcommand 'MAINT_NOTIFICATIONS'",
+    "BUSYGROUP", "NOSCRIPT", "ERR UNKNOWN SUBCOMMAND 'MAINT_NOTIFICATIONS'",
     "EXECABORT", "WRONGPASS",
 )  # fmt: skip
 
@@ -238,7 +238,7 @@ class RespClient(Connection, Subscriber):
         """Where the reply quotes arguments, the log does not: they may be secret."""
         reply = as_reply(failure)
         reason = str(reply).partition(", with args")[0].partition(" option '")[0]
-        if not reason.startswith(_NOT_LOGGED):
+        if not reason.upper().startswith(_NOT_LOGGED):
             text = f"refused {shown(name).upper()!r}: {reason!r}"
             self.write_log(self.logbook.commands, logging.WARNING, text, text)
         return reply

@@ -63,12 +63,23 @@ class Listing:
         ]  # fmt: skip
 
     def docs(self) -> object:
-        count = abs(self.arity) - len(self.name.split("|"))
-        summary = f"Arguments: {count}{' or more' if self.arity < 0 else ''}."
-        docs: dict[str, object] = {"summary": summary, "group": self.group}
+        needed = range(len(self.name.split("|")), abs(self.arity))
+        arguments = [self._argument(position) for position in needed]
+        if self.arity < 0:
+            more = {"name": "more", "type": "string", "flags": _words(["optional", "multiple"])}
+            arguments.append(more)
+        summary = f"Arguments: {len(needed)}{' or more' if self.arity < 0 else ''}."
+        docs: dict[str, object] = {"summary": summary, "group": self.group, "arguments": arguments}
         if self.subcommands:
             docs["subcommands"] = {each.name: each.docs() for each in self.subcommands}
         return docs
+
+    def _argument(self, position: int) -> dict[str, object]:
+        if self.group != "pubsub" and 0 < self.keys.first <= position <= max(
+            self.keys.first, self.keys.last
+        ):
+            return {"name": "key", "type": "key", "key_spec_index": 0}
+        return {"name": "argument", "type": "string"}
 
     def _searches(self) -> list[dict[str, object]]:
         keys, found = self.keys, []

@@ -1,7 +1,9 @@
 PYTHON ?= python3
 SOURCE := pyproject.toml setup.py $(shell find broker/leveret -type f -not -path '*/__pycache__/*')
+NODE_MODULES := conformance/jobs/apps/node_modules
+FRAMEWORKS := .venv-test/installed .venv-jobs/installed .venv-arq/installed $(NODE_MODULES)
 
-.PHONY: run test lint simulate clients crash upgrade backup import links federation full-disk faults differential redis-differential hostile soak fuzz shapes bench
+.PHONY: run test lint simulate clients jobs jobs-crash crash upgrade backup import links federation full-disk faults differential redis-differential hostile soak fuzz shapes bench
 
 run: .venv/installed
 	.venv/bin/leveret serve $(FLAGS)
@@ -21,6 +23,12 @@ simulate: .venv-test/installed
 
 clients: .venv-test/installed
 	.venv-test/bin/python -m conformance.clients $(FLAGS)
+
+jobs: $(FRAMEWORKS)
+	.venv-test/bin/python -m conformance.jobs $(FLAGS)
+
+jobs-crash: $(FRAMEWORKS)
+	.venv-test/bin/python -m conformance.jobs --kills 20 $(FLAGS)
 
 crash: .venv-test/installed
 	.venv-test/bin/python -m conformance.crash $(FLAGS)
@@ -70,7 +78,7 @@ fuzz: .venv-test/installed
 shapes: .venv/benchmarks
 	.venv/bin/python -m benchmarks.shapes $(FLAGS)
 
-bench: .venv/benchmarks
+bench: .venv/benchmarks $(NODE_MODULES)
 	.venv/bin/python -m benchmarks $(FLAGS)
 
 .venv/installed: $(SOURCE)
@@ -80,10 +88,24 @@ bench: .venv/benchmarks
 	@touch $@
 
 .venv/benchmarks: .venv/installed
-	.venv/bin/python -m pip install --quiet pika 'psycopg[binary]'
+	.venv/bin/python -m pip install --quiet celery pika 'psycopg[binary]' redis rq
 	@touch $@
 
 .venv-test/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-test
 	.venv-test/bin/python -m pip install --quiet --editable '.[test,lint]'
+	@touch $@
+
+.venv-jobs/installed:
+	$(PYTHON) -m venv .venv-jobs
+	.venv-jobs/bin/python -m pip install --quiet channels-redis 'dramatiq[redis]' huey taskiq-redis
+	@touch $@
+
+.venv-arq/installed:
+	$(PYTHON) -m venv .venv-arq
+	.venv-arq/bin/python -m pip install --quiet arq
+	@touch $@
+
+$(NODE_MODULES): conformance/jobs/apps/package.json
+	cd $(@D) && npm install --no-package-lock --no-audit --no-fund --ignore-scripts
 	@touch $@

@@ -27,5 +27,7 @@ jobs:
           python-version: ${{ matrix.python }}
       - if: runner.os == 'Linux'
         run: sudo apt-get update && sudo apt-get install -y postgresql pgbouncer
+      - if: runner.os == 'Linux'
+        run: make conformance/jobs/apps/node_modules
       - run: python -m pip install ".[test]"
       - run: python -m pytest -n 2

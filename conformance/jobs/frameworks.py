@@ -36,7 +36,7 @@ class Framework(NamedTuple):
 
 
 def celery(broker, results, layout=None):
-    worker = "-m celery -A with_celery worker --concurrency 2 --without-mingle"
+    worker = "-m celery -A with_celery worker --concurrency 2"
     env = {"BROKER": broker, "RESULTS": results}
     return Framework(sys.executable, "client.py with_celery", [worker], env, layout)
 

@@ -23,6 +23,7 @@ class Redis:
     """It syncs every write. A Leveret stands by for the application that needs AMQP."""
 
     def __init__(self, folder, port):
+        port = port or free_port()
         flags = f"--bind 127.0.0.1 --port {port} --appendonly yes --appendfsync always"
         command = ["redis-server", *flags.split(), "--dir", folder, "--save", ""]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
@@ -48,8 +49,8 @@ class Redis:
 
 
 @contextlib.contextmanager
-def running(kind, folder, port=None):
-    server = kind(folder, port or free_port())
+def running(kind, folder, port=0):
+    server = kind(folder, port)
     try:
         yield server
     finally:

@@ -6,7 +6,7 @@ from common import REDIS_URL, kill_worker_in_mid_job, wait_until
 from redis import Redis
 from rq import Queue, Retry
 
-queue = Queue(connection=Redis.from_url(REDIS_URL))
+queue = Queue(connection=Redis.from_url(REDIS_URL, socket_timeout=None))
 
 
 def result_of(job):
@@ -39,7 +39,9 @@ def check_a_killed_worker():
     job = queue.enqueue(jobs.hang_once, retry=Retry(max=1))
     kill_worker_in_mid_job()
     # Workers do this themselves, but not before a minute is over.
-    wait_until(lambda: requeue_abandoned_jobs() or job.get_status() != "started")
+    while job.retries_left:
+        requeue_abandoned_jobs()
+        job.refresh()
     assert result_of(job) == 2
 
 

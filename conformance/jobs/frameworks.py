@@ -95,7 +95,8 @@ FRAMEWORKS = {
     "sidekiq": Framework(
         "ruby",
         "with_sidekiq.rb",
-        ["-S sidekiq -r ./with_sidekiq.rb --concurrency 2 --timeout 1"],
+        # The timeout outlasts an idle thread's BRPOP, which could swallow a job that is put back.
+        ["-S sidekiq -r ./with_sidekiq.rb --concurrency 2 --timeout 4"],
         layout=Layout("LRANGE queue:default 0 -1", bare_pops=2),
         needs="sidekiq",
     ),

@@ -7,6 +7,7 @@ import sys
 import tempfile
 
 from conformance.process import BrokerProcess
+from conformance.resp import values
 from conformance.resp.client import encode
 from conformance.resp.notation import Step
 from conformance.resp.player import Run
@@ -85,14 +86,16 @@ GRAMMAR = {
     "condition": ["", "NX", "XX"],
     "glob": ["*", "?", "[ab]", "[^a]", "[s-a]*", "*\\t"],
 }  # fmt: skip
-# The player masks times by the command, which it cannot see inside the reply to EXEC.
-TIMED = re.compile(r"XINFO|XPENDING|KEYS|XREADGROUP.* CLAIM")
+# The player masks times and orders by the command, which it cannot see inside the reply to EXEC.
+TIMED = re.compile(r"XINFO|XPENDING|KEYS|XREADGROUP.* CLAIM|HGETALL|SMEMBERS|S(UNION|INTER|DIFF) ")
 
 
 def commands(seed):
     luck, queued = random.Random(seed), None
     for step in range(STEPS):
         text, grammar = "{command}", GRAMMAR | {"top": [str(step * 10 // STEPS)]}
+        if seed // 2 % 2:
+            grammar = values.GRAMMAR
         while match := re.search(r"\{(\w+)\}", text):
             text = text.replace(match[0], luck.choice(grammar[match[1]]), 1)
         if queued == 0:

@@ -76,7 +76,9 @@ def mask_by_command(command: str, reply: Frame) -> None:
         for row in reply.items:
             if len(row.items) == 4:
                 mask_age(row.items[2])
-    elif command == "KEYS":
+    elif command == "HGETALL":
+        reply.items = [each for pair in sorted(reply.pairs(), key=str) for each in pair]
+    elif command in ("KEYS", "SMEMBERS", "SUNION", "SINTER", "SDIFF"):
         reply.items.sort(key=str)
 
 

@@ -41,7 +41,7 @@ class Run:
         for number, stream_id in enumerate(self.ids, 1):
             arg = arg.replace(f"<id{number}>", stream_id)
         arg = re.sub(r"<(.)\*(\d+)>", lambda m: m[1] * int(m[2]), arg)
-        self.keys.update(self.prefix + key for key in re.findall(r"@([^\r\n ]*)", arg))
+        self.keys.update(self.prefix + key for key in re.findall(r"@([^\r\n ']*)", arg))
         if arg.startswith("@"):
             self.keys.add(self.prefix + arg[1:])
         return arg.replace("@", self.prefix)

@@ -32,6 +32,7 @@ class SortedSet(Collection[float]):
 
     def assign(self, member: bytes, score: float) -> bool:
         """Returns whether the member is new."""
+        score += 0.0  # Which makes -0 plain 0.
         if self._order is not None:
             self._take_out_of_order(member)
             self._order.add((score, member))

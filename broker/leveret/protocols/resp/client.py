@@ -404,7 +404,7 @@ class RespClient(Connection, Subscriber):
         key = session.vhost.databases[self.database_number].get(name)
         if key is None:
             check_name(name)
-            if self._flags & table.READ_ONLY:
+            if action == "read" and self._flags & (table.READ_ONLY | table.ALSO_READS):
                 self.database().announce(MISSED, "keymiss", name)
             if name.startswith(BRIDGE_PREFIX):
                 command = self.last_command.upper().replace("|", " ")

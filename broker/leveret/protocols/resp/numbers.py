@@ -44,7 +44,7 @@ def read_any_double(text: bytes) -> float:
 
 def show_double(number: float) -> bytes:
     """With the fewest digits that tell it from its neighbours."""
-    if number.is_integer() and abs(number) <= 2.0**62:
+    if number.is_integer() and 0 < abs(number) <= 2.0**62:
         return b"%d" % int(number)
     if not math.isfinite(number) or (1e-3 <= abs(number) < 1e4):
         return repr(number).encode()
@@ -63,17 +63,17 @@ def read_long_double(text: bytes) -> Fraction | float:
     exact = Decimal(text.decode())
     if not exact:
         return Fraction()
-    return _rounded(Fraction(exact)) if abs(exact.adjusted()) < LONG_EXPONENT else math.nan
+    return to_long_double(Fraction(exact)) if abs(exact.adjusted()) < LONG_EXPONENT else math.nan
 
 
 def show_long_double(number: Fraction) -> bytes:
-    scaled = round(_rounded(number) * 10**LONG_DECIMALS)
+    scaled = round(to_long_double(number) * 10**LONG_DECIMALS)
     sign, digits, _ = Decimal(scaled).as_tuple()
     plain = format(Decimal((sign, digits, -LONG_DECIMALS)), "f")
     return plain.rstrip("0").removesuffix(".").encode()
 
 
-def _rounded(number: Fraction) -> Fraction:
+def to_long_double(number: Fraction) -> Fraction:
     magnitude = number.numerator.bit_length() - number.denominator.bit_length()
     magnitude += abs(number) >= Fraction(2) ** magnitude
     unit = Fraction(2) ** (magnitude - LONG_MANTISSA_BITS)

@@ -19,6 +19,7 @@ WRITES: Final = 64  # But it takes no more room.
 BLOCKS: Final = 128
 NO_SCRIPT: Final = 256
 PUBLISHES: Final = 512
+ALSO_READS: Final = 1024  # So a key that it reads and does not find is notified as a miss.
 
 _LEFT_OUT: Final = {
     name.encode(): subject

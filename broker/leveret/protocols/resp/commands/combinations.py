@@ -19,7 +19,7 @@ from leveret.protocols.resp.commands.sets import (
     union,
 )
 from leveret.protocols.resp.replies import error, syntax_error
-from leveret.protocols.resp.table import COUNTED, GROWS, READ_ONLY, Command, KeySpec
+from leveret.protocols.resp.table import ALSO_READS, COUNTED, GROWS, READ_ONLY, Command, KeySpec
 
 AGGREGATES: dict[bytes, Callable[[float, float], float]] = {
     b"sum": operator.add, b"min": min, b"max": max, b"count": operator.add,
@@ -108,10 +108,10 @@ def zintercard(client: RespClient, words: list[bytes]) -> object:
 
 COMMANDS = [
     Command("zdiff", partial(combine, difference), -3, READ_ONLY, COUNTED),
-    Command("zdiffstore", partial(combine_into, difference), -4, GROWS, INTO),
+    Command("zdiffstore", partial(combine_into, difference), -4, GROWS | ALSO_READS, INTO),
     Command("zinter", partial(combine, intersection), -3, READ_ONLY, COUNTED),
     Command("zintercard", zintercard, -3, READ_ONLY, COUNTED),
-    Command("zinterstore", partial(combine_into, intersection), -4, GROWS, INTO),
+    Command("zinterstore", partial(combine_into, intersection), -4, GROWS | ALSO_READS, INTO),
     Command("zunion", partial(combine, union), -3, READ_ONLY, COUNTED),
-    Command("zunionstore", partial(combine_into, union), -4, GROWS, INTO),
+    Command("zunionstore", partial(combine_into, union), -4, GROWS | ALSO_READS, INTO),
 ]

@@ -16,7 +16,12 @@ from leveret.protocols.resp.arguments import (
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands.expiry import UNITS, read_time, set_expiry
 from leveret.protocols.resp.commands.strings import create, string_at
-from leveret.protocols.resp.numbers import LONG_LARGEST, read_long_double, show_long_double
+from leveret.protocols.resp.numbers import (
+    LONG_LARGEST,
+    read_long_double,
+    show_long_double,
+    to_long_double,
+)
 from leveret.protocols.resp.replies import Raw, Varying, error, syntax_error
 from leveret.protocols.resp.table import GROWS, Command
 
@@ -135,16 +140,21 @@ def increx(client: RespClient, words: list[bytes]) -> object:
     value = request.read(text, "value")
     if isinstance(value, float):
         raise error("value cannot be Infinity")
-    total = min(max(value + request.step, request.lowest), request.highest)
-    if total != value + request.step and b"saturate" not in request.given:
+    reached = value + request.step
+    if isinstance(reached, Fraction):
+        reached = to_long_double(reached)
+    total = min(max(reached, request.lowest), request.highest)
+    if total != reached and b"saturate" not in request.given:
         return request.reply(value, 0)
     if not request.is_float and not -LARGEST - 1 <= total - value <= LARGEST:
         raise error("applied increment would overflow")
-    event = "incrbyfloat" if request.is_float else "incrby"
-    string = _store(client, words[1], old, request.text(total), event)
     is_asked = request.expires != NEVER or b"persist" in request.given
-    if is_asked and not (b"enx" in request.given and string.expires != NEVER):
-        set_expiry(client, string, request.expires)
+    retimes = is_asked and not (b"enx" in request.given and old and old.expires != NEVER)
+    if not retimes or request.expires > client.now():
+        event = "incrbyfloat" if request.is_float else "incrby"
+        old = _store(client, words[1], old, request.text(total), event)
+    if retimes and old is not None:
+        set_expiry(client, old, request.expires)
     return request.reply(total, total - value)
 
 

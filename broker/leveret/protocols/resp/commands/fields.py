@@ -130,9 +130,8 @@ def _retime_field(target: Hash, field: bytes, time: int, condition: bytes, now: 
 
 def hexpire(unit: Unit, client: RespClient, words: list[bytes]) -> object:
     """HEXPIRE key time [NX | XX | GT | LT] FIELDS count field ..."""
-    time = _read_time(client, unit, words[2])
+    target, time = hash_at(client, words[1], "write"), _read_time(client, unit, words[2])
     request = FieldOptions(client, CONDITIONS, b"").read(Options(words, 3), 1)
-    target = hash_at(client, words[1], "write")
     return _retime(client, target, request.fields, time, request.condition)
 
 
@@ -162,8 +161,8 @@ def hgetdel(client: RespClient, words: list[bytes]) -> object:
 
 def hgetex(client: RespClient, words: list[bytes]) -> object:
     """HGETEX key [EX n | PERSIST] FIELDS count field ..."""
-    request = FieldOptions(client, (), b"persist").read(Options(words, 2), 1)
     source = hash_at(client, words[1], "read")
+    request = FieldOptions(client, (), b"persist").read(Options(words, 2), 1)
     values = values_of(client, source, request.fields)
     if not request.lifetime:
         return values

@@ -3,7 +3,7 @@
 from typing import Final
 
 from leveret.core.keys.database import Database, Key
-from leveret.core.keys.notifications import GENERIC, MISSED
+from leveret.core.keys.notifications import GENERIC
 from leveret.protocols.resp import bridge
 from leveret.protocols.resp.arguments import Options
 from leveret.protocols.resp.client import RespClient
@@ -12,6 +12,7 @@ from leveret.protocols.resp.commands.databases import numbered
 from leveret.protocols.resp.replies import OK, Raw, error, syntax_error
 from leveret.protocols.resp.table import (
     ALL_KEYS,
+    ALSO_READS,
     EVERY_WORD,
     GROWS,
     ONE_KEY,
@@ -106,8 +107,6 @@ def copy(client: RespClient, words: list[bytes]) -> object:
         raise error(SAME_OBJECT)
     client.key(name, "write")
     key, replaced = client.key(words[1], "read"), database.get(name)
-    if key is None:
-        client.database().announce(MISSED, "keymiss", words[1])
     if key is None or (replaced is not None and not replaces):
         return 0
     if replaced is not None:
@@ -123,7 +122,7 @@ def copy(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("copy", copy, -3, GROWS | ALL_KEYS, TWO_KEYS),
+    Command("copy", copy, -3, GROWS | ALSO_READS | ALL_KEYS, TWO_KEYS),
     Command("del", delete, -2, WRITES, EVERY_WORD),
     Command("exists", exists, -2, READ_ONLY, EVERY_WORD),
     Command("move", move, 3, WRITES | ALL_KEYS, ONE_KEY),

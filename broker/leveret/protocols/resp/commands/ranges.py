@@ -11,7 +11,7 @@ from leveret.protocols.resp.commands import placing
 from leveret.protocols.resp.commands.sorted_sets import sorted_set_at
 from leveret.protocols.resp.numbers import read_any_double
 from leveret.protocols.resp.replies import Twosomes, error, syntax_error
-from leveret.protocols.resp.table import GROWS, READ_ONLY, TWO_KEYS, WRITES, Command
+from leveret.protocols.resp.table import ALSO_READS, GROWS, READ_ONLY, TWO_KEYS, WRITES, Command
 
 BY_RANK: Final = "rank"
 BY_SCORE: Final = "score"
@@ -164,7 +164,7 @@ COMMANDS = [
     Command("zrange", partial(zrange, "", False), -4, READ_ONLY),
     Command("zrangebylex", partial(zrange, BY_LEX, False), -4, READ_ONLY),
     Command("zrangebyscore", partial(zrange, BY_SCORE, False), -4, READ_ONLY),
-    Command("zrangestore", zrangestore, -5, GROWS, TWO_KEYS),
+    Command("zrangestore", zrangestore, -5, GROWS | ALSO_READS, TWO_KEYS),
     Command("zremrangebylex", partial(zremrange, BY_LEX), 4, WRITES),
     Command("zremrangebyrank", partial(zremrange, BY_RANK), 4, WRITES),
     Command("zremrangebyscore", partial(zremrange, BY_SCORE), 4, WRITES),

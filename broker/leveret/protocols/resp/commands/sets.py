@@ -12,6 +12,7 @@ from leveret.protocols.resp.commands import placing
 from leveret.protocols.resp.commands.scans import Scan, pick, read_cursor, read_picks
 from leveret.protocols.resp.replies import Unordered, error, syntax_error
 from leveret.protocols.resp.table import (
+    ALSO_READS,
     COUNTED,
     EVERY_WORD,
     GROWS,
@@ -201,10 +202,10 @@ COMMANDS = [
     Command("sadd", sadd, -3, GROWS),
     Command("scard", scard, 2, READ_ONLY),
     Command("sdiff", partial(combine, difference), -2, READ_ONLY, EVERY_WORD),
-    Command("sdiffstore", partial(combine_into, difference), -3, GROWS, EVERY_WORD),
+    Command("sdiffstore", partial(combine_into, difference), -3, GROWS | ALSO_READS, EVERY_WORD),
     Command("sinter", partial(combine, intersection), -2, READ_ONLY, EVERY_WORD),
     Command("sintercard", sintercard, -3, READ_ONLY, COUNTED),
-    Command("sinterstore", partial(combine_into, intersection), -3, GROWS, EVERY_WORD),
+    Command("sinterstore", partial(combine_into, intersection), -3, GROWS | ALSO_READS, EVERY_WORD),
     Command("sismember", sismember, 3, READ_ONLY),
     Command("smembers", smembers, 2, READ_ONLY),
     Command("smismember", smismember, -3, READ_ONLY),
@@ -214,5 +215,5 @@ COMMANDS = [
     Command("srem", srem, -3, WRITES),
     Command("sscan", sscan, -3, READ_ONLY),
     Command("sunion", partial(combine, union), -2, READ_ONLY, EVERY_WORD),
-    Command("sunionstore", partial(combine_into, union), -3, GROWS, EVERY_WORD),
+    Command("sunionstore", partial(combine_into, union), -3, GROWS | ALSO_READS, EVERY_WORD),
 ]

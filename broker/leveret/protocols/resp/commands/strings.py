@@ -14,7 +14,15 @@ from leveret.protocols.resp.client import RespClient, wrong_type
 from leveret.protocols.resp.commands import placing
 from leveret.protocols.resp.commands.expiry import EX, PX, UNITS, Unit, read_time, set_expiry
 from leveret.protocols.resp.replies import OK, error, syntax_error, wrong_arity
-from leveret.protocols.resp.table import EVERY_WORD, GROWS, READ_ONLY, WRITES, Command, KeySpec
+from leveret.protocols.resp.table import (
+    ALSO_READS,
+    EVERY_WORD,
+    GROWS,
+    READ_ONLY,
+    WRITES,
+    Command,
+    KeySpec,
+)
 
 KEEP: Final = -1  # In place of a time.
 COMPARISONS: Final = (b"ifeq", b"ifne", b"ifdeq", b"ifdne")
@@ -125,9 +133,9 @@ def set_(client: RespClient, words: list[bytes]) -> object:
     """SET key value [NX | XX | IFEQ, IFNE value | IFDEQ, IFDNE digest] [GET] [EX n | KEEPTTL]"""
     name, options = words[1], SetOptions(words, 3, _FOR_SET)
     expires, old = options.expiry(client), placing.target(client, name, "string")
-    if options.gets or options.condition in COMPARISONS:
+    if options.condition in COMPARISONS:
         client.require_key(name, "read")
-    before = _value(_as_string(old)) if options.gets else None
+    before = _value(string_at(client, name, "read")) if options.gets else None
     if not options.admits(old):
         return before
     _assign(client, name, words[2], expires)
@@ -209,11 +217,11 @@ def delex(client: RespClient, words: list[bytes]) -> object:
     """DELEX key [IFEQ, IFNE value | IFDEQ, IFDNE digest]"""
     if len(words) not in (2, 4):
         raise wrong_arity("delex")
-    key = client.key(words[1], "configure")
+    client.require_key(words[1], "configure")
+    key = client.key(words[1], "read" if len(words) == 4 else "configure")
     if key is None:
         return 0
     if len(words) == 4:
-        client.require_key(words[1], "read")
         if not isinstance(key, String):
             raise error("Key should be of string type if conditions are specified")
         if words[2].lower() not in COMPARISONS:
@@ -276,19 +284,19 @@ def setrange(client: RespClient, words: list[bytes]) -> object:
 
 COMMANDS = [
     Command("append", append, 3, GROWS),
-    Command("delex", delex, -2, WRITES),
+    Command("delex", delex, -2, WRITES | ALSO_READS),
     Command("digest", digest, 2, READ_ONLY),
     Command("get", get, 2, READ_ONLY),
-    Command("getdel", getdel, 2, WRITES),
-    Command("getex", getex, -2, WRITES),
+    Command("getdel", getdel, 2, WRITES | ALSO_READS),
+    Command("getex", getex, -2, WRITES | ALSO_READS),
     Command("getrange", getrange, 4, READ_ONLY),
-    Command("getset", getset, 3, GROWS),
+    Command("getset", getset, 3, GROWS | ALSO_READS),
     Command("mget", mget, -2, READ_ONLY, EVERY_WORD),
     Command("mset", mset, -3, GROWS, KeySpec(1, -1, 2)),
     Command("msetex", msetex, -4, GROWS, KeySpec(step=2, count_at=1)),
     Command("msetnx", set_if_absent, -3, GROWS, KeySpec(1, -1, 2)),
     Command("psetex", partial(set_expiring, PX), 4, GROWS),
-    Command("set", set_, -3, GROWS),
+    Command("set", set_, -3, GROWS | ALSO_READS),
     Command("setex", partial(set_expiring, EX), 4, GROWS),
     Command("setnx", set_if_absent, 3, GROWS),
     Command("setrange", setrange, 4, GROWS),

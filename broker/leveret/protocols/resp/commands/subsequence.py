@@ -1,5 +1,6 @@
 """LCS: the longest common subsequence of two strings."""
 
+from leveret.core.keys.database import Key
 from leveret.core.keys.strings import String
 from leveret.protocols.resp.arguments import Options, integer
 from leveret.protocols.resp.client import RespClient
@@ -39,8 +40,7 @@ def _runs(first: bytes, second: bytes) -> list[Run]:
     return runs
 
 
-def _text(client: RespClient, name: bytes) -> bytes:
-    key = client.key(name, "read")
+def _text(key: Key | None) -> bytes:
     if key is None:
         return b""
     if not isinstance(key, String):
@@ -52,7 +52,7 @@ def _text(client: RespClient, name: bytes) -> bytes:
 
 def lcs(client: RespClient, words: list[bytes]) -> object:
     """LCS key key [LEN] [IDX] [MINMATCHLEN length] [WITHMATCHLEN]"""
-    first, second = _text(client, words[1]), _text(client, words[2])
+    first, second = map(_text, [client.key(name, "read") for name in words[1:3]])
     options, shortest, flags = Options(words, 3), 0, set()
     while options.left():
         if options.take(b"minmatchlen", 1):

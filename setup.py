@@ -21,8 +21,7 @@ HOT_MODULES = """
     core/queues/cursor core/queues/deadletter core/queues/expiry core/queues/fair core/queues/lineup
     core/queues/outbound core/queues/queue core/queues/quorum core/queues/settings
     core/queues/receipts core/queues/stream core/queues/unacked core/queues/work
-    core/keys/blocks core/keys/census core/keys/database core/keys/groups core/keys/keyspace
-    core/keys/lists core/keys/pubsub core/keys/recovery core/keys/rows core/keys/streams
+    core/keys/*
     core/bindings core/commons core/node core/publisher core/session core/topology core/vhost
     net/connection net/outbox net/outlet
     protocols/amqp/channel protocols/amqp/confirms protocols/amqp/connection
@@ -32,8 +31,16 @@ HOT_MODULES = """
     links/federation/hops
     protocols/resp/arguments protocols/resp/blocking protocols/resp/client
     protocols/resp/connection protocols/resp/parser protocols/resp/replies protocols/resp/table
-    protocols/resp/commands/lists protocols/resp/commands/pops protocols/resp/commands/streams
-    protocols/resp/commands/trimming
+    protocols/resp/numbers protocols/resp/habits
+    protocols/resp/commands/counters protocols/resp/commands/expiry protocols/resp/commands/hashes
+    protocols/resp/commands/keys protocols/resp/commands/lists protocols/resp/commands/placing
+    protocols/resp/commands/pops protocols/resp/commands/ranges protocols/resp/commands/scripts
+    protocols/resp/commands/sets protocols/resp/commands/sorted_sets protocols/resp/commands/streams
+    protocols/resp/commands/strings protocols/resp/commands/transactions
+    protocols/resp/commands/trimming protocols/resp/commands/waiting
+    protocols/resp/scripts/run protocols/resp/scripts/sandbox protocols/resp/scripts/state
+    protocols/resp/scripts/values protocols/resp/scripts/libraries/cjson
+    protocols/resp/scripts/libraries/cmsgpack
 """
 
 

@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 import redis
 from hypothesis import given, settings
@@ -12,7 +14,7 @@ COUNT_FOR_A_WHILE = "local start = os.clock() while os.clock() - start < 0.4 do 
 
 @pytest.fixture
 def client(leveret):
-    return connect_redis(leveret)
+    return connect_redis(leveret, socket_timeout=100)
 
 
 def failure(client, script, *arguments):
@@ -137,7 +139,7 @@ def test_excess_costs_only_that_script(client, script, complaint):
     assert client.eval("return redis.call('PING')", 0) == b"PONG"
 
 
-def test_long_script_lets_others_in_but_not_to_its_keys(leveret, client):
+def test_long_script_is_never_seen_half_done(leveret, client):
     script = "redis.call('PUBLISH', 'go', 1) redis.call('SET', 'a', 1) "
     script += f"{COUNT_FOR_A_WHILE} redis.call('SET', 'a', 2)"
     with client.pubsub() as listener:
@@ -149,16 +151,28 @@ def test_long_script_lets_others_in_but_not_to_its_keys(leveret, client):
     assert runner.read_response() is None
 
 
-def test_script_can_be_killed_until_it_has_written(leveret, client):
-    runner = send_to_redis(leveret, ["EVAL", "while true do end", 0])
-    while True:
-        try:
-            client.script_kill()
-            break
-        except redis.ResponseError as error:
-            assert "NOTBUSY" in str(error)  # noqa: PT017
+def test_others_hear_that_it_is_busy_once_a_script_is_overdue(leveret, client, monkeypatch):
+    monkeypatch.setattr("leveret.protocols.resp.scripts.engine.BUSY_SECONDS", 0)
+    client.ping()
+    queued = send_to_redis(leveret, ["MULTI"], ["SET", "a", 1])
+    assert [queued.read_response(), queued.read_response()] == [b"OK", b"QUEUED"]
+    runner = send_to_redis(leveret, ["EVAL", "redis.call('GET', 'a') while true do end", 0])
+    with pytest.raises(redis.ResponseError, match="BUSY"):
+        any(client.get("a") for _ in itertools.count())
+    queued.send_command("EXEC")
+    with pytest.raises(redis.exceptions.ExecAbortError, match="BUSY"):
+        queued.read_response()
+    client.script_kill()
     with pytest.raises(redis.ResponseError, match="killed by user"):
         runner.read_response()
+    assert client.get("a") is None
+
+
+def test_scripts_of_one_transaction_share_the_limit(impatient):
+    transaction = impatient.pipeline()
+    for _ in range(500):
+        transaction.eval("local start = os.clock() while os.clock() - start < 0.01 do end", 0)
+    assert "longer than" in str(transaction.execute(raise_on_error=False)[-1])
 
 
 def test_no_key_expires_during_a_script(client):

@@ -1,14 +1,21 @@
 """A time for which Redis's clients must hold back their commands, or those that write."""
 
 from collections.abc import Callable
+from typing import Final
 
 from leveret.core.base.clock import Clock, Timer
+
+# While a long script runs, commands wait. Once it is overdue, they are refused.
+NO_LONG_SCRIPT: Final = 0
+LONG_SCRIPT: Final = 1
+OVERDUE_SCRIPT: Final = 2
 
 
 class Pause:
     def __init__(self, clock: Clock) -> None:
         self.is_on = False
         self.is_for_reads = False
+        self.script = NO_LONG_SCRIPT
         self.waiters: dict[object, Callable[[], None]] = {}  # By client.
         self._until = 0
         self._timer = Timer(clock, self.end)
@@ -23,6 +30,14 @@ class Pause:
     def end(self) -> None:
         self._timer.cancel()
         self.is_on, self.is_for_reads, self._until = False, False, 0
+        self._wake()
+
+    def note_script(self, script: int) -> None:
+        if script != self.script:
+            self.script = script
+            self._wake()
+
+    def _wake(self) -> None:
         waiters, self.waiters = self.waiters, {}
         for wake in waiters.values():
             wake()

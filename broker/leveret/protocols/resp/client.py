@@ -15,6 +15,7 @@ from leveret.core.keys.database import Database, Key, Watch
 from leveret.core.keys.groups import Group, Member
 from leveret.core.keys.lists import List
 from leveret.core.keys.notifications import MISSED
+from leveret.core.keys.pause import OVERDUE_SCRIPT
 from leveret.core.keys.pubsub import Post, Subscriber, Subscriptions
 from leveret.core.keys.streams import Stream
 from leveret.core.log.pages import Cold, Reading
@@ -48,6 +49,7 @@ MAX_REPLY: Final = 512 * 1024 * 1024
 LARGE_PART_BYTES: Final = 4096
 BRIDGE_PREFIX: Final = b"amqp:"
 MAX_MEMBERS_REMEMBERED: Final = 100
+BUSY: Final = "BUSY Redis is busy running a script. You can only call SCRIPT KILL."
 _QUEUED: Final = Raw(b"+QUEUED\r\n")
 # Clients expect the first three. The others follow a line that is in the log already.
 _NOT_LOGGED: Final = (
@@ -95,6 +97,7 @@ class RespClient(Connection, Subscriber):
         self.half_done: QueuedCommands | None = None
         self.rest_of_script: Callable[[], object] | None = None  # Of one that has had to wait.
         self.reply_size = 0
+        self.script_seconds = 0.0  # Those of all the scripts of one command or transaction.
         self._members: dict[Member, tuple[Stream, Group]] = {}  # Whom it has read as.
         self._flags = 0  # Of the command that is running.
         self._touched: list[bytes] = []
@@ -166,7 +169,7 @@ class RespClient(Connection, Subscriber):
     def _attempt(self, command: "Command[RespClient]", words: list[bytes]) -> None:
         self.errand = None
         if not self._is_half_done():
-            self.reply_size, self._running = 0, True
+            self.reply_size, self.script_seconds, self._running = 0, 0.0, True
         try:
             reply = self.run(command, words)
         except Cold as cold:
@@ -254,6 +257,13 @@ class RespClient(Connection, Subscriber):
             )
         if flags & table.GROWS:
             self.node.require_no_alarm()
+        is_busy = self.session and self.session.vhost.keyspace.pause.script == OVERDUE_SCRIPT
+        if is_busy and not flags & table.WHILE_BUSY:
+            if command.name != "exec":
+                raise ReplyError(BUSY)
+            self.transaction = None
+            self.unwatch()
+            raise ReplyError(f"EXECABORT Transaction discarded because of: {BUSY}")
 
     def _queue(
         self, transaction: QueuedCommands, command: "Command[RespClient]", words: list[bytes]

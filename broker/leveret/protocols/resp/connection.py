@@ -5,6 +5,7 @@ from typing import Final
 
 from leveret.core.base.text import to_text
 from leveret.core.clients import ConnectionView
+from leveret.core.keys.pause import LONG_SCRIPT
 from leveret.core.node import Node
 from leveret.net.connection import STEPS_PER_LOOK
 from leveret.net.keepalive import keep_alive
@@ -12,7 +13,7 @@ from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.habits import Habits
 from leveret.protocols.resp.parser import Parser, ProtocolError
 from leveret.protocols.resp.replies import NOTHING, Raw, ReplyError, encode, error
-from leveret.protocols.resp.table import GROWS, PUBLISHES, WRITES, CommandTable
+from leveret.protocols.resp.table import GROWS, PUBLISHES, WHILE_BUSY, WRITES, CommandTable
 from leveret.protocols.site import Site
 
 BEFORE_LOGIN_BYTES: Final = 16 * 1024
@@ -115,10 +116,17 @@ class RespConnection(RespClient):
         if self.session is None:
             return False
         pause = self.session.vhost.keyspace.pause
-        if pause.is_on and (pause.is_for_reads or self._may_write(words)):
+        is_paused = pause.is_on and (pause.is_for_reads or self._may_write(words))
+        if is_paused or (pause.script == LONG_SCRIPT and self._waits_for_script(words)):
             self._postponed, pause.waiters[self] = words, self.go_on
             return True
         return False
+
+    def _waits_for_script(self, words: list[bytes]) -> bool:
+        try:
+            return not self.commands.find(words).flags & WHILE_BUSY
+        except ReplyError:
+            return False
 
     def _may_write(self, words: list[bytes]) -> bool:
         try:

@@ -20,6 +20,7 @@ BLOCKS: Final = 128
 NO_SCRIPT: Final = 256
 PUBLISHES: Final = 512
 ALSO_READS: Final = 1024  # So a key that it reads and does not find is notified as a miss.
+WHILE_BUSY: Final = 2048  # A long script does not hold it up.
 
 _LEFT_OUT: Final = {
     name.encode(): subject

@@ -17,6 +17,7 @@ from leveret.protocols.resp.table import (
     BEFORE_LOGIN,
     NO_SCRIPT,
     NOT_QUEUED,
+    WHILE_BUSY,
     WHILE_SUBSCRIBED,
     Command,
 )
@@ -117,10 +118,14 @@ def reset(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("auth", auth, -2, BEFORE_LOGIN | NO_SCRIPT),
+    Command("auth", auth, -2, BEFORE_LOGIN | WHILE_BUSY | NO_SCRIPT),
     Command("echo", echo, 2),
-    Command("hello", hello, -1, BEFORE_LOGIN | NO_SCRIPT),
+    Command("hello", hello, -1, BEFORE_LOGIN | WHILE_BUSY | NO_SCRIPT),
     Command("ping", ping, -1, WHILE_SUBSCRIBED),
-    Command("quit", quit_, -1, BEFORE_LOGIN | WHILE_SUBSCRIBED | NOT_QUEUED | NO_SCRIPT),
-    Command("reset", reset, 1, BEFORE_LOGIN | WHILE_SUBSCRIBED | NOT_QUEUED | NO_SCRIPT),
+    Command(
+        "quit", quit_, -1, BEFORE_LOGIN | WHILE_BUSY | WHILE_SUBSCRIBED | NOT_QUEUED | NO_SCRIPT
+    ),
+    Command(
+        "reset", reset, 1, BEFORE_LOGIN | WHILE_BUSY | WHILE_SUBSCRIBED | NOT_QUEUED | NO_SCRIPT
+    ),
 ]

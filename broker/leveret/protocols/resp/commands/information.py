@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from leveret.core.base.text import to_text
 from leveret.protocols.resp.client import RespClient
+from leveret.protocols.resp.commands.scripts import engine_of
 from leveret.protocols.resp.connection import connections
 from leveret.protocols.resp.replies import verbatim
 from leveret.protocols.resp.table import ALL_KEYS, NO_SCRIPT, Command
@@ -60,7 +61,12 @@ def _memory(client: RespClient) -> Fields:
     fields: Fields = {}
     for name, size in sizes.items():
         fields |= {name: size, f"{name}_human": _for_humans(size)}
-    return fields | {"maxmemory_policy": "noeviction"}
+    engine = engine_of(client)
+    return fields | {
+        "used_memory_lua": engine.memory_used() if engine else 0,
+        "number_of_cached_scripts": len(engine.cache.by_sha) if engine else 0,
+        "maxmemory_policy": "noeviction",
+    }
 
 
 def _for_humans(size: int) -> str:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Final, cast
 from leveret.protocols.resp.arguments import integer
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.replies import OK, ReplyError, error
-from leveret.protocols.resp.table import COUNTED_SECOND, NO_SCRIPT, READ_ONLY, Command
+from leveret.protocols.resp.table import COUNTED_SECOND, NO_SCRIPT, READ_ONLY, WHILE_BUSY, Command
 
 if TYPE_CHECKING:
     from leveret.protocols.resp.scripts.engine import Engine
@@ -98,6 +98,6 @@ COMMANDS = [
     Command("script|debug", debug, 3, NO_SCRIPT),
     Command("script|exists", exists, -3, NO_SCRIPT),
     Command("script|flush", flush, -2, NO_SCRIPT),
-    Command("script|kill", kill, 2, NO_SCRIPT),
+    Command("script|kill", kill, 2, NO_SCRIPT | WHILE_BUSY),
     Command("script|load", load, 3, NO_SCRIPT),
 ]

@@ -1,7 +1,14 @@
 from leveret.core.log.pages import Cold
 from leveret.protocols.resp.client import QueuedCommands, RespClient
 from leveret.protocols.resp.replies import NULL_ARRAY, OK, Encoded, ReplyError, encode_into, error
-from leveret.protocols.resp.table import EVERY_WORD, NO_SCRIPT, NOT_QUEUED, READ_ONLY, Command
+from leveret.protocols.resp.table import (
+    EVERY_WORD,
+    NO_SCRIPT,
+    NOT_QUEUED,
+    READ_ONLY,
+    WHILE_BUSY,
+    Command,
+)
 
 MAX_WATCHED = 100_000
 # If it has only read so far, a transaction begins again after a page, and holds up nobody.
@@ -95,9 +102,9 @@ def unwatch(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("discard", discard, 1, NOT_QUEUED | NO_SCRIPT),
+    Command("discard", discard, 1, NOT_QUEUED | NO_SCRIPT | WHILE_BUSY),
     Command("exec", execute, 1, NOT_QUEUED | NO_SCRIPT),
-    Command("multi", multi, 1, NOT_QUEUED | NO_SCRIPT),
-    Command("unwatch", unwatch, 1, NO_SCRIPT),
-    Command("watch", watch, -2, NOT_QUEUED | NO_SCRIPT, EVERY_WORD),
+    Command("multi", multi, 1, NOT_QUEUED | NO_SCRIPT | WHILE_BUSY),
+    Command("unwatch", unwatch, 1, NO_SCRIPT | WHILE_BUSY),
+    Command("watch", watch, -2, NOT_QUEUED | NO_SCRIPT | WHILE_BUSY, EVERY_WORD),
 ]

@@ -7,14 +7,16 @@ from typing import Final
 
 from greenlet import getcurrent, greenlet
 
+from leveret.core.keys.pause import NO_LONG_SCRIPT
 from leveret.core.log.pages import Cold
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.replies import ReplyError, error
 from leveret.protocols.resp.scripts.cache import Script, ScriptCache, digest
-from leveret.protocols.resp.scripts.run import Run
+from leveret.protocols.resp.scripts.run import Pace, Run
 from leveret.protocols.resp.scripts.sandbox import Sandbox
 
-MAX_SECONDS: Final = 5
+BUSY_SECONDS: Final = 5  # As in Redis.
+MAX_SECONDS: Final = 8
 MAX_SANDBOXES: Final = 64
 
 
@@ -31,18 +33,22 @@ class Engine:
     def __init__(self) -> None:
         self.cache = ScriptCache()
         self.running: Run | None = None
-        self.sandboxes: OrderedDict[str | None, Sandbox] = OrderedDict()
+        self._sandboxes: OrderedDict[str | None, Sandbox] = OrderedDict()
+        self._pace = Pace(BUSY_SECONDS, MAX_SECONDS)
         self._worker = greenlet(_work)
 
     def _sandbox(self, client: RespClient) -> Sandbox:
         user = client.logged_in().user
-        sandbox = self.sandboxes.get(user)
+        sandbox = self._sandboxes.get(user)
         if sandbox is None:
-            if len(self.sandboxes) == MAX_SANDBOXES:
-                self.sandboxes.popitem(last=False)
-            sandbox = self.sandboxes[user] = Sandbox()
-        self.sandboxes.move_to_end(user)
+            if len(self._sandboxes) == MAX_SANDBOXES:
+                self._sandboxes.popitem(last=False)
+            sandbox = self._sandboxes[user] = Sandbox()
+        self._sandboxes.move_to_end(user)
         return sandbox
+
+    def memory_used(self) -> int:
+        return sum(each.state.used() for each in self._sandboxes.values())
 
     def load(self, client: RespClient, source: bytes) -> Script:
         sha = digest(source)
@@ -63,7 +69,7 @@ class Engine:
         if not self._worker:
             self._worker = greenlet(_work)
             self._worker.switch()
-        run = Run(client, script, is_asked_to_read or script.has(b"no-writes"), MAX_SECONDS)
+        run = Run(client, script, is_asked_to_read or script.has(b"no-writes"), self._pace)
         sandbox = self._sandbox(client)
         return self._go_on(run, sandbox, partial(sandbox.execute, run, keys, arguments))
 
@@ -74,6 +80,7 @@ class Engine:
         client.database_number, client.executing = run.database_number, True
         self.running, client.rest_of_script = run, partial(self._go_on, run, sandbox, None)
         keyspace.stop_time()
+        self._pace.watch(client.loop)
         outcome = None
         try:
             outcome = self._worker.switch(job)
@@ -83,6 +90,7 @@ class Engine:
             if not isinstance(outcome, Cold):
                 self.running = client.rest_of_script = None
                 keyspace.restart_time()
+                keyspace.pause.note_script(NO_LONG_SCRIPT)
         if isinstance(outcome, Cold):
             keyspace.lock(client, run.has_written)
             raise outcome

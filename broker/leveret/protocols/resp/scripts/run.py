@@ -4,6 +4,7 @@ It runs in a greenlet, so it can be set aside in the middle of any call: for a p
 or to let the loop run. The vhost's keys are locked meanwhile, which keeps it atomic.
 """
 
+from asyncio import AbstractEventLoop
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any, Final
@@ -11,6 +12,7 @@ from typing import Any, Final
 from greenlet import getcurrent
 
 from leveret.core.base.errors import BrokerError
+from leveret.core.keys.pause import LONG_SCRIPT, OVERDUE_SCRIPT
 from leveret.core.log.pages import Cold
 from leveret.protocols.resp import table
 from leveret.protocols.resp.client import RespClient, as_reply
@@ -25,10 +27,26 @@ NOT_ALLOWED: Final = "ERR This Redis command is not allowed from script"
 _CHANGES: Final = table.WRITES | table.GROWS
 
 
+class Pace:
+    """Scripts share one slice of each turn of the loop. All times are in seconds."""
+
+    def __init__(self, patience: float, limit: float) -> None:
+        self.patience = patience  # After this long, other clients hear that it is busy.
+        self.limit = limit
+        self.spent_this_turn = 0.0
+        self._is_watching = False
+
+    def watch(self, loop: AbstractEventLoop) -> None:
+        if not self._is_watching:
+            self._is_watching = True
+            loop.call_soon(self._begin_turn)
+
+    def _begin_turn(self) -> None:
+        self.spent_this_turn, self._is_watching = 0.0, False
+
+
 class Run:
-    def __init__(
-        self, client: RespClient, script: Script, is_read_only: bool, seconds: float
-    ) -> None:
+    def __init__(self, client: RespClient, script: Script, is_read_only: bool, pace: Pace) -> None:
         self.client = client
         self.script = script
         self.resp3 = False  # That of its calls.
@@ -38,19 +56,22 @@ class Run:
         self._is_read_only = is_read_only
         self._keyspace = client.logged_in().vhost.keyspace
         self._caller = getcurrent()
-        self._seconds = self._seconds_left = seconds
-        self._slice_began = perf_counter()
+        self._pace = pace
+        self._checked_at = perf_counter()
 
     # Time.
 
     def check(self) -> None:
         """Raises Stopped, or lets the loop run, if it is time to."""
-        elapsed = perf_counter() - self._slice_began
-        if elapsed > self._seconds_left:
-            self.stop_reason = (
-                f"the script has run for longer than the limit of {self._seconds:g} s"
-            )
-        elif elapsed > SLICE_SECONDS:
+        now, pace, client = perf_counter(), self._pace, self.client
+        client.script_seconds += now - self._checked_at
+        pace.spent_this_turn += now - self._checked_at
+        self._checked_at = now
+        if client.script_seconds > pace.limit:
+            self.stop_reason = f"the script has run for longer than the limit of {pace.limit:g} s"
+        elif pace.spent_this_turn > SLICE_SECONDS:
+            is_overdue = client.script_seconds > pace.patience
+            self._keyspace.pause.note_script(OVERDUE_SCRIPT if is_overdue else LONG_SCRIPT)
             self._wait(Cold(self._after_a_turn))
         if self.stop_reason:
             raise Stopped(self.stop_reason)
@@ -59,9 +80,8 @@ class Run:
         self.client.loop.call_soon(callback)
 
     def _wait(self, cold: Cold) -> None:
-        self._seconds_left -= perf_counter() - self._slice_began
         self._caller.switch(cold)
-        self._slice_began = perf_counter()
+        self._checked_at = perf_counter()
         if self._keyspace.is_destroyed:
             self.stop_reason = "the vhost has been deleted"
 

@@ -157,6 +157,7 @@ class Sandbox:
         self._run = run
         self._json.reset()
         try:
+            run.check()
             state.runtime.set_max_memory(max(MAX_MEMORY, state.used() + HEADROOM))
             line, result = self._start(*given, script.line_of_return)
             state.lift_limit()

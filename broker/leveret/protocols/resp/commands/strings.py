@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Final
 
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64_intdigest
 
 from leveret.core.base.message import NEVER
 from leveret.core.keys.database import Key
@@ -90,7 +90,7 @@ def _only(earlier: bytes, word: bytes) -> bytes:
 
 
 def _digest(string: String) -> bytes:
-    return xxh3_64_hexdigest(string.value()).encode()
+    return b"%016x" % (xxh3_64_intdigest(string.value()),)
 
 
 def _compare(string: String | None, comparison: bytes, other: bytes) -> bool:

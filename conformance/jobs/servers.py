@@ -15,8 +15,10 @@ class Leveret:
         self.redis_url, self.url = self.broker.redis_url, self.broker.url
 
     def kill(self):
+        status = self.broker.process.poll()
         self.broker.kill()
-        assert "[ERROR]" not in self.broker.log, self.broker.log
+        is_sound = status is None and "[ERROR]" not in self.broker.log
+        assert is_sound, f"the broker logged an error, or ended ({status}):\n{self.broker.log}"
 
 
 class Redis:

@@ -110,6 +110,17 @@ def test_scan_misses_nothing_that_stays_while_others_come_and_go(leveret, seed):
     assert staying <= seen
 
 
+def test_small_hash_is_scanned_in_pages_if_its_fields_are_long(leveret):
+    """BullMQ pages through the children of a job."""
+    client = connect_redis(leveret)
+    fields = {b"%065d" % number: b"done" for number in range(72)}
+    client.hset("children", mapping=fields)
+    cursor, first = client.hscan("children", count=50)
+    end, second = client.hscan("children", cursor, count=50)
+    assert (len(first), len(second), end) == (50, 22, 0)
+    assert first | second == fields
+
+
 def test_blocked_client_takes_the_first_of_its_keys_that_is_filled(leveret):
     client = connect_redis(leveret)
     waiter = send_to_redis(leveret, ["BLPOP", "x", "y", 0])

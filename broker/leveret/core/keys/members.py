@@ -11,8 +11,9 @@ from leveret.core.log.batch import Batch
 
 # With more members than this, one that is deleted has their fields removed all at once.
 FEW: Final = 1000
-# One with no more members than this is scanned in one go, and keeps no rota.
+# One with no more members than this keeps no rota. If all are short, it is scanned in one go.
 SMALL: Final = 128
+SHORT_BYTES: Final = 64
 MEMBER_OVERHEAD: Final = 64
 
 V = TypeVar("V")
@@ -99,7 +100,7 @@ class Collection(Key, Generic[V]):
     # Reading.
 
     def scan(self, cursor: int, count: int) -> tuple[int, list[bytes]]:
-        if self.length <= SMALL:
+        if self.length <= SMALL and all(len(member) <= SHORT_BYTES for member in self.members):
             return 0, list(self.members)
         return self.rota().scan(cursor, count)
 

@@ -319,9 +319,11 @@ def test_pause_is_for_administrators_and_ends_with_a_reset(leveret, client, api)
     assert "tag administrator" in refusal(ann, "CLIENT", "PAUSE", 10)
     assert "tag administrator" in refusal(ann, "CLIENT", "UNPAUSE")
     assert "at most 3600000" in refusal(client, "CLIENT", "PAUSE", 3_600_001)
+    writer = Line(leveret)
     client.client_pause(3_600_000)
+    writer.send("INCR n")
     leveret.reset()
-    assert ann.ping()
+    assert (writer.read(), ann.get("n")) == (1, None)
 
 
 def test_tracking_stays_off(leveret, client):

@@ -41,7 +41,7 @@ def test_example_prints_what_it_should(leveret, program):
 @pytest.mark.skipif(sys.platform == "win32", reason="Celery's workers do not support Windows")
 @pytest.mark.parametrize("queue_type", ["classic", "quorum"])
 def test_celery_runs_tasks_retries_countdowns_and_inspect(leveret, api, queue_type):
-    env = {"AMQP_URL": leveret.url, "QUEUE_TYPE": queue_type}
+    env = {"AMQP_URL": leveret.url, "REDIS_URL": leveret.redis_url, "QUEUE_TYPE": queue_type}
     folder = ROOT / "examples/with_celery"
     command = [sys.executable, "-m", "celery", "-A", "tasks", "worker", "--concurrency", "1"]
     with subprocess.Popen(command, cwd=folder, env=os.environ | env) as worker:
@@ -50,7 +50,13 @@ def test_celery_runs_tasks_retries_countdowns_and_inspect(leveret, api, queue_ty
             done = run_python("call.py", cwd=folder, env=env)
         finally:
             worker.terminate()
-    expected = ["5", "worked after 2 retries", "9", "['tasks.add', 'tasks.flaky']"]
+    expected = [
+        "5",
+        "worked after 2 retries",
+        "9",
+        "20",
+        "['tasks.add', 'tasks.flaky', 'tasks.total']",
+    ]
     assert done.stdout.splitlines() == expected, done.stderr
     assert api.get("queues/%2F/celery")["type"] == queue_type
 

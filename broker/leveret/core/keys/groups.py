@@ -1,7 +1,7 @@
 """A stream's consumer groups, and the entries that their members have yet to acknowledge."""
 
 from collections.abc import Callable
-from typing import Final
+from typing import Final, cast
 
 from sortedcontainers import SortedDict, SortedList
 
@@ -139,7 +139,7 @@ class Group:
 
     def _as_assigned(self) -> list[tuple[int, Pending]]:
         """Beneath its own order, a SortedDict is a dict, which has that of insertion."""
-        return list(dict.items(self.pending))  # type: ignore[arg-type]
+        return list(dict.items(cast("dict[int, Pending]", self.pending)))
 
     def copy_to(self, twin: "Group") -> None:
         twin.last_id, twin.entries_read = self.last_id, self.entries_read

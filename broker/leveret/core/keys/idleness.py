@@ -22,7 +22,7 @@ class IdleOrder:
         self._turns += 1
         place = self._places[entry_id] = time, self._turns, entry_id
         self._order.add(place)
-        if self._order[0] is place:
+        if self._order[0] == place:
             self._stir()
 
     def discard(self, entry_id: int) -> None:
@@ -30,7 +30,8 @@ class IdleOrder:
             self._order.remove(self._places.pop(entry_id))
 
     def delivered_by(self, time: int) -> Iterator[int]:
-        return (each for _, _, each in self._order.irange(maximum=(time, self._turns + 1, 0)))
+        for _, _, entry_id in self._order.irange(maximum=(time, self._turns + 1, 0)):
+            yield entry_id
 
     def stir_when_idle_for(self, duration: int) -> None:
         """Whoever waits for the stream then looks again, as they do if there is a new first."""

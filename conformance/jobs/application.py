@@ -57,8 +57,12 @@ class Application:
             if how != signal.SIGKILL:
                 worker.send_signal(how)
                 worker.wait(60)
-            kill_family(worker)
+        self.kill_workers()
         self.revive_workers()
+
+    def kill_workers(self):
+        for worker in self.workers.values():
+            kill_family(worker)
 
     def start_client(self, mode):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 1}

@@ -124,6 +124,8 @@ def crash(framework, kind, folder, kills, luck):
                 run.load(server)
             with running(kind, folder) as server:
                 run.audit(server)
+        # Dramatiq frees a job that was fetched in a lost reply only when its worker dies.
+        application.kill_workers()
         with running(kind, folder, port):
             run.drain()
         return len(run.producer.answered), len(run.dropped - run.finished())

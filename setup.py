@@ -13,7 +13,8 @@ HOT_MODULES = """
     core/base/actor core/base/clock core/base/counters core/base/exits core/base/message
     core/base/properties core/base/scheduler core/base/summed core/base/table core/base/text
     core/base/meters core/queues/capacity
-    core/log/budget core/log/changes core/log/chunk core/log/journal core/log/lane core/log/log
+    core/log/batch core/log/budget core/log/changes core/log/chunk core/log/journal
+    core/log/lane core/log/log
     core/log/pages core/log/ranges core/log/segments core/log/shelf core/log/ticket core/log/track
     core/history/dropped core/history/events core/history/history core/history/ring
     core/routing/* core/routing/matchers/* core/auth/access core/auth/rights
@@ -38,6 +39,7 @@ HOT_MODULES = """
     protocols/resp/commands/sets protocols/resp/commands/sorted_sets protocols/resp/commands/streams
     protocols/resp/commands/strings protocols/resp/commands/transactions
     protocols/resp/commands/trimming protocols/resp/commands/waiting
+    protocols/resp/scripts/cache protocols/resp/scripts/engine
     protocols/resp/scripts/run protocols/resp/scripts/sandbox protocols/resp/scripts/state
     protocols/resp/scripts/values protocols/resp/scripts/libraries/cjson
     protocols/resp/scripts/libraries/cmsgpack

@@ -48,6 +48,10 @@ class Outlet:
         self.parts.append(view)
         self.outbox.has_views = True
 
+    def awaits(self, ticket: Ticket | None) -> bool:
+        """Whether `wait_for` would have nothing to add."""
+        return ticket is None or (self._last is not None and self._last.ticket is ticket)
+
     def wait_for(self, ticket: Ticket | None) -> None:
         """Whatever is sent from now on leaves only when the ticket is stored."""
         if ticket is None or ticket.stored or self._is_cut:

@@ -10,16 +10,19 @@ from collections.abc import Callable
 from pathlib import Path
 
 from leveret.core.log.batch import RESERVE_BYTES, Batch
-from leveret.store.allotment import Allotment, size_limit
+from leveret.store.allotment import UNLIMITED, Allotment, size_limit
 from leveret.store.errors import Full
 from leveret.store.tables import FORMAT_VERSION
 
 PAGE_BYTES = 16 * 1024
 GROWTH_BYTES = 8 * 1024 * 1024
+PLENTY_BYTES = 8 * GROWTH_BYTES
 WAL_RESERVE_BYTES = 1024 * 1024
 CHECKPOINT_BYTES = 32 * 1024 * 1024
 # About what a commit rewrites beside its data.
 COMMIT_BYTES = 4 * PAGE_BYTES
+# Kept in both files while the inbox holds anything, since nothing can be stored until it is filed.
+FILING_BYTES = 4 * 1024 * 1024
 
 
 class Room:
@@ -30,6 +33,7 @@ class Room:
         self._main, self._wal = Allotment(path), Allotment(Path(f"{path}-wal"))
         self._size_limit = size_limit()
         self._free = self._used = self._logged = 0
+        self.is_keeping_for_filing = False
         self.announce_checkpoints(None)
 
     def announce_checkpoints(self, listener: Callable[[], None] | None) -> None:
@@ -48,10 +52,24 @@ class Room:
         self._main.close()
         self._wal.close()
 
-    def make_for(self, batch: Batch) -> int:
+    def keep_for_filing(self, keep_free: int) -> bool:
+        """Returns whether there is room. It is only taken from a disk that has plenty."""
+        wanted = keep_free + FILING_BYTES + COMMIT_BYTES
+        if self._size_limit != UNLIMITED:
+            return False
+        if self._free < wanted or not self.is_keeping_for_filing:
+            if self._main.disk_free() < PLENTY_BYTES:
+                return False
+            if self._free < wanted:
+                self._claim(wanted + GROWTH_BYTES)
+            if self._free < wanted or self._wal.claim(FILING_BYTES) < FILING_BYTES:
+                return False
+        self.is_keeping_for_filing = True
+        return True
+
+    def make_for(self, batch: Batch, size: int, *, is_one_row: bool) -> int:
         """Returns about how much it will write. Raises Full."""
-        size = batch.size()
-        self.note_writing(size + COMMIT_BYTES)
+        self.note_writing(size + (2 * PAGE_BYTES if is_one_row else COMMIT_BYTES))
         size += min(size, len(batch.chunks) * PAGE_BYTES)  # A chunk may waste most of a page.
         if self._free < size + batch.keep_free or self._size_limit != size_limit():
             self._size_limit = size_limit()
@@ -78,14 +96,14 @@ class Room:
             self._before_checkpoint()
         self._db.execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
         self._logged = 0
-        self._claim(RESERVE_BYTES)
+        self._claim(RESERVE_BYTES + (FILING_BYTES if self.is_keeping_for_filing else 0))
 
     def is_wal_long(self) -> bool:
         return self._wal.size() > GROWTH_BYTES
 
     def shrink_wal(self) -> None:
         self.checkpoint()
-        if self._wal.size() > WAL_RESERVE_BYTES:
+        if self._wal.size() > WAL_RESERVE_BYTES and not self.is_keeping_for_filing:
             # SQLite cuts the log to this limit at the next write.
             self._db.executescript(f"""
                 PRAGMA journal_size_limit = {WAL_RESERVE_BYTES};

@@ -4,7 +4,7 @@ import logging
 import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 
 from leveret.config.places import DATA_FILE
 from leveret.core.base.errors import StartupError
-from leveret.core.log.batch import Batch, Snapshot
+from leveret.core.log.batch import Batch, Chunk, Snapshot
 from leveret.store.checksums import check_definition, checked_body, checked_chunk
 from leveret.store.errors import Damaged, Full, Unavailable
+from leveret.store.inbox import Inbox
 from leveret.store.room import PAGE_BYTES, Room
 from leveret.store.statements import Row, portions
 from leveret.store.tables import CHUNKS_PER_SWEEP, FORMAT_VERSION, Tables, check_version
@@ -84,6 +85,7 @@ class SqliteTables(Tables):
         self._opened = ExitStack()
         self._written = deque([0], maxlen=TIDYINGS_REMEMBERED)  # Bytes, between them.
         self._still: Still | None = None
+        self._inbox = Inbox(self)
 
     def open(self) -> dict[str, Snapshot]:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -116,6 +118,10 @@ class SqliteTables(Tables):
         after_the_database.callback(self._room.close)
         # For backups. Closing it any sooner would end the lock.
         self._file = after_the_database.enter_context(self._path.open("rb", buffering=0))
+        self._inbox.recover()
+        if self._inbox.count:
+            self._logs_with_returns = {log for (log,) in self.rows("SELECT log FROM returned")}
+            self._empty_inbox()
         snapshots = self.load()
         self._room.claim_reserves()  # Only now, since a damaged file is left as it is.
         return snapshots
@@ -124,6 +130,8 @@ class SqliteTables(Tables):
         if self._still:
             self._still.end("the broker is stopping")
         self._still = None
+        with suppress(sqlite3.Error, Damaged):  # The next start tries again.
+            self._empty_inbox()
         self._opened.close()
 
     def hold_still(self, keep_free: int) -> "Still":
@@ -132,6 +140,7 @@ class SqliteTables(Tables):
 
         if self._still:
             raise Unavailable("another backup is being taken")
+        self._empty_inbox()
         self._room.checkpoint()
         self._still = Still(self._path, self._file, self._number("PRAGMA page_count"), keep_free)
         self._room.announce_checkpoints(self._still.before_checkpoint)
@@ -144,11 +153,48 @@ class SqliteTables(Tables):
             self._room.announce_checkpoints(None)
 
     def commit(self, scope: str, batch: Batch) -> None:
-        self._write_in_room(partial(self._commit, scope, batch))
+        self._write_in_room(partial(super().commit, scope, batch))
 
-    def _commit(self, scope: str, batch: Batch) -> None:
-        self._written[-1] += self._room.make_for(batch)
-        super().commit(scope, batch)
+    def _set_aside(self, scope: str, batch: Batch) -> bool:
+        size = batch.size()
+        if self._inbox.is_full():
+            self._empty_inbox()
+        is_suited = self._inbox.suits(batch, size) and self._room.keep_for_filing(batch.keep_free)
+        if not is_suited:
+            self._empty_inbox()
+        self._written[-1] += self._room.make_for(batch, size, is_one_row=is_suited)
+        if is_suited:
+            self._inbox.add(scope, batch)
+        return is_suited
+
+    def _empty_inbox(self) -> None:
+        """If the write-ahead log cannot grow to take them all, they go one at a time."""
+        if not self._inbox.count:
+            return
+        most = self._inbox.count
+        while self._inbox.count:
+            try:
+                self._file_batches(most)
+            except sqlite3.Error as error:
+                if _code(error) not in NO_ROOM or most == 1:
+                    raise
+                most = 1
+            if most == 1 and self._inbox.count:
+                self._room.checkpoint()
+        self._room.is_keeping_for_filing = False
+
+    def _file_batches(self, count: int) -> None:
+        with self.transaction():
+            batches = self._inbox.take(count)
+            settled = {scope: self.write(scope, batch) for scope, batch in batches.items()}
+        self._inbox.filed(count)
+        for scope, batch in batches.items():
+            self._note_written(batch, settled[scope])
+
+    def read(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
+        if log in self._inbox.logs:
+            self._empty_inbox()
+        return super().read(log, start, max_bytes)
 
     def _write_in_room(self, write: Callable[[], object]) -> None:
         """What fails for lack of room in the write-ahead log may fit once that is emptied."""
@@ -203,6 +249,7 @@ class SqliteTables(Tables):
         return Unavailable(f"{error} ({getattr(error, 'sqlite_errorname', 'no code')})")
 
     def tidy(self, idle: bool) -> bool:
+        self._empty_inbox()
         if self.sweeper.has_work():
             self._step(CHUNKS_PER_SWEEP, self.sweeper.sweep)
             return True

@@ -74,9 +74,18 @@ class Tables(Statements, Backend):
         return snapshots
 
     def commit(self, scope: str, batch: Batch) -> None:
+        if self._set_aside(scope, batch):
+            return
         with self.transaction():
             self._check_ownership(scope, batch)
             settled = self.write(scope, batch)
+        self._note_written(batch, settled)
+
+    def _set_aside(self, scope: str, batch: Batch) -> bool:
+        """Returns whether it has been stored in some quicker way."""
+        return False
+
+    def _note_written(self, batch: Batch, settled: list[Settled]) -> None:
         self._logs_with_returns.difference_update(batch.dropped)
         self.sweeper.note(settled)
 

@@ -89,6 +89,21 @@ class Batch:
         return not (self.definitions or self.logs or self.dropped or self.fields or self.cleared)
 
 
+def joined(parts: list[Batch], keep_free: int) -> Batch:
+    """Of two words on one thing, the later holds."""
+    whole = Batch(keep_free=keep_free)
+    for part in parts:
+        whole.definitions.update(part.definitions)
+        whole.logs += part.logs
+        whole.chunks += part.chunks
+        whole.settled += part.settled
+        whole.returned += part.returned
+        whole.dropped += part.dropped
+        whole.fields.update(part.fields)
+        whole.cleared += part.cleared
+    return whole
+
+
 @dataclass
 class StoredLog:
     state: LogState

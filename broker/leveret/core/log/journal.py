@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Final, Protocol
 
 from leveret.core.base.counters import EntryCounts
-from leveret.core.log.batch import RESERVE_BYTES, Batch, Chunk
+from leveret.core.log.batch import RESERVE_BYTES, Batch, Chunk, joined
 from leveret.core.log.ticket import Ticket
 from leveret.core.log.track import Track
 
@@ -131,7 +131,7 @@ class Journal:
         # A pop cannot get past a push, so there must be room for the pushes that are under way.
         headroom = min(4 * keys.size(), MAX_HEADROOM) if keys.chunks or keys.fields else 0
         self._headroom = max(headroom, self._headroom if self.failing else 0)
-        whole = _joined([topology, keys, messages], RESERVE_BYTES + self._headroom)
+        whole = joined([topology, keys, messages], RESERVE_BYTES + self._headroom)
         return Commit([whole], self._tracks)
 
     def ways_out(self) -> Iterator[Commit]:
@@ -143,12 +143,12 @@ class Journal:
             if self.is_held:
                 return
             if ticket is not None and not (self._knot is not None and self._knot.is_pending()):
-                yield Commit([_joined([track.seal()], RESERVE_BYTES // 2)], [track])
+                yield Commit([joined([track.seal()], RESERVE_BYTES // 2)], [track])
                 if not ticket.stored:
                     break  # Keys need their vhost to be stored.
         adds_messages = any(each.adds_messages() for each in self.messages.changed)
         if self.pending() and not (adds_messages or self.is_held):
-            yield Commit([_joined(list(self._seal_all()), RESERVE_BYTES // 2)], self._tracks)
+            yield Commit([joined(list(self._seal_all()), RESERVE_BYTES // 2)], self._tracks)
 
     def abandon(self) -> None:
         """Nothing more will be stored."""
@@ -177,17 +177,3 @@ class Journal:
         if not self.has_work:
             self.has_work = True
             self._carrier.wake()
-
-
-def _joined(parts: list[Batch], keep_free: int) -> Batch:
-    whole = Batch(keep_free=keep_free)
-    for part in parts:
-        whole.definitions.update(part.definitions)
-        whole.logs += part.logs
-        whole.chunks += part.chunks
-        whole.settled += part.settled
-        whole.returned += part.returned
-        whole.dropped += part.dropped
-        whole.fields.update(part.fields)
-        whole.cleared += part.cleared
-    return whole

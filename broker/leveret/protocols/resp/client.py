@@ -79,6 +79,7 @@ class RespClient(Connection, Subscriber):
         self.logins = site.logins
         self.commands = commands
         self.vhost_name = site.config.vhost_for_redis()
+        self.max_request = site.node.tuning.max_uncommitted()
         self.id = 0
         self.client_name = b""
         self.library: dict[str, bytes] = {}
@@ -145,7 +146,7 @@ class RespClient(Connection, Subscriber):
         """The reply tells of these keys, so it must not get ahead of the store."""
         if self.session is not None:
             database = self.session.vhost.databases[self.database_number]
-            for name in self._touched:
+            for name in () if self.outlet.awaits(database.track.latest()) else self._touched:
                 self.outlet.wait_for(database.ticket_for(name))
         self._touched.clear()
 
@@ -233,7 +234,7 @@ class RespClient(Connection, Subscriber):
 
     def _require_room_in_commit(self) -> None:
         """A short command can add much, as COPY does, and a script can have any number of them."""
-        limit = 2 * self.node.tuning.max_uncommitted()
+        limit = 2 * self.max_request
         if self.logged_in().vhost.journal.unwritten > limit:
             raise error(f"a script or a transaction may add at most {limit} bytes")
 
@@ -269,9 +270,8 @@ class RespClient(Connection, Subscriber):
         self, transaction: QueuedCommands, command: "Command[RespClient]", words: list[bytes]
     ) -> None:
         transaction.size += sum([len(word) + 64 for word in words])
-        limit = self.node.tuning.max_uncommitted()
-        if transaction.size > limit:
-            raise error(f"the transaction is larger than the limit of {limit} bytes")
+        if transaction.size > self.max_request:
+            raise error(f"the transaction is larger than the limit of {self.max_request} bytes")
         transaction.commands.append((command, words))
         self.answer(_QUEUED)
 

@@ -27,7 +27,6 @@ class RespConnection(RespClient):
     def __init__(self, site: Site, commands: CommandTable[RespClient]) -> None:
         super().__init__(site, commands)
         self._parser = Parser(BEFORE_LOGIN_BYTES, BEFORE_LOGIN_BYTES)
-        self._max_request = site.node.tuning.max_uncommitted()
         self._heard_at = self.connected_at
         self._postponed: list[bytes] | None = None  # A request that waits for a pause to end.
         self.requests = 0
@@ -102,7 +101,7 @@ class RespConnection(RespClient):
                 return
             if self.session is not None:
                 parser.max_string = self.node.tuning.max_message_size
-                parser.max_request = self._max_request
+                parser.max_request = self.max_request
             words, self._postponed = self._postponed or parser.next_request(), None
             if words is None or self._postpones(words):
                 return

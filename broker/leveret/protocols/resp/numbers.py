@@ -6,6 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Final
 
+LARGEST_WHOLE: Final = 2.0**62  # A larger one is not shown to its last digit.
 MAX_DIGITS: Final = 5 * 1024
 # INCRBYFLOAT works in the long double of x86.
 LONG_MANTISSA_BITS: Final = 64
@@ -37,15 +38,15 @@ def read_double(text: bytes) -> float:
 def read_any_double(text: bytes) -> float:
     """The end of a range is read less strictly."""
     stripped = text.lstrip()
-    if _DECIMAL.fullmatch(stripped):
+    if stripped.isdigit() or _DECIMAL.fullmatch(stripped):
         return float(stripped)
     return read_double(stripped) if text else 0.0
 
 
 def show_double(number: float) -> bytes:
     """With the fewest digits that tell it from its neighbours."""
-    if number.is_integer() and 0 < abs(number) <= 2.0**62:
-        return b"%d" % int(number)
+    if -LARGEST_WHOLE <= number <= LARGEST_WHOLE and number == int(number):
+        return b"%d" % int(number) if number or math.copysign(1.0, number) > 0 else b"-0"
     if not math.isfinite(number) or (1e-3 <= abs(number) < 1e4):
         return repr(number).encode()
     exact = Decimal(repr(number)).normalize()

@@ -42,9 +42,12 @@ local function make_room()
 end
 
 -- A function of Python's returns a failure first: nil, a text, or true if the script must stop.
+-- For speed, a command gives false before the items of an array, and 0 for OK.
 local function expose(python_function, on_failure)
   local function finish(failure, ...)
     if failure == nil then return ... end
+    if failure == false then return { ... } end
+    if failure == 0 then return { ok = "OK" } end
     if failure == true then stop() end
     return on_failure(failure)
   end

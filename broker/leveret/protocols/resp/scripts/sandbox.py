@@ -10,7 +10,7 @@ from greenlet import GreenletExit
 from lupa.lua51 import LuaMemoryError
 
 from leveret.core.base.text import to_bytes, to_text
-from leveret.protocols.resp.replies import Raw, ReplyError, error
+from leveret.protocols.resp.replies import OK, Raw, ReplyError, error
 from leveret.protocols.resp.scripts import values
 from leveret.protocols.resp.scripts.cache import MAX_SOURCE_BYTES, Script
 from leveret.protocols.resp.scripts.libraries import (
@@ -40,8 +40,8 @@ from leveret.protocols.resp.scripts.state import (
 MAX_COMPILED: Final = 1000
 # A state that holds more than this after a script is collected at once.
 TIDY_BYTES: Final = 32 * 1024 * 1024
-SMALL_REPLY_BYTES: Final = 64 * 1024
 _MUST_STOP: Final = (True,)
+_IS_OK: Final = (0,)
 
 log: Final = logging.getLogger("leveret")
 
@@ -103,11 +103,18 @@ class Sandbox:
             reply = run.call(arguments)
         except (Exception, GreenletExit) as failure:
             return self._failed(failure)
-        if isinstance(reply, int) or (isinstance(reply, bytes) and len(reply) < SMALL_REPLY_BYTES):
+        if values.is_plain(reply):
             return None, reply
+        if reply is OK:
+            return _IS_OK
         if reply is None and not run.resp3:
             return None, False
-        return self._invoke(values.to_lua, self.state, reply, run.resp3)
+        items = None if run.resp3 else values.plain_items(reply)
+        return (
+            (False, *items)
+            if items is not None
+            else self._invoke(values.to_lua, self.state, reply, run.resp3)
+        )
 
     def _tick(self) -> bool:
         try:

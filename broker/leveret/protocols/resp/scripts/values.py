@@ -4,17 +4,31 @@ from io import BytesIO
 from typing import Any, Final
 
 from leveret.protocols.resp.numbers import show_double
-from leveret.protocols.resp.replies import encode
+from leveret.protocols.resp.replies import Pairs, encode
 from leveret.protocols.resp.scripts.state import LuaTable, State, truncate, type_of
 
 MAX_DEPTH: Final = 100
+PLAIN_BYTES: Final = 16 * 1024
+PLAIN_ITEMS: Final = 128
+
+
+def is_plain(reply: object) -> bool:
+    """Such a value can cross into Lua as it is, in the memory that is kept free."""
+    return isinstance(reply, int) or (isinstance(reply, bytes) and len(reply) <= PLAIN_BYTES)
+
+
+def plain_items(reply: object) -> list[object] | None:
+    """Those of a short array of plain values. Lua makes its table faster than Python can."""
+    if isinstance(reply, Pairs) and 2 * len(reply.pairs) <= PLAIN_ITEMS:
+        items = [item for pair in reply.pairs for item in pair]
+    elif isinstance(reply, list) and len(reply) <= PLAIN_ITEMS:
+        items = [False if item is None else item for item in reply]
+    else:
+        return None
+    return items if all(is_plain(item) for item in items) else None
 
 
 def to_lua(state: State, reply: object, resp3: bool) -> object:
-    if isinstance(reply, list) and not resp3:
-        plain = [False if item is None else item for item in reply]
-        if all(isinstance(item, (bytes, int)) for item in plain):
-            return state.table(plain)
     return _read(state, BytesIO(encode(reply, resp3)))
 
 

@@ -89,7 +89,11 @@ class Unpacking:
         return -1 if unpacker.tell() == len(rest) else offset + unpacker.tell(), found
 
     def unpack(self, *arguments: Any) -> tuple[Any, ...]:
-        return tuple(self._some(text_argument(arguments, 0, "unpack"), 0, MAX_RESULTS)[1])
+        data = decodable(text_argument(arguments, 0, "unpack"))
+        try:
+            return (msgpack.unpackb(data, **self._options),)
+        except ValueError:  # It is not one whole value, and the slower way finds out what it is.
+            return tuple(self._some(data, 0, MAX_RESULTS)[1])
 
     def unpack_one(self, *arguments: Any) -> tuple[Any, ...]:
         return self.unpack_limit(text_argument(arguments, 0, "unpack_one"), 1, *arguments[1:])

@@ -235,3 +235,17 @@ def test_notifications_tell_of_what_has_changed(leveret):
         listener.send("PING")
         heard = [message[2] for message in iter(listener.read, ["pong", ""])]
         assert heard == events.split(), command
+
+
+@pytest.mark.parametrize(("size", "kept"), [(1, 600), (20_000, 556)])
+def test_rough_trimming_goes_in_runs(leveret, size, kept):
+    client = connect_redis(leveret)
+    adding = client.pipeline()
+    for number in range(1, 1001):
+        adding.xadd("s", {"f": "x" * size}, id=f"{number}-0", maxlen=555, approximate=True)
+    adding.execute()
+    assert client.xlen("s") == kept
+    assert client.xtrim("s", maxlen=0, approximate=True, limit=1) == 0
+    client.xdel("s", "650-0")
+    assert client.xtrim("s", minid="701-0", approximate=True) == kept - 301
+    assert client.xtrim("s", maxlen=0, approximate=True) == 300

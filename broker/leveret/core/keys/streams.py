@@ -19,6 +19,11 @@ from leveret.core.log.segments import Segment, SegmentedLog, whole
 MAX_ID: Final = (1 << 128) - 1
 # Small, since a segment is read whole for any one of its entries.
 SEGMENT_BYTES: Final = 32 * 1024
+RUN: Final = 100
+
+
+def _end_of(segment: Segment) -> int:
+    return segment.end
 
 
 def id_of(entry: Entry) -> int:
@@ -182,6 +187,28 @@ class Stream(Key):
                 self.length -= 1
             else:
                 break
+
+    def trim_roughly(self, max_length: int, min_offset: int, limit: int) -> None:
+        """The same in whole runs, as Redis does. It spares a write for each entry that is added."""
+        cut = max(self._offset_after(self.length - max_length), min_offset)
+        cut, segments = min(cut, self._offset_after(limit)), self.entries.segments
+        if segments and cut < segments[-1].end:
+            segment = segments[bisect_right(segments, cut, key=_end_of)]
+            is_of_large_ones = segment.size * RUN > SEGMENT_BYTES * (segment.end - segment.start)
+            cut = max(cut - cut % RUN, segment.start if is_of_large_ones else 0)
+        self.trim(self.length, cut, limit)
+
+    def _offset_after(self, count: int) -> int:
+        """Of the entry that has so many before it."""
+        for segment in self.entries.segments if count < self.length else ():
+            if count >= segment.length():
+                count -= segment.length()
+                continue
+            first = segment.first_kept()
+            if count <= 0 or len(segment.removed) == first - segment.start:
+                return first + max(0, count)
+            return [seq for seq in range(first, segment.end) if seq not in segment.removed][count]
+        return self.entries.end
 
     def destroy(self) -> None:
         super().destroy()

@@ -23,10 +23,7 @@ def read_policy(options: Options) -> bytes:
 
 
 class Trim:
-    """MAXLEN|MINID [=|~] threshold [LIMIT count] [KEEPREF|DELREF|ACKED]
-
-    It is exact even with `~`, as it may be.
-    """
+    """MAXLEN|MINID [=|~] threshold [LIMIT count] [KEEPREF|DELREF|ACKED]"""
 
     def __init__(self) -> None:
         self.asked = False
@@ -105,7 +102,9 @@ class Trim:
 
     def apply(self, stream: Stream) -> int:
         before = stream.length
-        if self._doomed is None:
+        if self._doomed is None and self._approximate:
+            stream.trim_roughly(self._max_length, self._min_offset, self._most())
+        elif self._doomed is None:
             stream.trim(self._max_length, self._min_offset, self._most())
         else:
             for each, offset in self._doomed:

@@ -24,6 +24,7 @@ HOT_MODULES = """
     core/queues/receipts core/queues/stream core/queues/unacked core/queues/work
     core/keys/*
     core/bindings core/commons core/node core/publisher core/session core/topology core/vhost
+    store/inbox
     net/connection net/outbox net/outlet
     protocols/amqp/channel protocols/amqp/confirms protocols/amqp/connection
     protocols/amqp/consumers protocols/amqp/content protocols/amqp/frames protocols/amqp/reader

@@ -159,6 +159,7 @@ class SqliteTables(Tables):
         size = batch.size()
         if self._inbox.is_full():
             self._empty_inbox()
+            self._room.checkpoint()  # Writing over the log takes half the time of lengthening it.
         is_suited = self._inbox.suits(batch, size) and self._room.keep_for_filing(batch.keep_free)
         if not is_suited:
             self._empty_inbox()

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
@@ -11,6 +10,7 @@ from leveret.core.base.errors import StartupError
 from leveret.core.log.batch import Batch, Chunk, Snapshot
 from leveret.store.backend import Backend
 from leveret.store.errors import Damaged, Unavailable
+from leveret.store.thread import StoreThread
 from leveret.store.usage import Usage
 
 # Space is given back once commits have paused for this long.
@@ -29,7 +29,7 @@ class Store:
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self._thread = ThreadPoolExecutor(1, "leveret-store")
+        self._thread = StoreThread()
         self.is_short_of_space: Callable[[], bool] = lambda: False
         self.usage = Usage()
         self.is_stuck = False
@@ -66,7 +66,7 @@ class Store:
         size = 0
         for each in wanted:
             try:
-                chunks = self._call(partial(self.backend.read, *each))
+                chunks = self._call(self.backend.read, *each)
             except Damaged as damage:
                 pages.append(damage)
                 continue
@@ -85,21 +85,19 @@ class Store:
             self._tidier.cancel()
             await asyncio.gather(self._tidier, return_exceptions=True)
         await self.run(self.backend.close)
-        self._thread.shutdown()
+        self._thread.stop()
         if self._watch:
             self._watch.cancel()
 
     async def run(self, function: Callable[..., T], *arguments: object) -> T:
-        def call() -> T:
-            return self._call(lambda: function(*arguments))
-
+        call = partial(self._call, function, *arguments)
         if not self.backend.blocks:
             await asyncio.sleep(0)
             return call()
         self._running += 1
         loop = asyncio.get_running_loop()
         self._watch = self._watch or loop.call_later(LOOK_SECONDS, self._look)
-        running = loop.run_in_executor(self._thread, call)
+        running = self._thread.run(loop, call)
         try:
             return await running
         finally:
@@ -123,9 +121,9 @@ class Store:
             self.is_stuck = is_stuck
             self.on_stuck_changed()
 
-    def _call(self, function: Callable[[], T]) -> T:
+    def _call(self, function: Callable[..., T], *arguments: object) -> T:
         try:
-            return function()
+            return function(*arguments)
         except Exception as error:
             raise self.backend.translate(error) from None
 

@@ -7,7 +7,7 @@ import struct
 from hashlib import blake2b
 from typing import Final
 
-from leveret.core.base.text import long_string, read_long
+from leveret.core.base.text import read_long
 from leveret.core.log.batch import definition_key
 
 LISTS_OWNER: Final = definition_key("lists")  # Of the logs that hold the blocks of all lists.
@@ -44,6 +44,7 @@ PENDING_VALUE: Final = struct.Struct(">qq")  # Time, deliveries.
 STREAM_TAIL: Final = struct.Struct(">16s16sQ")  # Last id, highest deleted id, entries added.
 IDEMPOTENCY: Final = struct.Struct(">IIQQ")  # Seconds, size, added, duplicates. It may follow that.
 RECEIPT_VALUE: Final = struct.Struct(">16s16s16s")  # Entry id; digests of producer and message.
+_SIZES: Final = [size.to_bytes(4, "big") for size in range(256)]
 
 
 def key_name(key_id: int) -> bytes:
@@ -100,7 +101,12 @@ def number_in(data: bytes) -> int:
 
 
 def pack_items(items: list[bytes]) -> bytes:
-    return b"".join([long_string(item) for item in items])
+    parts = []
+    for item in items:
+        size = len(item)
+        parts.append(_SIZES[size] if size < len(_SIZES) else size.to_bytes(4, "big"))
+        parts.append(item)
+    return b"".join(parts)
 
 
 def unpack_items(data: bytes) -> list[bytes]:

@@ -1,9 +1,12 @@
 """One kind of a vhost's changes, from when they are made until they are stored."""
 
 from collections.abc import Callable
+from typing import Final
 
 from leveret.core.log.batch import Batch, Record
 from leveret.core.log.ticket import Ticket
+
+_NOTHING: Final = Batch()  # It is only ever read.
 
 
 class Changed:
@@ -36,7 +39,7 @@ class Track:
         self._announce = announce
         self._open = Batch()
         self._ticket: Ticket | None = None
-        self._sealed = Batch()
+        self._sealed = _NOTHING
         self._sealed_changed: list[Changed] = []
         self._owed: list[Ticket] = []  # Those of sealed and of refused batches.
         self._abandoned = False
@@ -87,6 +90,8 @@ class Track:
 
     def seal(self) -> Batch:
         batch = self._open
+        if self._ticket is None and not self._owed:
+            return _NOTHING
         for changed in self.changed:  # One of them may add its log to this list.
             changed.add_changes_to(batch)
         if self._ticket is not None:
@@ -100,7 +105,7 @@ class Track:
         for changed in self._sealed_changed:
             changed.changes_stored()
         owed = self._owed
-        self._sealed, self._sealed_changed, self._owed = Batch(), [], []
+        self._sealed, self._sealed_changed, self._owed = _NOTHING, [], []
         return owed
 
     def refused(self) -> None:
@@ -110,7 +115,7 @@ class Track:
         self._open.cleared += self._sealed.cleared
         self._open.dropped += self._sealed.dropped
         self.changed += [changed for changed in self._sealed_changed if changed.changes_refused()]
-        self._sealed, self._sealed_changed = Batch(), []
+        self._sealed, self._sealed_changed = _NOTHING, []
 
     def abandon(self) -> list[Ticket]:
         """Returns the tickets that are lost."""

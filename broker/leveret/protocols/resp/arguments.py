@@ -14,7 +14,7 @@ NOT_A_FLOAT: Final = "value is not a valid float"
 LARGEST: Final = 2**63 - 1
 SEQUENCE_MASK: Final = 2**64 - 1
 
-_ZERO: Final = 48
+_USUAL: Final = {b"%d" % number: number for number in range(-1, 1001)}  # The pattern is costly.
 _INTEGER: Final = re.compile(rb"0|-?[1-9][0-9]{0,18}")
 _ID: Final = re.compile(rb"\+?([0-9]{1,40})(?:-\+?([0-9]{1,40}))?")
 
@@ -24,8 +24,9 @@ def is_integer(text: bytes) -> bool:
 
 
 def integer(text: bytes, complaint: str = NOT_AN_INTEGER, lowest: int = -LARGEST - 1) -> int:
-    if len(text) < 16 and text.isdigit() and text[0] != _ZERO and lowest <= 1:
-        return int(text)  # The usual case, without the costly pattern.
+    usual = _USUAL.get(text) if len(text) < 5 else None
+    if usual is not None and usual >= lowest:
+        return usual
     if _INTEGER.fullmatch(text) is None or not lowest <= (number := int(text)) <= LARGEST:
         raise error(complaint)
     return number

@@ -1,0 +1,64 @@
+"""Small commits of Redis keys wait in one table, and are filed later."""
+
+import contextlib
+import shutil
+import sqlite3
+
+import pytest
+
+from leveret import Broker, BrokerError
+from leveret.store.sqlite import SqliteTables
+from tests.helpers import Api, connect, connect_redis, drain_bodies
+
+
+@pytest.fixture
+def killed(tmp_path, monkeypatch):
+    """The folder as a kill would leave it, with changes of every kind that are not yet filed."""
+    monkeypatch.setattr("leveret.store.store.IDLE_SECONDS", 1000)
+    with Broker(data_dir=tmp_path / "data") as broker:
+        client = connect_redis(broker)
+        client.set("gone", "x")
+        Api(broker).put("queues/%2F/q", durable=True)
+        for number in range(20):
+            client.hset("hash", number, "a value that can be found")
+            client.rpush("list", f"{number:0300}")
+            client.rpush("amqp:q", number)
+            client.xadd("stream", {"n": number})
+        client.pipeline().delete("gone").lpop("list", 5).xtrim("stream", 3, False).execute()
+        return shutil.copytree(tmp_path / "data", tmp_path / "killed")
+
+
+def check_contents(broker):
+    client = connect_redis(broker)
+    assert (client.get("gone"), client.hlen("hash")) == (None, 20)
+    assert [int(item) for item in client.lrange("list", 0, -1)] == list(range(5, 20))
+    assert [fields[b"n"] for _, fields in client.xrange("stream")] == [b"17", b"18", b"19"]
+    assert drain_bodies(connect(broker).channel(), "q") == [b"%d" % each for each in range(20)]
+
+
+def test_what_was_not_yet_filed_survives_a_kill(killed):
+    with Broker(data_dir=killed) as broker:
+        check_contents(broker)
+
+
+def test_batches_are_filed_one_at_a_time_if_there_is_no_room_for_all(killed, monkeypatch):
+    def file_batches(tables, count):
+        counts.append(count)
+        if count > 1:
+            full = sqlite3.OperationalError("database or disk is full")
+            full.sqlite_errorcode = sqlite3.SQLITE_FULL
+            raise full
+        healthy(tables, count)
+
+    counts, healthy = [], SqliteTables._file_batches
+    monkeypatch.setattr(SqliteTables, "_file_batches", file_batches)
+    with Broker(data_dir=killed) as broker:
+        check_contents(broker)
+    assert counts[0] > 80
+
+
+def test_damaged_batch_is_refused(killed):
+    with contextlib.closing(sqlite3.connect(killed / "leveret.db")) as database, database:
+        database.execute("UPDATE inbox SET data = substr(data, 2) WHERE id = 9")
+    with pytest.raises(BrokerError, match="batch 9 of the inbox fails its checksum"):
+        Broker(data_dir=killed).start()

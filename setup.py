@@ -2,6 +2,7 @@
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from setuptools import setup
@@ -24,8 +25,7 @@ HOT_MODULES = """
     core/queues/receipts core/queues/stream core/queues/unacked core/queues/work
     core/keys/*
     core/bindings core/commons core/node core/publisher core/session core/topology core/vhost
-    store/inbox
-    net/connection net/outbox net/outlet
+    store/inbox net/connection net/outbox net/outlet
     protocols/amqp/channel protocols/amqp/confirms protocols/amqp/connection
     protocols/amqp/consumers protocols/amqp/content protocols/amqp/frames protocols/amqp/reader
     protocols/amqp/wire
@@ -45,6 +45,7 @@ HOT_MODULES = """
     protocols/resp/scripts/values protocols/resp/scripts/libraries/cjson
     protocols/resp/scripts/libraries/cmsgpack
 """
+MAX_COMPILERS = 8
 
 
 class BuildAllOrNothing(build_ext):
@@ -58,6 +59,19 @@ class BuildAllOrNothing(build_ext):
             for output in self.get_outputs():
                 Path(output).unlink(missing_ok=True)
             self.extensions = []
+
+    def build_extensions(self):
+        """setuptools compiles the files of one extension in turn."""
+
+        def compile_side_by_side(sources, **options):
+            with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_COMPILERS)) as pool:
+                built = pool.map(lambda source: compile_in_turn([source], **options), sources)
+                return [each for objects in built for each in objects]
+
+        compile_in_turn = self.compiler.compile
+        if self.compiler.compiler_type == "unix":
+            self.compiler.compile = compile_side_by_side
+        super().build_extensions()
 
 
 def extensions():
@@ -76,7 +90,11 @@ def extensions():
     flags = ["--follow-imports=silent", "--ignore-missing-imports"]
     try:
         return mypycify(
-            [*flags, *paths], opt_level="2", debug_level="0", group_name="leveret._compiled"
+            [*flags, *paths],
+            opt_level="2",
+            debug_level="0",
+            group_name="leveret._compiled",
+            multi_file=True,
         )
     except SystemExit:
         print("Leveret will run as plain Python: mypyc refused the source", file=sys.stderr)

@@ -69,6 +69,7 @@ class BuildAllOrNothing(build_ext):
                 return [each for objects in built for each in objects]
 
         compile_in_turn = self.compiler.compile
+        self.compiler.add_include_dir("build/leveret")  # mypyc forgets its own headers there.
         if self.compiler.compiler_type == "unix":
             self.compiler.compile = compile_side_by_side
         super().build_extensions()

@@ -77,7 +77,8 @@ class Room:
                 self.shrink_wal()
                 if not self._grow(size, batch.keep_free) and batch.keep_free:
                     raise Full("the disk is full")
-        self._free -= size
+        # Fields may leave their pages half empty, and the reserve must not pay for that unseen.
+        self._free -= 2 * size if batch.fields else size
         return size
 
     def note_writing(self, size: int) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import tempfile
+from functools import partial
 
 import pytest
 import redis
@@ -116,3 +117,32 @@ def test_popping_clears_a_disk_that_a_list_has_filled(broker):
         client.ping()
     assert client.rpush("list", BODY) == 1
     assert broker.stop() == 0
+
+
+def fill_with(add):
+    """Returns how many were stored."""
+    for count in range(3 * DISK_BYTES // 20_000):
+        try:
+            add(count, BODY[:20_000])
+        except redis.exceptions.OutOfMemoryError:
+            return count
+    pytest.fail("the disk never filled")
+
+
+@pytest.mark.parametrize("way", ["flush", "every other key", "hash"])
+def test_one_large_deletion_clears_a_disk_that_values_have_filled(broker, way):
+    client = connect_redis(broker, socket_timeout=30)
+    connect_redis(broker, db=1).set("kept", BODY)
+    count = fill_with(partial(client.hset, "hash") if way == "hash" else client.set)
+    if way == "flush":
+        client.flushdb()
+    else:
+        client.delete("hash", *range(0, count, 2))
+    while is_blocked(broker):
+        client.ping()
+    assert client.set("next", BODY)
+    assert broker.stop() == 0
+    with Broker(data_dir=broker.folder) as reopened:
+        left = [b"%d" % each for each in range(1, count, 2)] if way == "every other key" else []
+        assert set(connect_redis(reopened).keys()) == {b"next", *left}
+        assert connect_redis(reopened, db=1).get("kept") == BODY

@@ -7,6 +7,7 @@ import sqlite3
 import pytest
 
 from leveret import Broker, BrokerError
+from leveret.store.removals import Removals
 from leveret.store.sqlite import SqliteTables
 from tests.helpers import Api, connect, connect_redis, drain_bodies
 
@@ -62,3 +63,24 @@ def test_damaged_batch_is_refused(killed):
         database.execute("UPDATE inbox SET data = substr(data, 2) WHERE id = 9")
     with pytest.raises(BrokerError, match="batch 9 of the inbox fails its checksum"):
         Broker(data_dir=killed).start()
+
+
+def test_removals_that_were_only_noted_are_made_at_the_next_start(tmp_path, monkeypatch):
+    def no_room(*_):
+        full = sqlite3.OperationalError("database or disk is full")
+        full.sqlite_errorcode = sqlite3.SQLITE_FULL
+        raise full
+
+    with Broker(data_dir=tmp_path) as broker:
+        connect_redis(broker).mset(dict.fromkeys("abcde", "x" * 40_000))
+        connect_redis(broker).sadd("set", *range(5000))
+    with Broker(data_dir=tmp_path) as broker, monkeypatch.context() as patch:
+        patch.setattr(SqliteTables, "_set_aside", no_room)
+        patch.setattr(Removals, "step", no_room)
+        connect_redis(broker).pipeline().delete("a", "b", "d", "set").set("f", 1).execute()
+        killed = shutil.copytree(tmp_path, tmp_path / "killed")
+    with Broker(data_dir=killed) as broker:
+        client = connect_redis(broker)
+        assert {key: client.strlen(key) for key in client.keys("*")} == {
+            b"c": 40_000, b"e": 40_000, b"f": 1,
+        }  # fmt: skip

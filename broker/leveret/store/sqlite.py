@@ -5,6 +5,7 @@ import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -16,6 +17,7 @@ from leveret.core.log.batch import Batch, Chunk, Snapshot
 from leveret.store.checksums import check_definition, checked_body, checked_chunk
 from leveret.store.errors import Damaged, Full, Unavailable
 from leveret.store.inbox import Inbox
+from leveret.store.removals import Removals
 from leveret.store.room import PAGE_BYTES, Room
 from leveret.store.statements import Row, portions
 from leveret.store.tables import CHUNKS_PER_SWEEP, FORMAT_VERSION, Tables, check_version
@@ -32,6 +34,7 @@ TIDYINGS_REMEMBERED = 5
 SPARE_PAGES = 4 * 1024 * 1024 // PAGE_BYTES
 QUIET_BYTES = 256 * 1024
 PAGES_PER_VACUUM = 1024
+FIELDS_PER_STEP = 4096
 CACHED_VALUES_BYTES = 32 * 1024
 
 # Either comes before the commit's last frame is whole. A file size limit gives the second.
@@ -86,6 +89,7 @@ class SqliteTables(Tables):
         self._written = deque([0], maxlen=TIDYINGS_REMEMBERED)  # Bytes, between them.
         self._still: Still | None = None
         self._inbox = Inbox(self)
+        self._removals = Removals(self)
 
     def open(self) -> dict[str, Snapshot]:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -119,6 +123,8 @@ class SqliteTables(Tables):
         # For backups. Closing it any sooner would end the lock.
         self._file = after_the_database.enter_context(self._path.open("rb", buffering=0))
         self._inbox.recover()
+        self._removals.recover()
+        self._finish_removals()
         if self._inbox.count:
             self._logs_with_returns = {log for (log,) in self.rows("SELECT log FROM returned")}
             self._empty_inbox()
@@ -153,7 +159,37 @@ class SqliteTables(Tables):
             self._room.announce_checkpoints(None)
 
     def commit(self, scope: str, batch: Batch) -> None:
-        self._write_in_room(partial(super().commit, scope, batch))
+        try:
+            self._write_in_room(partial(super().commit, scope, batch))
+        except sqlite3.Error as error:
+            if _code(error) not in NO_ROOM or not (batch.cleared or None in batch.fields.values()):
+                raise
+            self._commit_before_removing(scope, batch)
+
+    def _commit_before_removing(self, scope: str, batch: Batch) -> None:
+        self._empty_inbox()
+        kept = {name: value for name, value in batch.fields.items() if value is not None}
+        self._room.make_for(batch, batch.size(), is_one_row=False)
+        with self.transaction():
+            settled = self.write(scope, replace(batch, fields={**kept}, cleared=[]))
+            self._removals.note(scope, batch)
+        self._note_written(batch, settled)
+        self._removals.load()
+        with suppress(sqlite3.Error):  # The batch is stored, and the next one tries again.
+            self._finish_removals()
+
+    def _finish_removals(self) -> None:
+        most = FIELDS_PER_STEP
+        while self._removals.ranges:
+            self._room.checkpoint()
+            try:
+                self._removals.step(most)
+            except sqlite3.Error as error:
+                if _code(error) not in NO_ROOM or most == 1:
+                    raise
+                most //= 2
+            if not self._removals.ranges:
+                self._room.checkpoint()  # It counts the pages that are free now.
 
     def _set_aside(self, scope: str, batch: Batch) -> bool:
         size = batch.size()
@@ -170,6 +206,7 @@ class SqliteTables(Tables):
 
     def _empty_inbox(self) -> None:
         """If the write-ahead log cannot grow to take them all, they go one at a time."""
+        self._finish_removals()
         if not self._inbox.count:
             return
         most = self._inbox.count

@@ -129,7 +129,7 @@ class Tables(Statements, Backend):
         )
         removed = [name for name, value in fields if value is None]
         self.execute_among("DELETE FROM fields WHERE scope = ? AND name IN {}", [scope], removed)
-        ranges = [(scope, prefix, _after(prefix)) for prefix in batch.cleared]
+        ranges = [(scope, prefix, name_after(prefix)) for prefix in batch.cleared]
         self.delete("fields", "scope = ? AND name >= ? AND name < ?", ranges)
 
     def read(self, log: int, start: int, max_bytes: int) -> list[Chunk]:
@@ -159,7 +159,7 @@ def _outermost(runs: list[Settled]) -> list[Settled]:
     return kept
 
 
-def _after(prefix: bytes) -> bytes:
+def name_after(prefix: bytes) -> bytes:
     """The first name above all that begin so."""
     stem = prefix.rstrip(b"\xff")
     return stem[:-1] + bytes([stem[-1] + 1])

@@ -253,3 +253,16 @@ def test_limited_matcher_agrees_with_luas_own(shared_client, text, pieces):
     lua = LuaRuntime(encoding=None)
     lua.globals()[b"ARGV"] = lua.table(text.encode(), pattern.encode(), 2)
     assert shared_client.eval(SEARCHES, 0, text, pattern, 2) == (lua.execute(SEARCHES) or None)
+
+
+def test_stop_lets_a_script_end_and_stores_it(tmp_path):
+    script = "redis.call('PUBLISH', 'go', 1) redis.call('SET', 'a', 1) "
+    script += f"{COUNT_FOR_A_WHILE} redis.call('SET', 'a', 2)"
+    with Broker(data_dir=tmp_path) as broker:
+        listener = send_to_redis(broker, ["SUBSCRIBE", "go"])
+        listener.read_response(push_request=True)
+        runner = send_to_redis(broker, ["EVAL", script, 0])
+        listener.read_response(push_request=True)
+        runner.disconnect()
+    with Broker(data_dir=tmp_path) as broker:
+        assert connect_redis(broker).get("a") == b"2"

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from leveret.management.app import Management
 
 LAST_READS_SECONDS = 5
+LAST_SCRIPT_SECONDS = 9
 BUDGET_SHARE = 6  # The budget is at most this fraction of the memory watermark.
 ARCHIVE_SHARE = 16  # So are the history and the dropped messages, each.
 SHUTDOWN = "broker forced connection closure with reason 'shutdown'"
@@ -218,10 +219,18 @@ class Server:
         for client in list(clients):
             client.abort()
         await asyncio.sleep(0)
+        await self._let_scripts_end()
         # What is still unacked has been rejected, and must be read to be dead-lettered.
         deadline = self._loop.time() + LAST_READS_SECONDS
         while any(each.unacked for each in self.node.queues()) and self._loop.time() < deadline:
             await asyncio.sleep(0.01)
+
+    async def _let_scripts_end(self) -> None:
+        """Nothing in its vhost can be stored while one is half done."""
+        deadline = self._loop.time() + LAST_SCRIPT_SECONDS
+        for vhost in list(self.node.vhosts.values()):
+            while vhost.keyspace.is_locked() and self._loop.time() < deadline:
+                await asyncio.sleep(0.01)
 
 
 class _Refusal(asyncio.Protocol):

@@ -105,6 +105,7 @@ def impatient(client, monkeypatch):
         "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
         "local function f() while true do pcall(f) end end f()",
         "while true do redis.pcall('PING') end",
+        "local text = ('x'):rep(1e3):rep(3e4) for turn = 1, 100 do text:upper() end",
         "table.sort({1, 2}, function() while true do end end)",
         "return string.find(string.rep('a', 1e4), '(.-)(.-)(.-)(.-)%1%2%d')",
         "return ('a'):rep(60):match(('(a?)'):rep(30) .. '%1%9' .. ('a'):rep(59) .. '%d')",

@@ -3,7 +3,7 @@ local host, limits, guard_patterns = ...
 
 local SCRIPT = "@user_script"
 local READ_ONLY = "Attempt to modify a readonly table"
-local INSTRUCTIONS_PER_TICK = 1000
+local INSTRUCTIONS_PER_HOOK, KIB_PER_HOOK, KIB_PER_TICK = 50, 1024, 24 * 1024
 local error, gcinfo, next, pcall, select, type = error, gcinfo, next, pcall, select, type
 
 local globals = {}
@@ -33,6 +33,16 @@ local host_tick, crowded = host.tick, limits.crowded_kib
 
 local function tick()
   if is_stopped or host_tick() then stop() end
+end
+
+-- One instruction may copy or compare all that the state holds, so a large state ticks sooner.
+local kib_at_stake = 0
+local function hook()
+  kib_at_stake = kib_at_stake + KIB_PER_HOOK + gcinfo()
+  if kib_at_stake > KIB_PER_TICK then
+    kib_at_stake = 0
+    tick()
+  end
 end
 
 -- Running out of memory in the middle of a call to Python would jump over Python's frames.
@@ -91,7 +101,7 @@ end
 
 local function create(body)
   local thread = coroutine.create(body)
-  debug.sethook(thread, tick, "", INSTRUCTIONS_PER_TICK)
+  debug.sethook(thread, hook, "", INSTRUCTIONS_PER_HOOK)
   return thread
 end
 
@@ -230,7 +240,7 @@ setmetatable(globals, {
 local function run(body, keys, arguments, line_of_return)
   globals.KEYS, globals.ARGV, last_return, is_stopped = keys, arguments, line_of_return, false
   local line = line_of_return
-  debug.sethook(tick, "", INSTRUCTIONS_PER_TICK)
+  debug.sethook(hook, "", INSTRUCTIONS_PER_HOOK)
   local succeeded, result = xpcall(body, function(failure)
     line = current_line()
     if type(failure) ~= "string" then return failure end

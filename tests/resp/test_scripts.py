@@ -176,6 +176,10 @@ def test_scripts_of_one_transaction_share_the_limit(impatient):
     assert "longer than" in str(transaction.execute(raise_on_error=False)[-1])
 
 
+def test_call_takes_as_many_arguments_as_lua_can_unpack(client):
+    assert client.eval("return redis.call('RPUSH', 'q', unpack(ARGV))", 0, *range(7999)) == 7999
+
+
 def test_no_key_expires_during_a_script(client):
     script = f"redis.call('SET', 'a', 1, 'PX', 1) {COUNT_FOR_A_WHILE} return redis.call('GET', 'a')"
     assert client.eval(script, 0) == b"1"

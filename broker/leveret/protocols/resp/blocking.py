@@ -22,18 +22,18 @@ class Blocked(Waiter):
     ) -> None:
         """`finish` gets the reply, or None at the timeout."""
         self._database = database
-        self._names = list(dict.fromkeys(names))
+        self.names = list(dict.fromkeys(names))
         self._attempt = attempt
         self._finish = finish
         self._timer = Timer(database.clock, self.give_up)
         if timeout != NEVER:
             self._timer.fire_by(database.clock.now() + timeout + 1)
-        for name in self._names:
+        for name in self.names:
             database.waiters.setdefault(name, OrderedDict())[self] = None
 
     def retry(self, name: bytes) -> bool:
         existed = name in self._database.keys
-        reply = self._attempt(name) if self._names else None
+        reply = self._attempt(name) if self.names else None
         if reply is not None:
             self.cancel()
             self._finish(reply)
@@ -42,7 +42,7 @@ class Blocked(Waiter):
 
     def cancel(self) -> None:
         self._timer.cancel()
-        names, self._names = self._names, []
+        names, self.names = self.names, []
         for name in names:
             waiters = self._database.waiters[name]
             del waiters[self]

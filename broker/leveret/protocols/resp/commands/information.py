@@ -8,7 +8,7 @@ from collections.abc import Callable
 from leveret.core.base.text import to_text
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands.scripts import engine_of
-from leveret.protocols.resp.connection import connections
+from leveret.protocols.resp.connection import RespConnection, connections
 from leveret.protocols.resp.replies import verbatim
 from leveret.protocols.resp.table import ALL_KEYS, NO_SCRIPT, Command
 from leveret.version import REDIS_VERSION, VERSION
@@ -45,6 +45,17 @@ def _clients(client: RespClient) -> Fields:
         "watching_clients": sum(bool(each.watched) for each in clients),
         "total_watched_keys": sum(len(each.watches) for each in databases),
         "total_blocking_keys": sum(len(each.waiters) for each in databases),
+        "total_blocking_keys_on_nokey": len(_read_by_groups(clients)),
+    }
+
+
+def _read_by_groups(clients: list[RespConnection]) -> set[tuple[int, bytes]]:
+    """The keys whose deletion would wake a client."""
+    return {
+        (each.database_number, name)
+        for each in clients
+        if each.blocked is not None and each.last_command == "xreadgroup"
+        for name in each.blocked.names
     }
 
 

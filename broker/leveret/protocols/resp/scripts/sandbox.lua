@@ -29,7 +29,7 @@ end
 
 -- Time and memory.
 
-local host_tick, crowded = host.tick, limits.crowded_kib
+local host_tick, crowded, most_values = host.tick, limits.crowded_kib, limits.values
 
 local function tick()
   if is_stopped or host_tick() then stop() end
@@ -63,6 +63,8 @@ local function expose(python_function, on_failure)
   end
   return function(...)
     if gcinfo() > crowded then make_room() end
+    local count = select("#", ...)
+    if count > most_values then return finish(host.spread(python_function, { ... }, count)) end
     return finish(python_function(...))
   end
 end

@@ -63,7 +63,9 @@ class Sandbox:
         }
         host = {name: self._exposed(functions) for name, functions in libraries.items()}
         host[b"redis"][b"call"], host[b"tick"] = self._call, self._tick
+        host[b"spread"] = self._spread
         limits = {
+            b"values": MAX_RESULTS,
             b"crowded_kib": (MAX_MEMORY - HEADROOM) // 1024,
             b"source_bytes": MAX_SOURCE_BYTES,
             b"null": state.null,
@@ -115,6 +117,13 @@ class Sandbox:
             if items is not None
             else self._invoke(values.to_lua, self.state, reply, run.resp3)
         )
+
+    def _spread(self, function: Callable[..., object], arguments: LuaTable, count: int) -> object:
+        """For more arguments than lupa can take from Lua's stack."""
+        self.state.lift_limit()
+        given = dict(arguments.items())
+        self.state.restore_limit(0)
+        return function(*[given.get(index + 1) for index in range(count)])
 
     def _tick(self) -> bool:
         try:

@@ -83,7 +83,7 @@ bench: .venv/benchmarks $(NODE_MODULES)
 
 .venv/installed: $(SOURCE)
 	$(PYTHON) -m venv .venv
-	@echo "Installing. With a C compiler this takes a minute or two."
+	@echo "Installing. With a C compiler this takes a few minutes."
 	.venv/bin/python -m pip install --quiet .
 	@touch $@
 

@@ -7,7 +7,7 @@ from statistics import median
 from benchmarks import brokers
 from conformance.bulk import Resp, command
 
-COMMANDS = ("LPUSH", "RPOP", "XADD")
+COMMANDS = ("SET", "LPUSH", "RPOP", "ZADD", "XADD")
 RUNS = 3
 SYNCED = ("--appendonly", "yes", "--appendfsync", "always")
 # Name: Leveret's flags, Redis's, the depth of the pipeline, and how many requests.

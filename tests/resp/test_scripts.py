@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from lupa.lua51 import LuaRuntime
 
 from leveret import Broker
+from leveret.core.base.tuning import Tuning
 from tests.helpers import Gate, connect_redis, send_to_redis
 
 COUNT_FOR_A_WHILE = "local start = os.clock() while os.clock() - start < 0.4 do end"
@@ -271,3 +272,27 @@ def test_stop_lets_a_script_end_and_stores_it(tmp_path):
         runner.disconnect()
     with Broker(data_dir=tmp_path) as broker:
         assert connect_redis(broker).get("a") == b"2"
+
+
+@pytest.fixture
+def bound(api):
+    api.put("queues/%2F/q", durable=True)
+    api.post("bindings/%2F/e/amq.redis/q/q", routing_key="news")
+
+
+@pytest.mark.parametrize("send", [("RPUSH", "amqp:q"), ("PUBLISH", "news")])
+def test_alarm_never_loses_a_job_on_its_way_to_a_queue(leveret, client, bound, send):
+    client.rpush("jobs", "first", "second")
+    leveret.block()
+    assert "blocked by a test" in failure(client, "redis.call(ARGV[1], ARGV[2], 'x')", *send)
+    with pytest.raises(redis.ResponseError, match="blocked by a test"):
+        client.pipeline().lpop("jobs").execute_command(*send, "x").execute()
+    client.eval("redis.call(ARGV[1], ARGV[2], redis.call('LPOP', 'jobs'))", 0, *send)
+    assert (client.lrange("jobs", 0, -1), client.llen("amqp:q")) == ([b"second"], 1)
+
+
+def test_what_a_script_publishes_to_a_queue_counts_towards_its_limit(client, bound, monkeypatch):
+    monkeypatch.setattr(Tuning, "max_uncommitted", lambda _: 100_000)
+    client.connection_pool.disconnect()
+    script = "for _ = 1, 100 do redis.call('PUBLISH', 'news', ARGV[1]) end"
+    assert "may add at most 200000 bytes" in failure(client, script, "x" * 10_000)

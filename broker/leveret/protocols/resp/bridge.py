@@ -59,6 +59,8 @@ def _message(
 
 
 def _publisher(client: RespClient, *, heeds_alarms: bool = False) -> Publisher:
+    """A script or a transaction has been admitted as a whole, and an alarm must not split it."""
+    heeds_alarms = heeds_alarms or client.executing
     publisher = Publisher(client.logged_in().traffic(), lambda *_: None, heeds_alarms)
     publisher.confirming = True
     return publisher

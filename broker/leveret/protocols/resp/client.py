@@ -219,7 +219,7 @@ class RespClient(Connection, Subscriber):
         try:
             if command.flags & table.ALL_KEYS:
                 self.enter_keyspace()
-            if self.executing and command.flags & table.GROWS:
+            if self.executing and self.may_add(command):
                 self._require_room_in_commit()
             reply = command.handler(self, words)
         except (ReplyError, BrokerError) as failure:
@@ -231,6 +231,12 @@ class RespClient(Connection, Subscriber):
         if command.flags & table.ALL_KEYS:
             self.outlet.wait_for(self.logged_in().vhost.journal.keys.latest())
         return reply
+
+    def may_add(self, command: "Command[RespClient]") -> bool:
+        """A queue that is bound to the bridge keeps what is published."""
+        if command.flags & table.PUBLISHES and command.name == "publish":
+            return bool(self.logged_in().vhost.exchanges[BRIDGE].bindings)
+        return bool(command.flags & table.GROWS)
 
     def _require_room_in_commit(self) -> None:
         """A short command can add much, as COPY does, and a script can have any number of them."""
@@ -256,7 +262,7 @@ class RespClient(Connection, Subscriber):
                 f"Can't execute '{command.name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / "
                 "PING / QUIT / RESET are allowed in this context"
             )
-        if flags & table.GROWS:
+        if self.may_add(command):
             self.node.require_no_alarm()
         is_busy = self.session and self.session.vhost.keyspace.pause.script == OVERDUE_SCRIPT
         if is_busy and not flags & table.WHILE_BUSY:

@@ -123,7 +123,7 @@ class Run:
         if self._is_read_only and flags & (_CHANGES | table.PUBLISHES):
             raise Misuse("ERR Write commands are not allowed from read-only scripts.")
         # An alarm refuses only the first write, or the script would be left half done.
-        if flags & table.GROWS and not self.has_written and self.script.flags is None:
+        if not self.has_written and self.script.flags is None and self.client.may_add(command):
             try:
                 self.client.node.require_no_alarm()
             except BrokerError as alarm:

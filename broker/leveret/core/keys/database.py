@@ -52,7 +52,7 @@ class Key(Perishable):
     def first_expiry(self) -> int:
         return self.expires
 
-    def lapse(self, now: int) -> None:
+    def lapse(self, now: int, most: int) -> None:
         self.database.remove(self)
         self.database.announce(EXPIRED, "expired", self.name)
 
@@ -138,7 +138,7 @@ class Database:
     def get(self, name: bytes) -> Key | None:
         key = self.keys.get(name)
         if key is not None and key.due != NEVER and key.due <= (now := self.keyspace.now()):
-            key.lapse(now)
+            key.lapse(now, key.length)
             return None if key.deleted else key
         return key
 

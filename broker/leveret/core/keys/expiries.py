@@ -1,9 +1,12 @@
 """Wakes each key when its time, or that of one of its fields, has come."""
 
 from heapq import heapify, heappop, heappush
+from typing import Final
 
 from leveret.core.base.message import NEVER
 from leveret.core.log.track import Changed
+
+FIELDS_PER_STEP: Final = 16
 
 
 class Perishable(Changed):
@@ -13,8 +16,8 @@ class Perishable(Changed):
         self.due = NEVER
         self.queued_for = NEVER
 
-    def lapse(self, now: int) -> None:
-        """Let go of what has expired."""
+    def lapse(self, now: int, most: int) -> None:
+        """Let go of what has expired: all of it, or at most so many of its fields."""
         raise NotImplementedError
 
 
@@ -52,5 +55,5 @@ class Expiries:
             return
         key.queued_for = NEVER
         if key.due <= now:
-            key.lapse(now)
+            key.lapse(now, FIELDS_PER_STEP)
         self.add(key)

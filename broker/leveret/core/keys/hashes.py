@@ -58,11 +58,12 @@ class Hash(Collection[bytes]):
         deadlines = self._deadlines
         return self.expires if deadlines is None else min(self.expires, deadlines.in_order[0][0])
 
-    def lapse(self, now: int) -> None:
+    def lapse(self, now: int, most: int) -> None:
         if self.expires <= now:
-            super().lapse(now)
+            super().lapse(now, most)
             return
-        while self._deadlines is not None and self.due <= now:
+        fewest = self.length - most
+        while self._deadlines is not None and self.due <= now and self.length > fewest:
             self.remove(self._deadlines.in_order[0][1])
         self.finish_change("hexpired")
 

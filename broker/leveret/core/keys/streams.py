@@ -82,9 +82,9 @@ class Stream(Key):
         known = self._idempotency
         return self.expires if known is None else min(self.expires, known.first_expiry())
 
-    def lapse(self, now: int) -> None:
+    def lapse(self, now: int, most: int) -> None:
         if self.expires <= now:
-            super().lapse(now)
+            super().lapse(now, most)
         else:
             self.idempotency().expire(now)
 

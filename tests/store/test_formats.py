@@ -95,6 +95,21 @@ def test_a_stored_sample_opens_whole(version, folder):
             assert bodies(broker.peek("in-order")) == [b"%d" % n * 1_000_000 for n in range(6)]
 
 
+@pytest.mark.parametrize("version", ["2-keys"])
+def test_every_type_of_key_opens_whole_from_a_file_with_an_inbox(folder):
+    with Broker(data_dir=folder) as broker:
+        client = connect_redis(broker)
+        assert client.mget("short", "long") == [b"x", b"ab" * 10_000]
+        assert client.expiretime("short") == 9_999_999_999
+        assert client.hgetall("hash") == {b"small": b"x", b"large": b"y" * 20_000}
+        assert client.hexpiretime("hash", "small", "large") == [9_999_999_999, -1]
+        assert sorted(map(int, client.smembers("set"))) == list(range(1, 400))
+        assert client.zmscore("sorted", ["a", "b"]) == [1.5, float("-inf")]
+        assert client.xpending("events", "g")["pending"] == 1
+        assert client.xinfo_stream("events")["iids-added"] == 1
+        assert (client.hget("job", "state"), client.lpop("unfiled")) == (b"done", b"z" * 300)
+
+
 @every_version
 def test_a_dump_of_postgresql_opens_whole(version, database):
     check_node(version, database)

@@ -248,4 +248,5 @@ def test_rough_trimming_goes_in_runs(leveret, size, kept):
     assert client.xtrim("s", maxlen=0, approximate=True, limit=1) == 0
     client.xdel("s", "650-0")
     assert client.xtrim("s", minid="701-0", approximate=True) == kept - 301
-    assert client.xtrim("s", maxlen=0, approximate=True) == 300
+    assert client.xtrim("s", maxlen=20, approximate=True) == 280
+    assert client.xtrim("s", maxlen=0, approximate=True) == 20

@@ -1,1 +1,1 @@
-"""The Redis front end: messaging commands over RESP2 and RESP3."""
+"""The Redis front end: commands over RESP2 and RESP3."""

@@ -15,7 +15,7 @@ DELETED: Final = 1
 STILL_NEEDED: Final = 2
 
 
-class Deletion:
+class EntryDeletion:
     """It reads when it is made, and after that cannot raise."""
 
     def __init__(self, stream: Stream, ids: list[int], policy: bytes) -> None:
@@ -73,7 +73,7 @@ def xdelex(client: RespClient, words: list[bytes]) -> object:
 
 def _delete_all(stream: Stream, named: list[bytes], policy: bytes) -> list[int]:
     ids = [entry_id(word) for word in named]
-    deletion = Deletion(stream, ids, policy)
+    deletion = EntryDeletion(stream, ids, policy)
     outcomes = [deletion.delete(each) for each in ids]
     deletion.finish()
     return outcomes
@@ -86,7 +86,7 @@ def xackdel(client: RespClient, words: list[bytes]) -> object:
     if stream is None or words[2] not in stream.groups:
         return [NOT_FOUND] * len(named)
     group, ids = stream.groups[words[2]], [entry_id(word) for word in named]
-    deletion = Deletion(stream, [each for each in ids if each in group.pending], policy)
+    deletion = EntryDeletion(stream, [each for each in ids if each in group.pending], policy)
     # One that was pending counts as deleted even if it had gone before.
     outcomes = [
         max(DELETED, deletion.delete(each)) if group.acknowledge(each) else NOT_FOUND

@@ -195,9 +195,11 @@ class Stream(Key):
         if segments and cut < segments[-1].end:
             segment = segments[bisect_right(segments, cut, key=_end_of)]
             is_of_large_ones = segment.size * RUN > SEGMENT_BYTES * (segment.end - segment.start)
+            spared = cut % RUN
             # Redis's runs are often shorter, and programs count on a short stream staying short.
-            run = max_length if 0 < max_length < RUN < self.entries.end else RUN
-            cut = max(cut - cut % run, segment.start if is_of_large_ones else 0)
+            if 0 < max_length < spared and self.entries.end > RUN:
+                spared %= max_length
+            cut = max(cut - spared, segment.start if is_of_large_ones else 0)
         self.trim(self.length, cut, limit)
 
     def _offset_after(self, count: int) -> int:

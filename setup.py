@@ -40,7 +40,7 @@ HOT_MODULES = """
     protocols/resp/commands/sets protocols/resp/commands/sorted_sets protocols/resp/commands/streams
     protocols/resp/commands/strings protocols/resp/commands/transactions
     protocols/resp/commands/trimming protocols/resp/commands/waiting
-    protocols/resp/scripts/cache protocols/resp/scripts/engine
+    protocols/resp/scripts/cache
     protocols/resp/scripts/run protocols/resp/scripts/sandbox protocols/resp/scripts/state
     protocols/resp/scripts/values protocols/resp/scripts/libraries/cjson
     protocols/resp/scripts/libraries/cmsgpack

@@ -27,13 +27,18 @@ def checked_field(name: bytes, checksum: int, value: bytes) -> tuple[bytes, byte
     return name, value
 
 
+def is_intact(checksum: int, data: bytes) -> bool:
+    """SQLite may give any type for a damaged column."""
+    return isinstance(data, bytes) and crc32(data) == checksum
+
+
 def checked_chunk(log: int, start: int, end: int, checksum: int, data: bytes) -> Chunk:
-    if not isinstance(data, bytes) or crc32(data) != checksum:
+    if not is_intact(checksum, data):
         raise Damaged(f"messages {start} to {end - 1} of log {log} fail their checksum")
     return Chunk(log, start, end, data)
 
 
 def checked_body(body_id: bytes, checksum: int, data: bytes) -> bytes:
-    if not isinstance(data, bytes) or crc32(data) != checksum:
+    if not is_intact(checksum, data):
         raise Damaged(f"the body {body_id!r} fails its checksum")
     return data

@@ -9,6 +9,7 @@ from zlib import crc32
 import msgpack
 
 from leveret.core.log.batch import Batch, Chunk, LogState, Returned, Settled, joined
+from leveret.store.checksums import is_intact
 from leveret.store.errors import Damaged
 from leveret.store.statements import Statements
 
@@ -62,7 +63,7 @@ class Inbox:
         self._sql.execute("DELETE FROM inbox WHERE id <= ?", [rows[-1][0]])
         by_scope: dict[str, list[Batch]] = {}
         for number, checksum, data in rows:
-            if not isinstance(data, bytes) or crc32(data) != checksum:
+            if not is_intact(checksum, data):
                 raise Damaged(f"batch {number} of the inbox fails its checksum")
             scope, batch = _unpack(data)
             by_scope.setdefault(scope, []).append(batch)

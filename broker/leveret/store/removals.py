@@ -10,6 +10,7 @@ from zlib import crc32
 import msgpack
 
 from leveret.core.log.batch import Batch
+from leveret.store.checksums import is_intact
 from leveret.store.errors import Damaged
 from leveret.store.statements import Statements
 from leveret.store.tables import name_after
@@ -30,7 +31,7 @@ class Removals:
 
     def load(self) -> None:
         for checksum, data in self._sql.rows("SELECT * FROM removals"):
-            if not isinstance(data, bytes) or crc32(data) != checksum:
+            if not is_intact(checksum, data):
                 raise Damaged("the note of removals fails its checksum")
             self._scope, self.ranges = msgpack.unpackb(data)
 

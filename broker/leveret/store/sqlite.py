@@ -168,10 +168,12 @@ class SqliteTables(Tables):
 
     def _commit_before_removing(self, scope: str, batch: Batch) -> None:
         self._empty_inbox()
-        kept = {name: value for name, value in batch.fields.items() if value is not None}
+        kept: dict[bytes, bytes | None] = {
+            name: value for name, value in batch.fields.items() if value is not None
+        }
         self._room.make_for(batch, batch.size(), is_one_row=False)
         with self.transaction():
-            settled = self.write(scope, replace(batch, fields={**kept}, cleared=[]))
+            settled = self.write(scope, replace(batch, fields=kept, cleared=[]))
             self._removals.note(scope, batch)
         self._note_written(batch, settled)
         self._removals.load()

@@ -9,8 +9,6 @@ from leveret.core.keys import rows
 from leveret.core.keys.database import Key
 from leveret.core.keys.idleness import IdleOrder
 
-# A member that leaves with more pending entries than this has them removed all at once.
-FEW: Final = 1000
 MOST_DELIVERIES: Final = 2**63 - 1
 # The times of released entries count up from here, so they are the longest idle, and in order.
 LONG_AGO: Final = -(2**63)
@@ -160,7 +158,7 @@ class Group:
         self._put(rows.numbered_name(self._stream.id, rows.GROUP, self._number), None)
 
     def _remove_fields(self, member: Member) -> None:
-        if len(member.pending) > FEW:
+        if len(member.pending) > rows.FEW:
             self._stream.database.track.clear(member.prefix)
         else:
             for entry_id in member.pending:

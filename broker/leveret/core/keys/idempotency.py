@@ -12,8 +12,6 @@ from leveret.core.keys.database import Key
 
 DEFAULT_SECONDS: Final = 100
 DEFAULT_SIZE: Final = 100
-# With more than this, a stream that is deleted has their fields removed all at once.
-FEW: Final = 1000
 
 
 def digest(text: bytes) -> bytes:
@@ -86,7 +84,7 @@ class Idempotency:
 
     def destroy(self) -> None:
         track = self._stream.database.track
-        if len(self.receipts) > FEW:
+        if len(self.receipts) > rows.FEW:
             track.clear(rows.key_name(self._stream.id) + rows.RECEIPT)
         else:
             for receipt in self.receipts:

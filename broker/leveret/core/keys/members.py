@@ -9,8 +9,6 @@ from leveret.core.keys.rota import Rota
 from leveret.core.keys.rows import INLINE_VALUE_BYTES, PIECE_BYTES
 from leveret.core.log.batch import Batch
 
-# With more members than this, one that is deleted has their fields removed all at once.
-FEW: Final = 1000
 # One with no more members than this keeps no rota. If all are short, it is scanned in one go.
 SMALL: Final = 128
 SHORT_BYTES: Final = 64
@@ -90,7 +88,7 @@ class Collection(Key, Generic[V]):
     def destroy(self) -> None:
         super().destroy()
         stale, track = self._stale, self.database.track
-        if stale is not None and (self._pieces or len(stale) + len(self.members) > FEW):
+        if stale is not None and (self._pieces or len(stale) + len(self.members) > rows.FEW):
             track.clear(rows.key_name(self.id))
         elif stale is not None:
             for member in stale.union(self.members):

@@ -25,6 +25,8 @@ NUMBER_BYTES: Final = 6
 # The first block's. Positions leave gaps, for blocks that are split.
 FIRST_POSITION: Final = 1 << 59
 POSITION_STEP: Final = 1 << 16
+# More fields than this are removed all at once, by the prefix of their names.
+FEW: Final = 1000
 # A list no larger than this lies in its key's own field.
 INLINE_BYTES: Final = 256
 # The same for a string, a hash, a set and a sorted set.

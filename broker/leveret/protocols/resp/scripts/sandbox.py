@@ -33,7 +33,6 @@ from leveret.protocols.resp.scripts.state import (
     Misuse,
     State,
     Stopped,
-    failure_text,
     type_of,
 )
 
@@ -135,7 +134,7 @@ class Sandbox:
 
     def _failed(self, failure: BaseException) -> tuple[object, ...]:
         if isinstance(failure, Misuse):
-            return (failure_text(failure),)
+            return (to_bytes(str(failure)),)
         run = self._current()
         if isinstance(failure, Stopped):
             run.stop_reason = str(failure)

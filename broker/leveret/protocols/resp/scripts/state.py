@@ -6,7 +6,6 @@ from typing import Any, Final
 
 from lupa.lua51 import LuaRuntime, lua_type
 
-from leveret.core.base.text import to_bytes
 from leveret.protocols.resp.numbers import read_double
 
 MAX_MEMORY: Final = 256 * 1024 * 1024
@@ -131,7 +130,3 @@ def decodable(data: bytes) -> bytes:
     if len(data) > MAX_DECODED_BYTES:
         raise Misuse(f"a script may decode at most {MAX_DECODED_BYTES} bytes at once")
     return data
-
-
-def failure_text(failure: Exception) -> bytes:
-    return to_bytes(str(failure))

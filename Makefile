@@ -4,7 +4,7 @@ NODE_MODULES := conformance/jobs/apps/node_modules
 BROWSER_MODULES := conformance/browsers/node_modules
 FRAMEWORKS := .venv-test/installed .venv-jobs/installed .venv-arq/installed $(NODE_MODULES)
 
-.PHONY: run test lint simulate clients browsers jobs jobs-crash crash upgrade backup import links federation full-disk faults differential redis-differential hostile soak fuzz shapes bench
+.PHONY: run test lint simulate clients browsers jobs jobs-crash crash upgrade backup import links logins federation full-disk faults differential redis-differential hostile soak fuzz shapes bench
 
 run: .venv/installed
 	.venv/bin/leveret serve $(FLAGS)
@@ -51,6 +51,9 @@ federation: .venv-test/installed
 
 links: .venv-test/installed
 	.venv-test/bin/python -m conformance.links $(FLAGS)
+
+logins: .venv-test/installed
+	.venv-test/bin/python -m conformance.logins $(FLAGS)
 
 # The mount is private to this command, and ends with it.
 full-disk: .venv-test/installed

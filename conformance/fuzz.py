@@ -106,7 +106,7 @@ def _with_node(action):
 
 def _converse(accept, *pieces):
     async def talk(node):
-        connection = accept(Site(Config(), node, Flusher(LOOP, []), Logins(node)))
+        connection = accept(Site(Config(), node, Flusher(LOOP, []), Logins(node, Config())))
         connection.connection_made(Wire())
         for piece in pieces:
             connection.data_received(piece)
@@ -200,7 +200,7 @@ def mqtt(data):
     parts = [mqtt_samples.mended(each) for each in data.split(GAP) if each]
 
     async def talk(node):
-        site, connections = Site(Config(), node, Flusher(LOOP, []), Logins(node)), []
+        site, connections = Site(Config(), node, Flusher(LOOP, []), Logins(node, Config())), []
         for part in parts if mode == b"f" else [data[: len(data) // 3], data[len(data) // 3 :]]:
             if part[:1] == b"\x10" or not connections:
                 connections.append(accept_mqtt(site))

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import time
@@ -10,14 +11,13 @@ from pathlib import Path
 
 import psutil
 
-from conformance.bulk import Amqp
 from conformance.process import free_port
 
 START_SECONDS = 120
 
 
 class RabbitMq:
-    def __init__(self, *plugins, settings=""):
+    def __init__(self, *plugins, settings="", advanced="[]."):
         if not (shutil.which("rabbitmq-server") and shutil.which("epmd")):
             raise SystemExit(
                 "rabbitmq-server and epmd must be on the PATH: see docs/development.md"
@@ -28,6 +28,7 @@ class RabbitMq:
         self._ending = contextlib.ExitStack()
         folder = self._ending.enter_context(tempfile.TemporaryDirectory())
         Path(folder, "plugins").write_text(f"[{','.join(['rabbitmq_management', *plugins])}].")
+        Path(folder, "advanced.config").write_text(advanced)
         Path(folder, "rabbitmq.conf").write_text(
             f"listeners.tcp.1 = 127.0.0.1:{self.port}\n"
             f"management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = {http_port}\n"
@@ -40,6 +41,7 @@ class RabbitMq:
             "RABBITMQ_DIST_PORT": str(free_port()),
             "RABBITMQ_NODENAME": f"peer{self.port}@localhost",
             "RABBITMQ_CONFIG_FILE": f"{folder}/rabbitmq.conf",
+            "RABBITMQ_ADVANCED_CONFIG_FILE": f"{folder}/advanced.config",
             "RABBITMQ_ENABLED_PLUGINS_FILE": f"{folder}/plugins",
             "RABBITMQ_MNESIA_BASE": f"{folder}/data",
             "RABBITMQ_LOG_BASE": f"{folder}/log",
@@ -59,8 +61,10 @@ class RabbitMq:
         self.process = self._run("rabbitmq-server")
         deadline = time.monotonic() + START_SECONDS
         while time.monotonic() < deadline:
-            with contextlib.suppress(OSError), Amqp(self.port):
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
                 return
+            if self.process.poll() is not None:
+                raise RuntimeError(f"RabbitMQ has exited with status {self.process.returncode}")
             time.sleep(0.02)
         raise TimeoutError(f"nothing answers on port {self.port}")
 

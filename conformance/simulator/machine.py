@@ -120,7 +120,7 @@ class Machine:
         node.recover(snapshots)
         await populate(node, config, [])
         self.vhost = node.vhosts["/"]
-        self._site = Site(config, node, Flusher(loop, []), Logins(node))
+        self._site = Site(config, node, Flusher(loop, []), Logins(node, config))
 
     def connect(self, listener, on_data, on_closed):
         def receive(data):

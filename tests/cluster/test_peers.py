@@ -15,7 +15,7 @@ from conformance.process import free_port
 from leveret.cluster.dialling import Dialler
 from leveret.cluster.directory import Peer
 from leveret.cluster.hop import Hop
-from leveret.config.model import Tls
+from leveret.config.tls import Tls
 from tests.helpers import Api, connect, connect_redis, connect_rediss, eventually, need
 
 

@@ -41,7 +41,7 @@ MOVED = 421
 
 
 async def answer_peer(node: Node, locally: Answer, note: Json) -> Json:
-    ask = Ask(**note["ask"])
+    ask = Ask.from_note(note["ask"])
     is_here = "vhost" not in ask.path or ask.path["vhost"] in node.vhosts
     response = await locally(ask) if is_here else web.Response(status=MOVED)
     return {

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from leveret.cluster import hop
 from leveret.cluster.directory import Peer
-from leveret.config.model import Tls
+from leveret.config.tls import Tls
 from leveret.core.base.errors import StartupError
 from leveret.net.tls import client_context, file_stamps
 

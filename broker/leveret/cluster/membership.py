@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import asdict
 from typing import NamedTuple
 
 from leveret.cluster import hop, relay
@@ -38,7 +37,7 @@ class Arrival(NamedTuple):
     is_link: bool = False  # If so, it has not been greeted, and needs no identity.
 
     def to_note(self) -> Note:
-        return self._asdict() | {"identity": self.identity and asdict(self.identity)}
+        return self._asdict() | {"identity": self.identity and self.identity.to_note()}
 
     @classmethod
     def from_note(cls, note: Note) -> "Arrival":
@@ -46,7 +45,7 @@ class Arrival(NamedTuple):
         return cls(
             note["protocol"],
             note["vhost"],
-            identity and Identity(identity["name"], tuple(identity["tags"])),
+            identity and Identity.from_note(identity),
             note.get("is_link", False),
         )
 

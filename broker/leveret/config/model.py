@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from leveret.config.logins import LoginSettings
+from leveret.config.tls import Tls
 from leveret.core.base.errors import StartupError
 from leveret.core.base.tuning import UNLIMITED, Tuning
 
@@ -23,22 +25,6 @@ class Amount(NamedTuple):
 
     def of(self, memory: int) -> int:
         return self.absolute + int(self.share * memory)
-
-
-@dataclass
-class Tls:
-    certfile: str = ""
-    keyfile: str = ""
-    cacertfile: str = ""
-    dhfile: str = ""
-    password: str = field(default="", repr=False)
-    verify: bool = False
-    fail_if_no_peer_cert: bool = True
-    depth: int | None = None  # The most intermediate certificates that a client may have.
-    versions: list[str] = field(default_factory=list)
-    ciphers: list[str] = field(default_factory=list)
-    honor_cipher_order: bool = True
-    client_renegotiation: bool = True
 
 
 class StaticShovel(NamedTuple):
@@ -81,6 +67,7 @@ class Http:
             "detailed": {605: 5},
         }
     )
+    disable_basic_auth: bool = False
     operator_policies_locked: bool = False
     metrics_path: str = "/metrics"
     metrics_need_login: bool = False
@@ -249,6 +236,7 @@ class Config:
     cluster_tags: dict[str, str] = field(default_factory=dict)
     product_name: str = "RabbitMQ"
     product_version: str | None = None
+    logins: LoginSettings = field(default_factory=LoginSettings)
     mqtt: MqttSettings = field(default_factory=MqttSettings)
     streams: StreamSettings = field(default_factory=StreamSettings)
     stomp: StompSettings = field(default_factory=StompSettings)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 
+from leveret.core.auth.court import Court
 from leveret.core.base.clock import Clock
 from leveret.core.base.errors import PublishersBlocked
 from leveret.core.base.meters import Meter, Meters
@@ -27,6 +28,7 @@ class Commons:
         self.scheduler = Scheduler(clock)
         self.budget = Budget(self.scheduler)
         self.archive = Archive(clock, tuning.history_size, tuning.dropped_size)
+        self.court = Court(clock)
         self.notices = Notices()
         self.courier = Courier(clock)
         self.events = Events(clock, self.courier, self.current_name)

@@ -165,7 +165,7 @@ class Node(Commons):
 
     def _forget_user(self, name: str) -> list[Ticket | None]:
         for client, session in self.sessions():
-            if session.user == name:
+            if session.user == name and not session.is_judged_outside:
                 client.disconnect(ConnectionForced(f"user '{name}' is deleted"))
         return [vhost.access.forget(name) for vhost in self.vhosts.values()]
 
@@ -192,22 +192,29 @@ class Node(Commons):
 
     # Clients.
 
-    def open_session(self, user: Identity | None, vhost_name: str, actor: Actor) -> Session:
+    def open_session(
+        self,
+        user: Identity | None,
+        vhost_name: str,
+        actor: Actor,
+        address: str = "",
+        client_id: str | None = None,
+    ) -> Session:
         """Only a link can be without a user, and may then do anything."""
         vhost = self.vhosts.get(vhost_name)
         if vhost is None:
             raise NotAllowed(f"vhost {vhost_name} not found")
-        if user is not None:
-            self._admit(user, vhost)
         session = Session(vhost, user, actor)
+        session.client_id = client_id
+        session.require_entry(address)
+        if user is not None:
+            self._require_room_for(user, vhost)
         vhost.open_sessions += 1
         self.open_sessions[session.user] += 1
         return session
 
-    def _admit(self, user: Identity, vhost: Vhost) -> None:
+    def _require_room_for(self, user: Identity, vhost: Vhost) -> None:
         refused = f"access to vhost '{vhost.name}' refused for user '{user.name}'"
-        if user.name not in vhost.access.permissions:
-            raise NotAllowed(refused)
         limit = vhost.limits.get("max-connections", -1)
         if 0 <= limit <= vhost.open_sessions:
             raise TooManyConnections(f"{refused}: connection limit ({limit}) is reached")
@@ -250,11 +257,13 @@ class Node(Commons):
     def enforce_access(self) -> None:
         """Apply changed tags and permissions to those who are already connected."""
         for client, session in self.sessions():
-            user = self.users.get(session.user or "")
+            if session.identity is None or session.is_judged_outside:
+                continue
+            user = self.users.get(session.identity.name)
             if user is not None and user.name in session.vhost.access.permissions:
-                session.identity = user.identity()
+                session.identity = session.identity.retagged(user.tags)
                 session.cancel_forbidden_consumers()
-            elif session.user is not None:
+            else:
                 client.disconnect(
                     ConnectionForced(
                         f"user '{session.user}' lost access to vhost '{session.vhost.name}'"

@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol
 
-from leveret.core.auth.users import User
+from leveret.core.auth.identity import Identity
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.events import administration
@@ -23,7 +23,7 @@ class NotOffered(PreconditionFailed):
 
 
 class Interpreter(Protocol):
-    def check(self, vhost: str, component: str, value: object, user: User | None) -> list[str]:
+    def check(self, vhost: str, component: str, value: object, user: Identity | None) -> list[str]:
         """Returns warnings, or raises PreconditionFailed. Without a user, all is permitted."""
 
     def changed(self, vhost: str) -> None:

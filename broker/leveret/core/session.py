@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from leveret.core.auth.identity import Identity
+from leveret.core.auth.identity import INTERNAL, Identity
 from leveret.core.base.actor import BROKER, Actor
 from leveret.core.base.empty import EMPTY
 from leveret.core.base.errors import AccessRefused, BrokerError, PreconditionFailed, Refused
@@ -31,10 +31,8 @@ _REFUSED_BY_TEST = "the message was refused by a test"
 class Session(Topology):
     def __init__(self, vhost: Vhost, identity: Identity | None, actor: Actor = BROKER) -> None:
         """Without an identity, everything is permitted."""
-        self.user = None if identity is None else identity.name
-        super().__init__(vhost, self.user, actor)
+        super().__init__(vhost, identity, actor)
         commons = self._commons = vhost.commons
-        self.identity = identity
         self.unfinished = Unfinished(commons.tuning.max_uncommitted())
         self._max_message_size = commons.tuning.max_message_size
         self._sizes = commons.meters.of(AMQP091).sizes
@@ -208,6 +206,26 @@ class Session(Topology):
         self._publishable[name] = exchange
         return exchange
 
+    # Outside users.
+
+    def review_verdicts(self) -> None:
+        """Between requests. Whatever is forgotten is asked again."""
+        identity, court = self.identity, self._commons.court
+        if identity is not None and (
+            identity.verdicts.are_stale(court.clock.now()) or court.has_expired(identity)
+        ):
+            self.forget_verdicts()
+
+    def forget_verdicts(self) -> None:
+        if self.identity is not None and self.is_judged_outside:
+            self.identity.verdicts.forget(self._commons.clock.latest)
+            self._publishable = EMPTY
+
+    def assume(self, identity: Identity) -> None:
+        """Its user has shown a new secret."""
+        self.identity, self.is_judged_outside = identity, identity.authority != INTERNAL
+        self._publishable = EMPTY
+
     # Transactions.
 
     def commit(self, publisher: Publisher, holder: Holder | None) -> Ticket | None:
@@ -292,7 +310,7 @@ class Session(Topology):
     def cancel_forbidden_consumers(self) -> None:
         for holder in list(self._holders):
             for tag, consumer in list(holder.consumers.items()):
-                if not self.may("read", consumer.queue.name):
+                if not self.may("read", "queue", consumer.queue.name):
                     holder.cancel(tag)
                     consumer.announce_cancel()
 

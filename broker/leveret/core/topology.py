@@ -1,5 +1,6 @@
 """One user's declarations in one vhost, with RabbitMQ's checks in RabbitMQ's order."""
 
+from leveret.core.auth.identity import Identity
 from leveret.core.auth.rights import Rights
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import (
@@ -36,13 +37,14 @@ def _clean(name: str) -> str:
 class Topology(Rights):
     """A request that changes nothing still gets a ticket, if the same change is not stored yet."""
 
-    def __init__(self, vhost: Vhost, user: str | None, actor: Actor) -> None:
-        super().__init__(vhost.access, vhost.name, user)
+    def __init__(self, vhost: Vhost, identity: Identity | None, actor: Actor) -> None:
+        super().__init__(vhost.commons.court, vhost.access, vhost.name, identity)
         self.actor = actor
         self.vhost = vhost
         self._track = vhost.journal.topology
         self._tuning = vhost.commons.tuning
         self._exclusive_queues: list[Queue] = []
+        self._spare_name = ""
         self.heeds_queue_limit = True  # The vhost's own.
 
     # Exchanges.
@@ -145,12 +147,13 @@ class Topology(Rights):
         elif (queue_type := arguments.text("x-queue-type")) in ("quorum", "stream"):
             raise PreconditionFailed(f"Cannot declare a server-named queue of type {queue_type}")
         else:
-            name = unique_name(prefix)
+            name = prefix + self.spare_name()
         self.require("configure", "queue", name)
         self.vhost.churn["queue_declared"] += 1
         queue = self.vhost.queues.get(name)
         if queue is None:
             queue = self._create_queue(name, durable, exclusive, auto_delete, arguments)
+            self._spare_name = "" if name.endswith(self._spare_name) else self._spare_name
             return queue, self._track.ticket_for(queue.key)
         if queue.owner is not (self if exclusive else None):
             raise _locked(queue)
@@ -164,6 +167,11 @@ class Topology(Rights):
         rules.require_same_arguments(arguments, queue.arguments, compared, queue.label)
         queue.touch()
         return queue, self._track.ticket_for(queue.key)
+
+    def spare_name(self) -> str:
+        """The same until a queue has it, so that a request which is begun again asks the same."""
+        self._spare_name = self._spare_name or unique_name("")
+        return self._spare_name
 
     def _create_queue(
         self, name: str, durable: bool, exclusive: bool, auto_delete: bool, arguments: Table

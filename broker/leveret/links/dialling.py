@@ -10,7 +10,7 @@ from typing import cast
 
 from pamqp.commands import Connection as Methods
 
-from leveret.config.model import Tls
+from leveret.config.tls import Tls
 from leveret.core.base.table import Table
 from leveret.core.base.text import to_bytes
 from leveret.links.ends import LinkError

@@ -14,6 +14,7 @@ from leveret.links.ends import End, LinkError
 from leveret.links.local import LocalEnd
 from leveret.links.remote import RemoteEnd
 from leveret.links.uris import AmqpUri
+from leveret.login.backend import Credentials
 from leveret.protocols.site import Site
 
 # In a cluster, this joins an end to the other node that serves a vhost. False if none does.
@@ -62,7 +63,7 @@ class Harbour:
         if uri.user is None:
             return None
         identity = await self._site.logins.attempt(
-            uri.user, uri.password, protocol="amqp091", is_local=True, origin=Actor("", label)
+            Credentials(uri.user, uri.password, is_local=True), "amqp091", Actor("", label)
         )
         if identity is None:
             raise LinkError(f"{uri.shown}: the login of user '{uri.user}' was refused", 403)

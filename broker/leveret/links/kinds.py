@@ -4,11 +4,11 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from leveret.core.auth.users import User
+from leveret.core.auth.identity import Identity
 from leveret.core.node import Node
 
 # It gets the vhost's name, the value and who sets it. It returns warnings, or raises.
-Check = Callable[[Node, str, object, User | None], list[str]]
+Check = Callable[[Node, str, object, Identity | None], list[str]]
 
 
 class LinkKind(NamedTuple):

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass, field, replace
 from urllib.parse import unquote, urlsplit
 
-from leveret.config.model import Tls
-from leveret.core.auth.users import User
+from leveret.config.tls import Tls
+from leveret.core.auth.identity import Identity
+from leveret.core.auth.rights import Rights
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.uris import without_secrets
 from leveret.core.node import Node
@@ -150,7 +151,7 @@ def _tls(query: Fields) -> Tls:
     return Tls(certfile, keyfile, cacertfile, password=password, verify=verify == "verify_peer")
 
 
-def check_uris(uris: list[AmqpUri], node: Node, user: User | None) -> list[str]:
+def check_uris(uris: list[AmqpUri], node: Node, user: Identity | None) -> list[str]:
     """Whoever defines a link must have access to each vhost that it enters without a socket.
 
     Returns warnings.
@@ -161,9 +162,9 @@ def check_uris(uris: list[AmqpUri], node: Node, user: User | None) -> list[str]:
     return [f"ignoring {name!r} in a URI" for uri in uris for name in uri.ignored]
 
 
-def _may_enter(node: Node, user: User, vhost_name: str) -> bool:
+def _may_enter(node: Node, user: Identity, vhost_name: str) -> bool:
     """Only the node that serves a vhost knows its permissions."""
     vhost = node.vhosts.get(vhost_name)
     if vhost is None:
         return node.is_clustered and "administrator" in user.tags
-    return user.name in vhost.access.permissions
+    return Rights(node.court, vhost.access, vhost.name, user).may_enter("")

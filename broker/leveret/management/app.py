@@ -1,7 +1,6 @@
 """Puts the routes on aiohttp, and is the one place that turns errors into responses."""
 
 import asyncio
-import inspect
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable
@@ -14,6 +13,7 @@ from pathlib import Path
 from aiohttp import hdrs, web
 
 from leveret.config.model import HttpListener
+from leveret.core.auth.identity import NOBODY
 from leveret.core.base.errors import BrokerError
 from leveret.management import dialect, guard, screens
 from leveret.management.access_log import ACCESS_LOG, AccessLogger
@@ -29,7 +29,7 @@ from leveret.management.screens.administrators import require_one_left
 from leveret.management.views import totals
 from leveret.management.views.node import CHURN, GAUGES, STORE, gauges, store_counts
 from leveret.operations.host import Host
-from leveret.operations.waiting import stored
+from leveret.operations.waiting import decided, stored
 from leveret.protocols.table import serves_api
 
 SAMPLE_SECONDS = 5
@@ -124,12 +124,12 @@ class Management:
         if writes:
             guard.refuse_cross_site(request, self._http)
         if route.level == OPEN:
-            return await self.answer(Ask(route.method, route.path, {}, {}, ""))
-        user = None if trusted else (await guard.authenticate(request, host)).name
+            return await self.answer(Ask(route.method, route.path, {}, {}, NOBODY))
+        user = None if trusted else await guard.authenticate(request, host)
         ask = Ask(route.method, route.path, dict(request.match_info), dict(request.query), user)
         names = Counter(name for name, _ in request.query.items())
         ask.repeated = [name for name, count in names.items() if count > 1]
-        ask.reason = request.headers.get("X-Reason", "")
+        ask.reason, ask.address = request.headers.get("X-Reason", ""), request.remote or ""
         if dialect.HEADER in request.headers:
             ask.is_page = True
             ask.path = {part: dialect.read_name(text) for part, text in ask.path.items()}
@@ -149,9 +149,7 @@ class Management:
             if ask.route.startswith("/test/"):
                 await host.catch_up()
             call = Call(ask, host, self._samples)
-            answer = HANDLERS[ask.method, ask.route](call)
-            if inspect.isawaitable(answer):
-                answer = await answer
+            answer = await decided(partial(HANDLERS[ask.method, ask.route], call))
             if ask.method != "GET":
                 host.notify()
             await stored(call.tickets)
@@ -176,7 +174,7 @@ class Management:
         names_queues = registry != DEFAULT or http.per_object_metrics
         is_exposed = listener in ("http", "https") and not guard.is_local(request)
         if listener != "control" and (http.metrics_need_login or (names_queues and is_exposed)):
-            user = (await guard.authenticate(request, host)).name
+            user = await guard.authenticate(request, host)
             Call(Ask("GET", "", {}, {}, user), host, self._samples).require("monitor")
         return await self._scrapes.answer(request, registry, options.compress)
 

@@ -1,12 +1,13 @@
 """One request, who made it, and what they may reach."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
+from leveret.core.auth.identity import Identity
 from leveret.core.auth.rights import Rights
-from leveret.core.auth.users import User
+from leveret.core.auth.verdicts import ask_together
 from leveret.core.base.actor import API, CONTROL_SOCKET, Actor
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.queue import Queue
@@ -40,11 +41,16 @@ class Ask:
     route: str
     path: dict[str, str]
     query: dict[str, str]
-    user: str | None  # None on the control socket, where everything is permitted.
+    user: Identity | None  # None on the control socket, where everything is permitted.
     body: dict[str, Any] = field(default_factory=dict)
     reason: str = ""
     repeated: list[str] = field(default_factory=list)  # In the query, which has only the first.
     is_page: bool = False  # Then it is in the web page's dialect.
+    address: str = ""  # The client's.
+
+    @classmethod
+    def from_note(cls, note: dict[str, Any]) -> "Ask":
+        return replace(cls(**note), user=note["user"] and Identity.from_note(note["user"]))
 
 
 class Call:
@@ -53,8 +59,8 @@ class Call:
         self.host = host
         self.node = host.node
         self.samples = samples
-        self.user = None if ask.user is None else self.node.users.get(ask.user, User(ask.user, ""))
-        self.actor = CONTROL_SOCKET if ask.user is None else Actor(ask.user, API)
+        self.user = ask.user
+        self.actor = CONTROL_SOCKET if ask.user is None else Actor(ask.user.name, API)
         self.path = ask.path
         self.query = Fields({key: value for key, value in ask.query.items() if value})
         self.body = Fields(dialect.read_marked(ask.body) if ask.is_page else ask.body)
@@ -91,10 +97,10 @@ class Call:
             raise not_authorised(f"Not {level} user")
 
     def may_enter(self, vhost: Vhost) -> bool:
-        return self.user is None or self.user.name in vhost.access.permissions
+        return self.rights(vhost).may_enter(self.ask.address)
 
     def rights(self, vhost: Vhost) -> Rights:
-        return Rights(vhost.access, vhost.name, self.ask.user)
+        return Rights(self.node.court, vhost.access, vhost.name, self.user)
 
     def may_watch(self, user_name: str) -> bool:
         return self.user is None or self.user.name == user_name or self.has_level("monitor")
@@ -105,7 +111,7 @@ class Call:
         if vhost is None:
             writes = self.ask.method in ("PUT", "POST")
             raise not_found("vhost_not_found") if writes else no_object()
-        if not (self.may_enter(vhost) or self.has_level(open_to)):
+        if not (self.has_level(open_to) or self.may_enter(vhost)):
             raise not_authorised("User not authorised to access virtual host")
         return vhost
 
@@ -113,12 +119,15 @@ class Call:
         """The one in the path, or else all that the user may see."""
         if "vhost" in self.path:
             return [self.vhost(open_to)]
-        everything = self.has_level(open_to)
         ordered = [vhost for _, vhost in sorted(self.node.vhosts.items())]
-        return [vhost for vhost in ordered if everything or self.may_enter(vhost)]
+        return ordered if self.has_level(open_to) else self.those_open(ordered)
+
+    def those_open(self, vhosts: list[Vhost]) -> list[Vhost]:
+        ask_together(partial(self.may_enter, vhost) for vhost in vhosts)
+        return [vhost for vhost in vhosts if self.may_enter(vhost)]
 
     def session(self) -> Session:
-        return Session(self.vhost(), self.user.identity() if self.user else None, self.actor)
+        return Session(self.vhost(), self.user, self.actor)
 
     def queue(self) -> Queue:
         return self._found(self.vhost().queues, self.path["queue"], "queue")

@@ -5,12 +5,13 @@ from urllib.parse import urlsplit
 
 from aiohttp import hdrs, web
 
-from leveret.config.model import Http
+from leveret.config.model import Config, Http
 from leveret.core.auth.identity import Identity
 from leveret.core.auth.users import is_loopback
 from leveret.core.base.actor import API, Actor
 from leveret.core.base.text import to_text
-from leveret.login.logins import ONLY_LOCAL
+from leveret.login.backend import Credentials
+from leveret.login.internal import ONLY_LOCAL
 from leveret.management.replies import Refusal, not_authorised
 from leveret.operations.host import Host
 
@@ -29,22 +30,34 @@ def is_local(request: web.Request) -> bool:
 
 
 async def authenticate(request: web.Request, host: Host) -> Identity:
-    scheme, _, encoded = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
+    name, secret = _name_and_secret(request, host.config)
+    vhost = request.match_info.get("vhost")
+    vhost = vhost if vhost in host.node.vhosts or host.node.is_clustered else None
+    credentials = Credentials(name, secret, is_local(request), vhost)
+    origin = Actor("", f"{request.remote} -> {API}")
+    user = await host.logins.attempt(credentials, "http", origin)
+    if user is None:
+        raise Refusal(401, "not_authorized", "Not_Authorized")
+    if user.name in host.node.tuning.loopback_users and not credentials.is_local:
+        host.logins.log_refusal(user.name, ONLY_LOCAL, origin)
+        raise not_authorised("User can only log in via localhost")
+    return user
+
+
+def _name_and_secret(request: web.Request, config: Config) -> tuple[str, str]:
+    scheme, _, value = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
+    if scheme.lower() == "bearer":
+        return "", value.strip()
+    if config.http.disable_basic_auth:
+        raise not_authorised("HTTP access denied: basic auth disabled")
     if scheme.lower() != "basic":
         challenge = {hdrs.WWW_AUTHENTICATE: 'Basic realm="RabbitMQ Management"'}
         raise web.HTTPUnauthorized(headers=challenge, text="")
     try:
-        name, _, password = to_text(base64.b64decode(encoded)).partition(":")
+        name, _, password = to_text(base64.b64decode(value)).partition(":")
     except ValueError:
-        name = password = ""
-    origin = Actor("", f"{request.remote} -> {API}")
-    user = await host.logins.attempt(name, password, is_local=True, protocol="http", origin=origin)
-    if user is None:
-        raise Refusal(401, "not_authorized", "Not_Authorized")
-    if name in host.node.tuning.loopback_users and not is_local(request):
-        host.logins.log_refusal(name, ONLY_LOCAL, origin)
-        raise not_authorised("User can only log in via localhost")
-    return user
+        return "", ""
+    return name, password
 
 
 def _trusted_origin(request: web.Request, http: Http) -> str | None:

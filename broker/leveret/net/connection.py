@@ -11,8 +11,10 @@ from typing import Any, Final, cast
 from leveret.core.auth.identity import NOBODY, Identity
 from leveret.core.auth.users import is_loopback
 from leveret.core.base.actor import Actor
+from leveret.core.base.clock import Timer
 from leveret.core.base.counters import Counters, SocketCounts
 from leveret.core.base.errors import BrokerError
+from leveret.core.base.message import NEVER
 from leveret.core.base.summed import SummedLog
 from leveret.core.base.table import Table
 from leveret.core.clients import ConnectionView
@@ -78,6 +80,7 @@ class Connection:
         self.successor_for: Callable[[bytes], Connection | None] | None = None
         self._flusher = flusher
         self._deadline: TimerHandle | None = None
+        self._expiry: Timer | None = None
         self._awaited: Future[Any] | None = None
         self._stall_watch: StallWatch | None = None
         self._socket_paused = False
@@ -144,6 +147,8 @@ class Connection:
     def data_received(self, data: bytes | bytearray) -> None:
         self.bytes_received += len(data)
         self.reads += 1
+        if self.session is not None and self.session.is_judged_outside and not self.paused:
+            self.session.review_verdicts()
         self._read(bytes(data))  # Windows's loop gives a bytearray. Bytes are not copied.
 
     def eof_received(self) -> bool:
@@ -335,11 +340,13 @@ class Connection:
 
     # Its session.
 
-    def open_session(self, identity: Identity, vhost_name: str, label: str) -> None:
+    def open_session(
+        self, identity: Identity, vhost_name: str, label: str, client_id: str | None = None
+    ) -> None:
         """`label` is what the client calls itself. Raises NotAllowed, leaving it as it was."""
         actor = Actor(identity.name, self.name, label)
         session = self.node.open_session(
-            None if identity is NOBODY else identity, vhost_name, actor
+            None if identity is NOBODY else identity, vhost_name, actor, self.peer[0], client_id
         )
         earlier, self.session = self.session, session
         if earlier is not None:
@@ -352,7 +359,24 @@ class Connection:
         self.set_deadline(None)
         log.debug("%s: user %r opened vhost %r", self.name, identity.name, vhost_name)
 
+    def assume(self, identity: Identity) -> None:
+        """Its user has shown a new secret."""
+        assert self.session is not None
+        self.session.assume(identity)
+        if self._expiry is not None:
+            self._expiry.cancel()
+            self._expiry.fire_by(identity.expires)
+
+    def end_at_expiry(self, error: BrokerError) -> None:
+        """Without this, a client whose token has expired stays, and is refused what it asks."""
+        identity = None if self.session is None else self.session.identity
+        if identity is not None and identity.expires != NEVER:
+            self._expiry = Timer(self.node.clock, partial(self.disconnect, error))
+            self._expiry.fire_by(identity.expires)
+
     def end_session(self) -> None:
+        if self._expiry is not None:
+            self._expiry.cancel()
         if self.session is not None:
             actor = self.session.actor
             self.node.close_session(self.session)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any, cast
 
-from leveret.config.model import Tls
+from leveret.config.tls import Tls
 from leveret.core.base.errors import StartupError
 
 MAX_REMEMBERED_CLIENTS = 100_000

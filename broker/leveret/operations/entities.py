@@ -5,6 +5,7 @@ import binascii
 from dataclasses import replace
 from typing import Any
 
+from leveret.core.auth.identity import Identity
 from leveret.core.auth.users import (
     ALGORITHMS,
     Permission,
@@ -230,7 +231,7 @@ def put_parameter(
     name: str,
     value: object,
     actor: Actor = BROKER,
-    user: User | None = None,
+    user: Identity | None = None,
 ) -> tuple[Ticket, list[str]]:
     """Also returns warnings. A link may reach only the vhosts of the `user` who defines it."""
     if component in COMPONENTS and (interpreter := vhost.commons.interpreter):

@@ -3,7 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from leveret.core.auth.users import User
+from leveret.core.auth.identity import Identity
 from leveret.core.base.errors import PreconditionFailed
 from leveret.protocols.site import Site
 
@@ -27,7 +27,7 @@ class Linking:
 
             self._static = read_plans(site.config.static_shovels)
 
-    def check(self, vhost: str, component: str, value: object, user: User | None) -> list[str]:
+    def check(self, vhost: str, component: str, value: object, user: Identity | None) -> list[str]:
         from leveret.links.kinds import KINDS, Check, load
 
         if component not in KINDS:

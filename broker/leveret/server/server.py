@@ -166,7 +166,7 @@ class Server:
         )
         node.is_persistent = bool(config.store_url or config.data_dir)
         node.vitals.ports = {name: at[0].port for name, at in self.listeners.picked.items() if at}
-        self.logins = Logins(node)
+        self.logins = Logins(node, config)
         self._site = Site(config, node, self._flusher, self.logins)
         reach = self._joining.reach if self._joining else None
         node.is_clustered = self._joining is not None
@@ -233,6 +233,7 @@ class Server:
             client.abort()
         if self._websockets:
             self._websockets.abort_all()
+        await self.logins.close()
         await asyncio.sleep(0)
         await self._let_scripts_end()
         # What is still unacked has been rejected, and must be read to be dead-lettered.

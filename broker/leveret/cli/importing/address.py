@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 import click
 
-from leveret.config.model import Tls
+from leveret.config.tls import Tls
 from leveret.links.uris import AmqpUri
 from leveret.operations.entities import Json
 

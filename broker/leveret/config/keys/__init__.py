@@ -6,19 +6,29 @@ from leveret.config.keys import (
     access,
     broker,
     http,
+    http_backend,
+    ldap,
     listeners,
+    logins,
     logs,
     mqtt,
+    oauth2,
     plugin_listeners,
+    sign_in,
     stomp,
     unused,
 )
 from leveret.config.model import Config
 
+_SUBJECTS = (
+    listeners, plugin_listeners, access, logins, http_backend, ldap, oauth2, broker, http, sign_in,
+    logs, mqtt, stomp,
+)  # fmt: skip
+
 
 def apply_settings(config: Config, settings: list[Setting]) -> None:
     given = Given(settings)
-    for subject in (listeners, plugin_listeners, access, broker, http, logs, mqtt, stomp):
+    for subject in _SUBJECTS:
         subject.read(config, given)
     config.warnings += unused.judge(given)
     config.warnings += [

@@ -3,7 +3,8 @@
 from leveret.config import values
 from leveret.config.given import Attributes, Given
 from leveret.config.keys.listeners import CLIENT_TLS_KEYS, read_tls_choices
-from leveret.config.model import Amount, Config, Download, Tls
+from leveret.config.model import Amount, Config, Download
+from leveret.config.tls import Tls
 from leveret.core.base.tuning import LARGEST_MAX_MESSAGE_SIZE, Tuning
 from leveret.core.queues.arguments import QUEUE_TYPES
 

@@ -10,6 +10,7 @@ _KEYS: Attributes = {
     "management.http_log_dir": ("access_log_dir", values.path),
     "management.cors.max_age": ("cors_max_age", values.integer(0)),
     "management.login_session_timeout": ("session_minutes", values.integer(1)),
+    "management.disable_basic_auth": ("disable_basic_auth", values.boolean),
     "management.enable_queue_totals": ("enable_queue_totals", values.boolean),
     "management.rates_mode": ("rates_mode", values.one_of("basic", "detailed", "none")),
     "management.restrictions.operator_policy_changes.disabled": (

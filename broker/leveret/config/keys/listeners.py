@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from leveret.config import values
 from leveret.config.given import Attributes, Given
-from leveret.config.model import Config, Endpoint, HttpListener, Tls
+from leveret.config.model import Config, Endpoint, HttpListener
+from leveret.config.tls import Tls
 from leveret.core.keys.notifications import read_letters
 
 _VERIFY = values.one_of("verify_peer", "verify_none")

@@ -13,11 +13,11 @@ from leveret.core.base.errors import StartupError
 
 _TLS = re.compile(
     r"^(ssl_options|(management|prometheus|web_mqtt|web_stomp)\.ssl"
-    r"|management\.listener\.ssl_opts|definitions\.tls)\b"
+    r"|management\.listener\.ssl_opts|definitions\.tls"
+    r"|auth_http\.ssl_options|auth_ldap\.ssl_options)\b"
 )
 # The values that describe what Leveret always does, and the keys that may have them.
 ALREADY_SO = {
-    "internal rabbit_auth_backend_internal": "auth_backends http_dispatch.auth_backends",
     "local* http* rabbit*_local_filesystem rabbit*_https": "definitions.import_backend",
     "rss": "vm_memory_calculation_strategy",
     "amqp_0_9_1": "event_exchange.protocol",
@@ -29,14 +29,14 @@ ALREADY_SO = {
         tcp_listen_options.send_timeout_close
     """,
     "false": """
-        hipe_compile log.journald management.disable_basic_auth management.oauth_enabled
+        hipe_compile log.journald management.oauth_enabled
         proxy_protocol *.proxy_protocol reverse_dns_lookups ssl_allow_poodle_attack TLS.crl_check
     """,
 }
 # Ignoring one of these would admit clients that RabbitMQ refuses, or refuse them all.
 REFUSED = """
     auth_backends auth_cache auth_http auth_ldap auth_mechanisms auth_oauth2
-    definitions.import_backend http_dispatch.auth_backends management.disable_basic_auth
+    definitions.import_backend http_dispatch.auth_backends
     management.oauth_enabled *.proxy_protocol
     proxy_protocol trust_store TLS.cacerts TLS.cert TLS.certs_keys TLS.crl_check TLS.key
     TLS.partial_chain TLS.psk_identity TLS.sni_fun TLS.sni_hosts TLS.verify_fun

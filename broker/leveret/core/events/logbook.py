@@ -19,6 +19,7 @@ class Logbook:
             logging.getLogger(f"leveret.{name}") for name in ("connection", "channel", "queue")
         )
         self.logins = SummedLog(clock, "refused logins", logger=connection)
+        self.backends = SummedLog(clock, "failures of back ends", logger=connection)
         self.connections = SummedLog(clock, "failed connections", CLIENT_LINES, connection)
         self.unacked = SummedLog(clock, "endings with unacked messages", CLIENT_LINES, connection)
         self.channels = SummedLog(clock, "channel errors", CLIENT_LINES, channel)

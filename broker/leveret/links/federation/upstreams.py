@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from leveret.core.auth.users import User
+from leveret.core.auth.identity import Identity
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.patterns import matches
 from leveret.core.base.properties import MAX_TTL
@@ -64,14 +64,14 @@ class Upstream:
     cleans_up: bool
 
 
-def check_upstream(node: Node, vhost_name: str, value: object, user: User | None) -> list[str]:
+def check_upstream(node: Node, vhost_name: str, value: object, user: Identity | None) -> list[str]:
     settings = _checked(value, "uri")
     return _warnings(settings) + check_uris(
         parse_uris(settings["uri"], "uri", vhost_name), node, user
     )
 
 
-def check_set(node: Node, vhost_name: str, value: object, user: User | None) -> list[str]:
+def check_set(node: Node, vhost_name: str, value: object, user: Identity | None) -> list[str]:
     members = [] if value == {} else value  # Erlang does not tell them apart.
     if not isinstance(members, list) or len(members) > MAX_MEMBERS:
         raise PreconditionFailed(f"its value must be a list of at most {MAX_MEMBERS} objects")

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from leveret.core.auth.users import User
+from leveret.core.auth.identity import Identity
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.node import Node
@@ -34,7 +34,7 @@ _OF_DESTINATION = (_RENAMED[-1], "publish-properties", *(f"dest-{key}" for key i
 _IDLE = ("dest-application-properties", "dest-message-annotations", "dest-properties")
 
 
-def check(node: Node, vhost_name: str, value: object, user: User | None) -> list[str]:
+def check(node: Node, vhost_name: str, value: object, user: Identity | None) -> list[str]:
     wanted = read_plan(value, predeclared=False)
     source, destination = wanted.source, wanted.destination
     warnings = check_uris(source.uris + destination.uris, node, user)

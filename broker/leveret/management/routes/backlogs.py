@@ -29,14 +29,16 @@ def _resumed(call: Call, fields: Fields) -> Job | None:
     if "cursor" not in fields:
         return None
     cursor = fields.only(*PAUSING).text("cursor")
-    return call.host.paused_jobs.resume(call.ask.user, _subject(call), cursor)
+    return call.host.paused_jobs.resume(call.actor.user, _subject(call), cursor)
 
 
 async def _run(call: Call, fields: Fields, job: Job) -> Json:
     await job.run(fields.number("seconds") if "seconds" in fields else None)
     if job.stopped != PAUSED:
         return job.report()
-    return job.report() | {"cursor": call.host.paused_jobs.keep(call.ask.user, _subject(call), job)}
+    return job.report() | {
+        "cursor": call.host.paused_jobs.keep(call.actor.user, _subject(call), job)
+    }
 
 
 async def _run_peek(call: Call, fields: Fields, job: Job) -> object:

@@ -47,7 +47,8 @@ def _may_unbind(rights: Rights, vhost: Vhost, binding: Binding) -> bool:
         rights.require_topic("read", vhost.exchanges[binding.source], binding.key)
     except AccessRefused:
         return False
-    return rights.may("read", binding.source) and rights.may("write", binding.destination.name)
+    may_write = rights.may("write", *binding.destination.place)
+    return may_write and rights.may("read", "exchange", binding.source)
 
 
 def _words(pair: tuple[Vhost, Binding]) -> str:

@@ -19,9 +19,7 @@ routes = Routes()
 
 @routes.on("GET", "/trace", "/trace/{vhost}")
 async def trace_message(call: Call) -> object:
-    identity = call.user.identity() if call.user else None
-    vhosts = [vhost for vhost in call.vhosts() if call.may_enter(vhost)]
-    sessions = [Session(vhost, identity, call.actor) for vhost in vhosts]
+    sessions = [Session(vhost, call.user, call.actor) for vhost in call.those_open(call.vhosts())]
     return await trace(sessions, parameters(call, "id").text("id"))
 
 

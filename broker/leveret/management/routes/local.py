@@ -6,6 +6,7 @@ from leveret.config import values
 from leveret.config.keys.logs import LEVELS
 from leveret.config.plugins import EVENT_PLUGIN
 from leveret.core.base.errors import ConnectionForced, StartupError
+from leveret.login.backend import Credentials
 from leveret.management.call import Call, Routes
 from leveret.management.replies import Refusal, bad_request, not_authorised
 from leveret.management.views.node import listeners, optional_plugins
@@ -121,9 +122,7 @@ async def revive(call: Call) -> None:
 @routes.on("POST", "/local/authenticate")
 async def authenticate(call: Call) -> None:
     name, password = call.body.text("name"), call.body.text("password")
-    if not await call.host.logins.attempt(
-        name, password, protocol="cli", is_local=True, quietly=True
-    ):
+    if not await call.host.logins.attempt(Credentials(name, password, is_local=True), "cli"):
         raise not_authorised("invalid credentials")
 
 

@@ -1,3 +1,4 @@
+from leveret.core.auth.identity import INTERNAL
 from leveret.management.call import OPEN, Call, Routes, present
 from leveret.management.listing import with_columns
 from leveret.management.views import erlang, node, totals
@@ -54,7 +55,7 @@ async def overview(call: Call) -> object:
 @routes.on("GET", "/whoami")
 def whoami(call: Call) -> object:
     user = present(call.user)
-    shown = {"name": user.name, "tags": user.tags, "is_internal_user": True}
+    shown = {"name": user.name, "tags": user.tags, "is_internal_user": user.authority == INTERNAL}
     minutes = call.host.config.http.session_minutes
     return shown | {"login_session_timeout": minutes} if minutes else shown
 

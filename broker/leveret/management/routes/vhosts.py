@@ -31,7 +31,7 @@ async def get_vhost(call: Call) -> object:
 def put_vhost(call: Call) -> object:
     existed = call.path["vhost"] in call.node.vhosts
     call.needs(*entities.put_vhost(call.node, call.path["vhost"], call.body, call.actor))
-    if call.user and not existed:
+    if call.user and call.user.name in call.node.users and not existed:
         everything = Permission(call.user.name, ".*", ".*", ".*")
         call.needs(entities.permit(call.vhost(), everything, call.actor))
     return written(existed)

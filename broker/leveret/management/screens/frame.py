@@ -33,7 +33,7 @@ def standing(call: Call) -> object:
             for action in ACTIONS
             if (pattern := getattr(permission, action, "")) not in _ALLOWING_NOTHING
         },
-        "may_write_to_queues": call.rights(vhost).may("write", "amq.default"),
+        "may_write_to_queues": call.rights(vhost).may("write", "exchange", ""),
         "default_queue_type": vhost.default_queue_type,
         "alarms": list(call.node.alarms.values()),
     }

@@ -26,9 +26,9 @@ def _chart(call: Call, key: Key, names: tuple[str, ...] = CHARTED) -> Json:
     return {"past": call.samples.chart(key, names), "now": call.node.clock.now()}
 
 
-def _may(call: Call, name: str) -> Json:
+def _may(call: Call, kind: str, name: str) -> Json:
     rights = call.rights(call.vhost())
-    return {"may": {action: rights.may(action, name) for action in ACTIONS}}
+    return {"may": {action: rights.may(action, kind, name) for action in ACTIONS}}
 
 
 @routes.on("GET", "/page/vhosts/{vhost}")
@@ -66,7 +66,7 @@ def queue_screen(call: Call) -> object:
     return {
         **show_queue(call, queue, {}),
         **_chart(call, ("queue", vhost.name, queue.name)),
-        **_may(call, queue.name),
+        **_may(call, "queue", queue.name),
         "message_ttl": None if queue.settings.message_ttl == NEVER else queue.settings.message_ttl,
         "dead_letters": _dead_letters(call, queue),
         "warnings": queue.settings.warnings + vhost.policies.passed_over(queue.name, queue.type),
@@ -85,7 +85,7 @@ def exchange_screen(call: Call) -> object:
     return {
         **show_exchange(call, vhost, exchange),
         **_chart(call, ("exchange", vhost.name, exchange.name), ("publish_in", "publish_out")),
-        **_may(call, exchange.name or "amq.default"),
+        **_may(call, "exchange", exchange.name),
         "alternate": exchange.alternate,
         "alternate_exists": exchange.alternate in vhost.exchanges,
         "bindings_from": len(exchange.bindings),

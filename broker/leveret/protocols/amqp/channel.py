@@ -6,6 +6,7 @@ from typing import Any, Final
 
 from pamqp import commands
 
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.errors import (
     BrokerError,
     CommandInvalid,
@@ -39,6 +40,7 @@ _CLOSE_OK: Final = 20 << 16 | 41
 # What a channel can expect, besides one kind of frame.
 _CLOSING: Final = 0
 _OVERSIZED_BODY: Final = -1
+_REPEAT: Final = -2  # The last frame of a message that had to wait for a permission.
 
 Handlers = dict[int, Callable[..., bool | None]]
 
@@ -109,8 +111,10 @@ class Channel:
         # Clients expect the reply to queue.delete before the cancels that it causes.
         cancelled: list[str] = []
         self._cancelled = cancelled
-        done = handler(self, *values) is not False
-        self._cancelled = None
+        try:
+            done = handler(self, *values) is not False
+        finally:
+            self._cancelled = None
         for consumer_tag in cancelled:
             self.announce_cancel(consumer_tag)
         if self.holder.condemned_in:
@@ -206,6 +210,9 @@ class Channel:
             if confirms is not None:
                 confirms.refuse()
             return
+        except Undecided:
+            self._expected, self._pieces = _REPEAT, [body]
+            raise
         if confirms is not None:
             confirms.accept(ticket, self.publisher.last_exchange)
             self.connection.confirm_soon(confirms)
@@ -216,6 +223,9 @@ class Channel:
             self.send_content(message, commands.Basic.Return, *fields)
 
     def _on_unexpected(self, kind: int, data: bytes, start: int, end: int) -> None:
+        if self._expected == _REPEAT:
+            self._publish(b"".join(self._take_pieces()))
+            return
         if self._expected == _OVERSIZED_BODY and kind == frames.BODY:
             self._skip_body(end - start)
             return

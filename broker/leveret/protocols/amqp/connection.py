@@ -4,6 +4,7 @@ from typing import Final
 
 from pamqp import commands
 
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.counters import Counters
 from leveret.core.base.errors import (
     ChannelError,
@@ -75,17 +76,19 @@ class AmqpConnection(Wire):
         if channel is None or channel.number != number:
             channel = self._last_channel = self.channels.get(number)
         if channel is None or kind == frames.HEARTBEAT:
-            self._on_other_frame(kind, number, data, start, end)
-            return True
+            return self._on_other_frame(kind, number, data, start, end)
         try:
             return channel.on_frame(kind, data, start, end)
+        except Undecided as undecided:
+            self.wait_for(undecided.when_over)
+            return False
         except ChannelError as error:
             channel.fail(error, channel.method_id)
         except Exception as error:
             self.fail(error, channel.method_id)
         return True
 
-    def _on_other_frame(self, kind: int, number: int, data: bytes, start: int, end: int) -> None:
+    def _on_other_frame(self, kind: int, number: int, data: bytes, start: int, end: int) -> bool:
         method_id = 0
         try:
             if kind == frames.METHOD:
@@ -93,7 +96,7 @@ class AmqpConnection(Wire):
             if number == 0 and method_id in (_CLOSE, _CLOSE_OK):
                 self._on_close(method_id)
             elif self.closing or (kind == frames.HEARTBEAT and number == 0):
-                return
+                return True
             elif kind == frames.HEARTBEAT or (kind != frames.METHOD and number == 0):
                 raise UnexpectedFrame(f"type {kind} is not allowed on channel {number}")
             elif kind != frames.METHOD:
@@ -103,8 +106,12 @@ class AmqpConnection(Wire):
                 self.handshake.on_method(method, codec.decode(method, data[start + 4 : end]))
             else:
                 self._open_channel(number, method_id)
+        except Undecided as undecided:
+            self.wait_for(undecided.when_over)
+            return False
         except Exception as error:
             self.fail(error, method_id)
+        return True
 
     def _open_channel(self, number: int, method_id: int) -> None:
         if self.session is None or method_id != _CHANNEL_OPEN:
@@ -117,6 +124,7 @@ class AmqpConnection(Wire):
         if refusal:
             self.fail(NotAllowed(refusal), 0)
             return
+        self.session.forget_verdicts()  # On RabbitMQ each channel begins with none.
         outlet = self._draining.pop(number, None) or Outlet(self.outbox)
         channel = self.channels[number] = Channel(
             self, self.session, number, outlet, self._handlers

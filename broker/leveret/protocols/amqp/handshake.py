@@ -7,11 +7,13 @@ from typing import Any
 
 from pamqp.commands import Connection as Methods
 
-from leveret.core.auth.identity import Identity
+from leveret.core.auth.identity import NOBODY, Identity
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import AccessRefused, ChannelMisuse, CommandInvalid, NotAllowed
 from leveret.core.base.table import Table
+from leveret.core.base.text import to_text
 from leveret.login import sasl
+from leveret.login.backend import Credentials
 from leveret.login.logins import Logins
 from leveret.protocols.amqp import codec, frames
 from leveret.protocols.amqp.wire import Wire
@@ -87,10 +89,9 @@ class Handshake:
             raise CommandInvalid(f"unknown authentication mechanism '{mechanism}'")
         elif credentials := sasl.credentials(mechanism, response, tuning, connection.transport):
             attempt = self._logins.attempt(
-                *credentials,
-                protocol="amqp091",
-                is_local=connection.is_local(),
-                origin=Actor("", connection.name, self._label()),
+                Credentials(*credentials, connection.is_local()),
+                "amqp091",
+                Actor("", connection.name, self._label()),
             )
             connection.after(attempt, partial(self._checked, credentials[0]))
         else:
@@ -152,5 +153,19 @@ class Handshake:
         self._expected = Methods.UpdateSecret
 
     def _update_secret(self, secret: bytes, reason: str) -> None:
-        # With passwords there is no token to renew, and RabbitMQ accepts whatever is sent.
-        self._connection.send(Methods.UpdateSecretOk)
+        session = self._connection.session
+        assert session
+        identity = session.identity or NOBODY
+        self._connection.after(
+            self._logins.renew(identity, to_text(secret), session.actor), self._renewed
+        )
+
+    def _renewed(self, identity: Identity | None) -> None:
+        connection = self._connection
+        if identity is None:
+            refusal = NotAllowed("New secret was refused by one of the backends")
+            connection.fail(refusal, Methods.UpdateSecret.index)
+            return
+        if identity is not NOBODY:
+            connection.assume(identity)
+        connection.send(Methods.UpdateSecretOk)

@@ -10,6 +10,7 @@ from leveret.core.base.errors import BrokerError
 from leveret.core.base.meters import AMQP10
 from leveret.core.base.table import Table
 from leveret.login import sasl
+from leveret.login.backend import Credentials
 from leveret.net.connection import Connection
 from leveret.net.heartbeat import Heartbeat
 from leveret.protocols.amqp1 import faults, frames
@@ -81,10 +82,7 @@ class Opening:
             self._logged_in(None)
         elif credentials := sasl.credentials(mechanism, response, tuning, connection.transport):
             attempt = self._site.logins.attempt(
-                *credentials,
-                protocol=AMQP10,
-                is_local=connection.is_local(),
-                origin=connection.stranger,
+                Credentials(*credentials, connection.is_local()), AMQP10, connection.stranger
             )
             connection.after(attempt, partial(self._checked, credentials[0]))
         else:

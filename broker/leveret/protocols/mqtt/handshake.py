@@ -15,6 +15,7 @@ from leveret.core.mqtt import fields
 from leveret.core.mqtt.fields import BYTES, MAX_VARINT, number_property
 from leveret.core.session import Session
 from leveret.login import sasl
+from leveret.login.backend import Credentials
 from leveret.protocols.mqtt import codes
 from leveret.protocols.mqtt.codes import V5, V31, Violation
 from leveret.protocols.mqtt.packets import ConnectPacket, packet, sized
@@ -59,9 +60,8 @@ class MqttHandshake:
         if wire.vouched_for is not None:
             self._open(vhost, wire.vouched_for)
             return
-        attempt = wire.site.logins.attempt(
-            name, password, protocol="mqtt", is_local=wire.is_local(), origin=wire.stranger
-        )
+        credentials = Credentials(name, password, wire.is_local(), vhost, self.client_id)
+        attempt = wire.site.logins.attempt(credentials, "mqtt", wire.stranger)
         wire.after(attempt, partial(self._checked, vhost, name))
 
     def _settle_client_id(self) -> None:
@@ -136,10 +136,10 @@ class MqttHandshake:
         if vhost not in wire.node.vhosts:
             raise Violation(codes.BAD_LOGIN, f"vhost {vhost!r} not found")
         will = build_will(wire.settings, connect, client_id, identity)
-        wire.open_session(identity, vhost, client_id)
+        wire.open_session(identity, vhost, client_id, client_id)
         session = wire.session
         assert session is not None
-        session.client_id, wire.stranger = client_id, session.actor
+        wire.stranger = session.actor
         devices = devices_of(session.vhost)
         require_resumable(session, devices, client_id, connect.is_clean, wire.settings.exchange)
         if client_id not in devices.by_id:

@@ -51,7 +51,7 @@ def require_resumable(
     shared = [each for each in found if each is not None]
     if is_clean:
         for queue in shared:  # It may go with the session. A reader could empty it anyway.
-            if not session.may("read", queue.name):
+            if not session.may("read", "queue", queue.name):
                 session.require("configure", "queue", queue.name)
         return
     if device is not None and device.sending:  # Their queue may be gone.

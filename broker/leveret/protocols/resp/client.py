@@ -21,6 +21,7 @@ from leveret.core.keys.streams import Stream
 from leveret.core.log.pages import Cold, Reading
 from leveret.core.routing.exchange import BRIDGE
 from leveret.core.session import Session
+from leveret.login.backend import Credentials
 from leveret.net.connection import Connection
 from leveret.net.outbox import FLOOD_BYTES, TURN_BYTES
 from leveret.net.outlet import Outlet
@@ -331,9 +332,7 @@ class RespClient(Connection, Subscriber):
             return then(identity)
 
         origin = Actor("", self.name, to_text(self.client_name))
-        attempt = self.logins.attempt(
-            name, password, protocol="resp", is_local=self.is_local(), origin=origin
-        )
+        attempt = self.logins.attempt(Credentials(name, password, self.is_local()), "resp", origin)
         if attempt.done():
             return checked(attempt.result())
         if self.executing:
@@ -350,7 +349,7 @@ class RespClient(Connection, Subscriber):
         login = self.node.tuning.anonymous_login
         if login is not None:
             attempt = self.logins.attempt(
-                *login, protocol="resp", is_local=self.is_local(), quietly=True
+                Credentials(*login, self.is_local()), "resp", is_unasked=True
             )
             self.after(attempt, self._admit_guest)
 

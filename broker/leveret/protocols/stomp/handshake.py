@@ -5,6 +5,7 @@ from leveret.core.base.actor import Actor
 from leveret.core.base.errors import NotAllowed, TooManyConnections
 from leveret.core.base.text import to_bytes, to_text, unique_name
 from leveret.login import sasl
+from leveret.login.backend import Credentials
 from leveret.net.heartbeat import Heartbeat
 from leveret.protocols.stomp import frames
 from leveret.protocols.stomp.faults import Complaint, Dismissal, shown
@@ -59,7 +60,7 @@ class StompHandshake:
         else:
             origin = Actor("", wire.name)
             attempt = wire.site.logins.attempt(
-                self.login, password, protocol="stomp", is_local=wire.is_local(), origin=origin
+                Credentials(self.login, password, wire.is_local()), "stomp", origin
             )
             wire.after(attempt, self._checked)
 

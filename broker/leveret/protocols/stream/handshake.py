@@ -8,6 +8,7 @@ from leveret.core.base.actor import Actor
 from leveret.core.base.errors import BrokerError, FrameError
 from leveret.core.base.meters import STREAM_PROTOCOL
 from leveret.login import sasl
+from leveret.login.backend import Credentials
 from leveret.protocols.stream import codec, codes
 from leveret.protocols.stream.codec import CommandReader
 from leveret.protocols.stream.wire import StreamWire
@@ -84,7 +85,7 @@ class StreamHandshake:
         elif credentials := sasl.credentials(mechanism, response, tuning, wire.transport):
             origin = Actor("", wire.name, self.label())
             attempt = wire.site.logins.attempt(
-                *credentials, protocol=STREAM_PROTOCOL, is_local=wire.is_local(), origin=origin
+                Credentials(*credentials, wire.is_local()), STREAM_PROTOCOL, origin
             )
             wire.after(attempt, partial(self._checked, correlation, credentials[0]))
         else:

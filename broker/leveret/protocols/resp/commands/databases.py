@@ -28,7 +28,9 @@ def select(client: RespClient, words: list[bytes]) -> object:
 def _visible(client: RespClient, names: list[bytes]) -> list[Key]:
     session, found = client.logged_in(), map(client.database().get, names)
     may_all = session.may_do_anything()
-    return [key for key in found if key and (may_all or session.may("read", to_text(key.name)))]
+    return [
+        key for key in found if key and (may_all or session.may("read", "key", to_text(key.name)))
+    ]
 
 
 def keys(client: RespClient, words: list[bytes]) -> object:

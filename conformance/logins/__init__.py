@@ -1,0 +1,1 @@
+"""The same configuration and the same logins, on RabbitMQ and on Leveret."""

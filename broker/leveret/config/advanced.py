@@ -50,11 +50,30 @@ _RENAMED = {
     r"log\.file\.file": "log.file",
     r"log\.file\.(date|size|count|compress)": r"log.file.rotation.\1",
     r"log\.categories": "log",
+    r"auth_ldap\.(vhost|resource|topic)_access_query": r"auth_ldap.queries.\1_access",
+    r"auth_ldap\.tag_queries": "auth_ldap.queries.tags",
+    r"auth_ldap\.pool_size": "auth_ldap.connection_pool_size",
 }
 # What a bare value of these keys stands for.
 _BARE = {"vm_memory_high_watermark": "relative", "disk_free_limit": "absolute"}
 _SHOVEL = "rabbitmq_shovel"
 _ACTIONS = ("configure", "write", "read")
+# The entries whose shape no keys can hold. Each is one setting, which `whole_term` reads.
+_WHOLE = re.compile(
+    r"auth_ldap\.(queries\.\w+|dn_lookup_bind|other_bind)"
+    r"|auth_oauth2\.(key_config|scope_aliases|resource_servers|oauth_providers)"
+)
+
+
+class _Whole(str):
+    """Its text is what an error shows, since the term may hold a secret."""
+
+    term: Term
+
+
+def whole_term(value: str) -> Term:
+    """A reader for `Given`. A value from rabbitmq.conf stays the text that it is."""
+    return value.term if isinstance(value, _Whole) else value
 
 
 def overlay(settings: list[Setting], text: str, name: str) -> list[Setting]:
@@ -74,9 +93,10 @@ def overlay(settings: list[Setting], text: str, name: str) -> list[Setting]:
                 case _:
                     raise StartupError(f"{name}: expected {{key, value}} under {application}")
             settings = [each for each in settings if not is_within(each.key, [family.lower()])]
+            is_whole = _WHOLE.fullmatch(family) and not isinstance(term, str)
             settings += [
                 Setting(_renamed(path), value, name, is_checked=False)
-                for path, value in _flatten(prefix + key, term)
+                for path, value in (_keep_whole if is_whole else _flatten)(prefix + key, term)
             ]
     return settings
 
@@ -104,6 +124,19 @@ def _renamed(key: str) -> str:
         if match := re.match(pattern, key):
             return match.expand(replacement) + key[match.end() :]
     return key
+
+
+def _keep_whole(key: str, term: Term) -> Iterator[tuple[str, str]]:
+    value = _Whole("encrypted:" if _has_encrypted(term) else "the term that is there")
+    value.term = term
+    yield key, value
+
+
+def _has_encrypted(term: Term) -> bool:
+    match term:
+        case tuple(("encrypted", _)):
+            return True
+    return not isinstance(term, str) and any(map(_has_encrypted, term))
 
 
 def _flatten(key: str, term: Term) -> Iterator[tuple[str, str]]:

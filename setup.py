@@ -20,7 +20,7 @@ HOT_MODULES = """
     core/log/lane core/log/log
     core/log/pages core/log/ranges core/log/segments core/log/shelf core/log/ticket core/log/track
     core/history/dropped core/history/events core/history/history core/history/ring
-    core/routing/* core/routing/matchers/* core/auth/access core/auth/rights
+    core/routing/* core/routing/matchers/* core/auth/access core/auth/court core/auth/rights
     core/queues/backlog core/queues/classic core/queues/consumer core/queues/context
     core/queues/cursor core/queues/deadletter core/queues/expiry core/queues/fair core/queues/lineup
     core/queues/outbound core/queues/queue core/queues/quorum core/queues/settings
@@ -50,7 +50,7 @@ HOT_MODULES = """
     links/sockets links/amqp1/end links/amqp1/sink links/amqp1/source links/federation/hops
     protocols/resp/arguments protocols/resp/blocking protocols/resp/client
     protocols/resp/connection protocols/resp/parser protocols/resp/replies protocols/resp/table
-    protocols/resp/numbers protocols/resp/habits
+    protocols/resp/numbers protocols/resp/habits protocols/resp/names
     protocols/resp/commands/counters protocols/resp/commands/expiry protocols/resp/commands/hashes
     protocols/resp/commands/keys protocols/resp/commands/lists protocols/resp/commands/placing
     protocols/resp/commands/pops protocols/resp/commands/ranges protocols/resp/commands/scripts

@@ -162,9 +162,9 @@ def test_tls_serves_amqp_and_http_and_a_certificate_logs_in(tmp_path):
 
 
 def test_login_that_takes_time_holds_up_only_its_own_client(leveret, monkeypatch):
-    def slow_attempt(logins, name, *rest, **options):
-        outcome = attempt(logins, name, *rest, **options)
-        if name != "slow":
+    def slow_attempt(logins, credentials, *rest, **options):
+        outcome = attempt(logins, credentials, *rest, **options)
+        if credentials.name != "slow":
             return outcome
         waiting.append((late := outcome.get_loop().create_future(), outcome.result()))
         return late

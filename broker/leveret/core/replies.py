@@ -1,5 +1,7 @@
 """The receiving end of direct reply-to: replies skip queues, and are lost if nobody reads."""
 
+from typing import Final
+
 from leveret.core.base.exits import MAXLEN
 from leveret.core.base.message import Message
 from leveret.core.base.meters import DISABLED, VOLATILE
@@ -11,10 +13,12 @@ from leveret.core.queues.unacked import Holder
 from leveret.core.routing.destination import Destination
 from leveret.core.vhost import Vhost
 
+PREFIX: Final = f"{REPLY_TO}."
+
 
 class ReplyAddress(Destination):
-    def __init__(self, vhost: Vhost, holder: Holder) -> None:
-        super().__init__("queue", unique_name(f"{REPLY_TO}."), "", False)
+    def __init__(self, vhost: Vhost, holder: Holder, name: str = "") -> None:
+        super().__init__("queue", name or unique_name(PREFIX), "", False)
         self.place = ("exchange", "")
         self._vhost = vhost
         self._holder = holder

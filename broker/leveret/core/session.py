@@ -1,8 +1,10 @@
 """One user in one vhost: the one way in for a message, and the holders of what comes out."""
 
 from collections.abc import Callable
+from functools import partial
 
 from leveret.core.auth.identity import INTERNAL, Identity
+from leveret.core.auth.verdicts import ask_together
 from leveret.core.base.actor import BROKER, Actor
 from leveret.core.base.empty import EMPTY
 from leveret.core.base.errors import AccessRefused, BrokerError, PreconditionFailed, Refused
@@ -208,17 +210,28 @@ class Session(Topology):
 
     # Outside users.
 
+    def foresee_publishing(self, messages: list[Message]) -> None:
+        """Raises Undecided now, rather than between two of them."""
+        if self.is_judged_outside:
+            ask_together([partial(self._check_publishing, each) for each in messages])
+
+    def _check_publishing(self, message: Message) -> None:
+        exchange = self._exchange_for_publish(message.address.exchange)
+        if message.properties.needs_review:
+            message = review(message, self.identity, None)
+        self.require_topics(exchange, message.address)
+
     def review_verdicts(self) -> None:
-        """Between requests. Whatever is forgotten is asked again."""
-        identity, court = self.identity, self._commons.court
-        if identity is not None and (
-            identity.verdicts.are_stale(court.clock.now()) or court.has_expired(identity)
-        ):
-            self.forget_verdicts()
+        """Between requests. As on RabbitMQ, a denial is not remembered."""
+        identity, now = self.identity, self._commons.clock.now()
+        if identity is not None:
+            identity.verdicts.forget_denials()
+            if identity.verdicts.are_stale(now) or identity.expires <= now:
+                self.forget_verdicts()
 
     def forget_verdicts(self) -> None:
         if self.identity is not None and self.is_judged_outside:
-            self.identity.verdicts.forget(self._commons.clock.latest)
+            self.identity.verdicts.forget()
             self._publishable = EMPTY
 
     def assume(self, identity: Identity) -> None:

@@ -1,7 +1,10 @@
 """One user's declarations in one vhost, with RabbitMQ's checks in RabbitMQ's order."""
 
+from functools import partial
+
 from leveret.core.auth.identity import Identity
 from leveret.core.auth.rights import Rights
+from leveret.core.auth.verdicts import ask_together
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import (
     AccessRefused,
@@ -147,13 +150,13 @@ class Topology(Rights):
         elif (queue_type := arguments.text("x-queue-type")) in ("quorum", "stream"):
             raise PreconditionFailed(f"Cannot declare a server-named queue of type {queue_type}")
         else:
-            name = prefix + self.spare_name()
+            name = self.unused_name(prefix)
         self.require("configure", "queue", name)
         self.vhost.churn["queue_declared"] += 1
         queue = self.vhost.queues.get(name)
         if queue is None:
             queue = self._create_queue(name, durable, exclusive, auto_delete, arguments)
-            self._spare_name = "" if name.endswith(self._spare_name) else self._spare_name
+            self.use_name(name)
             return queue, self._track.ticket_for(queue.key)
         if queue.owner is not (self if exclusive else None):
             raise _locked(queue)
@@ -168,10 +171,23 @@ class Topology(Rights):
         queue.touch()
         return queue, self._track.ticket_for(queue.key)
 
-    def spare_name(self) -> str:
-        """The same until a queue has it, so that a request which is begun again asks the same."""
+    def unused_name(self, prefix: str = "amq.gen-") -> str:
+        """The same until it is used, so that a request which is begun again asks the same."""
         self._spare_name = self._spare_name or unique_name("")
-        return self._spare_name
+        return prefix + self._spare_name
+
+    def use_name(self, name: str) -> None:
+        if name.endswith(self._spare_name):
+            self._spare_name = ""
+
+    def foresee_subscribing(self, name: str, source: str = "", key: str = "") -> None:
+        """Raises Undecided now, rather than between declaring a queue, binding and reading it."""
+        if self.is_judged_outside:
+            name, source = _clean(name), _clean(source)
+            checks = [partial(self.require, each, "queue", name) for each in ("configure", "read")]
+            if source:
+                checks.append(partial(self.require_binding, source, "queue", name, key))
+            ask_together(checks)
 
     def _create_queue(
         self, name: str, durable: bool, exclusive: bool, auto_delete: bool, arguments: Table
@@ -255,7 +271,7 @@ class Topology(Rights):
 
     def bind(self, source: str, kind: str, name: str, key: str, arguments: Table) -> Ticket | None:
         source, name = _clean(source), _clean(name)
-        self._check_binding(source, kind, name, key)
+        self.require_binding(source, kind, name, key)
         exchange = self.vhost.exchange(source)
         destination = self.find_queue(name) if kind == "queue" else self.vhost.exchange(name)
         self.require_room(len(exchange.bindings), "bindings from an exchange")
@@ -268,7 +284,7 @@ class Topology(Rights):
         self, source: str, kind: str, name: str, key: str, arguments: Table
     ) -> Ticket | None:
         source, name = _clean(source), _clean(name)
-        self._check_binding(source, kind, name, key)
+        self.require_binding(source, kind, name, key)
         exchange = self.vhost.exchanges.get(source)
         destination: Destination | None
         destination = (
@@ -288,7 +304,7 @@ class Topology(Rights):
     def _announce_binding(self, how: str, binding: Binding) -> None:
         resources.binding_changed(self.vhost.events, how, self.vhost.name, binding, self.actor)
 
-    def _check_binding(self, source: str, kind: str, name: str, key: str) -> None:
+    def require_binding(self, source: str, kind: str, name: str, key: str) -> None:
         self.require("write", kind, name)
         if kind == "exchange":
             _refuse_default(name)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 from leveret.core.auth.identity import Identity
@@ -15,6 +16,7 @@ from leveret.links.local import LocalEnd
 from leveret.links.remote import RemoteEnd
 from leveret.links.uris import AmqpUri
 from leveret.login.backend import Credentials
+from leveret.operations.waiting import decided
 from leveret.protocols.site import Site
 
 # In a cluster, this joins an end to the other node that serves a vhost. False if none does.
@@ -39,7 +41,9 @@ class Harbour:
             if (end := await self._open_elsewhere(uri, identity, label)) is not None:
                 return end
             notify = self._site.flusher.notify
-            return LocalEnd(self.node, uri.shown, uri.vhost, identity, label, notify)
+            return await decided(
+                partial(LocalEnd, self.node, uri.shown, uri.vhost, identity, label, notify)
+            )
         except BrokerError as error:
             raise LinkError(f"{uri.shown}: {error.reply_text}", error.code) from None
 

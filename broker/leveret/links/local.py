@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Final
 
 from pamqp import commands
 
 from leveret.core.auth.identity import Identity
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.actor import Actor
 from leveret.core.base.counters import Counters, SocketCounts
 from leveret.core.base.errors import BrokerError, Refused
@@ -135,6 +137,7 @@ class LocalLine(Line):
         self._tickets: deque[tuple[Ticket, int]] = deque()
         self._newest: Ticket | None = None
         self._awaits_store = False
+        self._postponed: deque[Callable[[], None]] = deque()
         end.node.churn["channel_created"] += 1
 
     def let_go(self) -> None:
@@ -192,6 +195,33 @@ class LocalLine(Line):
     # Methods.
 
     def request(self, method: codec.Method, values: list[Any]) -> None:
+        if self.session.is_judged_outside:
+            self._in_turn(partial(self._request, method, values))
+        else:
+            self._request(method, values)
+
+    def _in_turn(self, deed: Callable[[], None]) -> None:
+        """Behind whatever waits for a permission."""
+        self._postponed.append(deed)
+        if len(self._postponed) == 1:
+            self.session.review_verdicts()
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        while self._postponed and self.failure is None:
+            try:
+                self._postponed[0]()
+            except Undecided as undecided:
+                undecided.when_over(self._on_verdict)
+                return
+            self._postponed.popleft()
+
+    def _on_verdict(self) -> None:
+        if self.failure is None:
+            self._catch_up()
+            self.end.loop.call_soon(self.party.room_made)
+
+    def _request(self, method: codec.Method, values: list[Any]) -> None:
         try:
             if method is commands.Basic.Consume:
                 self._consume(values[0], values[1], values[3], values[4], values[6])
@@ -266,25 +296,34 @@ class LocalLine(Line):
         if is_behind and not self._awaits_store:
             self._awaits_store = True
             self._journal.messages.ticket().when_done(self._on_caught_up)
-        return not is_behind and self.end.blocked_by is None and self.failure is None
+        return (
+            not (is_behind or self._postponed)
+            and self.end.blocked_by is None
+            and self.failure is None
+        )
 
     def _on_caught_up(self) -> None:
         self._awaits_store = False
         self.end.loop.call_soon(self.party.room_made)
 
     def publish(self, message: Message, mandatory: bool) -> None:
-        """Only what would cross a socket is kept: no hidden keys, and no trust in its deaths."""
-        address, publisher = message.address, self._publisher
-        address = Address(address.encoded) if address.has_copies() else address
+        if self.session.is_judged_outside:
+            self._in_turn(partial(self._foresee_and_publish, message, mandatory))
+        else:
+            self._publish(message, mandatory)
+
+    def _foresee_and_publish(self, message: Message, mandatory: bool) -> None:
+        self.session.foresee_publishing([_bare(message)])
+        self._publish(message, mandatory)
+
+    def _publish(self, message: Message, mandatory: bool) -> None:
+        publisher = self._publisher
         if publisher.confirming:
             self._published += 1
             self.counters.publish_confirm += 1
         self._soon()
         try:
-            bare = Message(address, message.properties, message.body)
-            if bare.properties.needs_review and not bare.properties.encoding:
-                bare = passable(bare)
-            ticket = self.session.publish(bare, publisher, mandatory)
+            ticket = self.session.publish(_bare(message), publisher, mandatory)
         except Refused:
             if publisher.confirming:
                 self.party.confirmed(self._published, False, False)
@@ -310,6 +349,14 @@ class LocalLine(Line):
             self.counters.count_confirms(self._publisher.last_exchange, due - self._confirmed)
             self._confirmed = due
             self.party.confirmed(due, True, True)
+
+
+def _bare(message: Message) -> Message:
+    """Only what would cross a socket is kept: no hidden keys, and no trust in its deaths."""
+    address, properties = message.address, message.properties
+    address = Address(address.encoded) if address.has_copies() else address
+    bare = Message(address, properties, message.body)
+    return passable(bare) if properties.needs_review and not properties.encoding else bare
 
 
 def _own_copy(value: object) -> object:

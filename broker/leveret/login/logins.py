@@ -155,7 +155,7 @@ class Logins:
 
     def _judge(
         self, identity: Identity, question: Question, answer: Callable[[Verdict], None]
-    ) -> None:
+    ) -> Verdict | None:
         try:
             backend = self._backends.get(identity.authority)
             if backend is None:
@@ -163,12 +163,11 @@ class Logins:
             decision = backend.decide(identity, question)
         except Unanswered as failure:
             self._log_failure(identity.authority, failure)
-            answer(_UNANSWERED)
-            return
+            return _UNANSWERED
         if isinstance(decision, bool):
-            answer(Verdict(decision))
-        else:
-            self._start(self._await_decision(identity.authority, decision, answer))
+            return Verdict(decision)
+        self._start(self._await_decision(identity.authority, decision, answer))
+        return None
 
     async def _await_decision(
         self, backend: str, decision: Awaitable[bool], answer: Callable[[Verdict], None]

@@ -109,6 +109,9 @@ class Connection:
     def disconnect(self, error: BrokerError) -> None:
         self.hang_up()
 
+    def on_expiry(self) -> None:
+        """Of its token. If it stays, it is refused whatever needs a permission."""
+
     def alarms_changed(self) -> None:
         self.resume()
 
@@ -289,11 +292,13 @@ class Connection:
             self.paused, self._awaited = True, future
             future.add_done_callback(partial(self._arrived, then))
 
-    def wait_for(self, job: Callable[[Callable[[], None]], None]) -> None:
+    def wait_for(
+        self, job: Callable[[Callable[[], None]], None], then: Callable[[], None] | None = None
+    ) -> None:
         """The same, until a job in the core calls back."""
         future: Future[None] = self.loop.create_future()
         job(partial(future.set_result, None))
-        self.after(future, lambda _: None)
+        self.after(future, lambda _: None if then is None else then())
 
     def _arrived(self, then: Callable[[Any], None], future: Future[Any]) -> None:
         self._awaited = None
@@ -357,26 +362,25 @@ class Connection:
                 details, properties = self.view().details, self.client_properties()
                 traffic.connection_created(self.node.events, actor, vhost_name, details, properties)
         self.set_deadline(None)
+        self._expire_at(identity.expires)
         log.debug("%s: user %r opened vhost %r", self.name, identity.name, vhost_name)
 
     def assume(self, identity: Identity) -> None:
         """Its user has shown a new secret."""
         assert self.session is not None
         self.session.assume(identity)
+        self._expire_at(identity.expires)
+
+    def _expire_at(self, time: int) -> None:
         if self._expiry is not None:
             self._expiry.cancel()
-            self._expiry.fire_by(identity.expires)
-
-    def end_at_expiry(self, error: BrokerError) -> None:
-        """Without this, a client whose token has expired stays, and is refused what it asks."""
-        identity = None if self.session is None else self.session.identity
-        if identity is not None and identity.expires != NEVER:
-            self._expiry = Timer(self.node.clock, partial(self.disconnect, error))
-            self._expiry.fire_by(identity.expires)
+            self._expiry = None
+        if time != NEVER:
+            self._expiry = Timer(self.node.clock, self.on_expiry)
+            self._expiry.fire_by(time)
 
     def end_session(self) -> None:
-        if self._expiry is not None:
-            self._expiry.cancel()
+        self._expire_at(NEVER)
         if self.session is not None:
             actor = self.session.actor
             self.node.close_session(self.session)

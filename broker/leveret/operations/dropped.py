@@ -1,7 +1,9 @@
 """Lists the messages that the broker discarded, and puts them back."""
 
 import asyncio
+from functools import partial
 
+from leveret.core.auth.verdicts import ask_together
 from leveret.core.base.text import counted
 from leveret.core.events.resources import messages_handled
 from leveret.core.history.dropped import Casualty
@@ -22,6 +24,12 @@ from leveret.operations.waiting import stored
 async def chosen(session: Session, selection: Selection, queue: str | None) -> list[Casualty]:
     """Oldest first, and only from places that the user may read."""
     history = session.vhost.history
+    if session.is_judged_outside:
+        seen = {
+            (each.place, each.message.address.key)
+            async for each in sliced(history.dropped.kept(history.scope))
+        }
+        ask_together(partial(may_see, session, *each) for each in seen)
     return [
         each
         async for each in sliced(history.dropped.kept(history.scope))

@@ -3,7 +3,9 @@
 import asyncio
 import secrets
 from collections.abc import Hashable
+from functools import partial
 
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.errors import NotFound
 from leveret.core.base.message import Entry
 from leveret.core.log.reader import Reader, Steps
@@ -11,7 +13,7 @@ from leveret.core.routing.destination import Destination
 from leveret.core.vhost import Vhost
 from leveret.operations.entities import Json
 from leveret.operations.selection import Selection
-from leveret.operations.waiting import paged_in
+from leveret.operations.waiting import decided, paged_in
 
 SLICE = 200
 PAUSE_SECONDS = 60
@@ -66,7 +68,10 @@ class Job:
                 continue
             self.examined += 1
             if self._selection.takes_held(step):
-                self.found(step)
+                try:
+                    self.found(step)
+                except Undecided:
+                    await decided(partial(self.found, step))
 
     def found(self, entry: Entry) -> None:
         raise NotImplementedError

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TypeVar
 
 from leveret.core.base.errors import BrokerError, NotFound, PreconditionFailed
@@ -14,7 +15,7 @@ from leveret.core.queues.unacked import ACK, Delivery
 from leveret.core.session import Session
 from leveret.operations.peek import MAX_BYTES
 from leveret.operations.slices import SLICE, sliced
-from leveret.operations.waiting import paged_in, stored
+from leveret.operations.waiting import decided, paged_in, stored
 
 T = TypeVar("T")
 
@@ -44,6 +45,7 @@ def publish_all_or_none(
 ) -> Ticket | None:
     """If one queue would refuse one of them, no queue gets any."""
     session.vhost.commons.clock.now()
+    session.foresee_publishing(messages)
     transaction = publisher.transaction = Transaction()
     try:
         for message in messages:
@@ -87,7 +89,7 @@ async def republish(
     count, error = 0, None
     async for message in sliced(messages):
         try:
-            last = _publish_again(session, message, queue) or last
+            last = await decided(partial(_publish_again, session, message, queue)) or last
         except BrokerError as refusal:
             error = str(refusal)
             break

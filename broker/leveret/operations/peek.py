@@ -87,10 +87,10 @@ class Look(Job):
         self._size = 0
 
     def found(self, entry: Entry) -> None:
-        self._matched += 1
-        if self._matched > self._offset and (row := self._show(entry, self.examined - 1)):
+        if self._matched >= self._offset and (row := self._show(entry, self.examined - 1)):
             self._rows.append(row)
             self._size += entry.message.weight()
+        self._matched += 1
 
     def has_enough(self) -> bool:
         return self._matched == self._end or self.must_answer()

@@ -1,6 +1,7 @@
 """Streams and super streams, as the stream protocol and its routes declare them."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from leveret.core.base.errors import BrokerError, NotFound, PreconditionFailed
 from leveret.core.base.message import Message, build_address
@@ -142,11 +143,9 @@ def _remove(session: Session, name: str, partitions: list[str]) -> Ticket | None
 
 
 def _require_rights(session: Session, name: str, partitions: list[str]) -> None:
-    for action in ("configure", "read"):
-        session.require(action, "exchange", name)
-    for partition in partitions:
-        for action in ("configure", "write"):
-            session.require(action, "queue", partition)
+    needs = [(action, "exchange", name) for action in ("configure", "read")]
+    needs += [(action, "queue", each) for each in partitions for action in ("configure", "write")]
+    session.require_all([partial(session.require, *need) for need in needs])
 
 
 def partitions_of(vhost: Vhost, name: str) -> list[str]:

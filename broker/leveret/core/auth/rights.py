@@ -1,12 +1,13 @@
 """What one user may do in one vhost."""
 
 import re
+from collections.abc import Callable, Sequence
 
 from leveret.core.auth.access import Access
 from leveret.core.auth.court import Court
 from leveret.core.auth.identity import INTERNAL, Identity
 from leveret.core.auth.users import TopicPermission
-from leveret.core.auth.verdicts import Question, Verdict
+from leveret.core.auth.verdicts import Question, Verdict, ask_together
 from leveret.core.base.errors import AccessRefused, NotAllowed
 from leveret.core.base.message import Address
 from leveret.core.base.patterns import matches
@@ -63,6 +64,10 @@ class Rights:
         question = Question(self._vhost_name, "vhost", client_id=self.client_id, address=address)
         return self._court.verdict(self.identity, question)
 
+    def require_unexpired(self) -> None:
+        if self.identity is not None and self._court.has_expired(self.identity):
+            raise AccessRefused("the token has expired")
+
     def may_enter(self, address: str) -> bool:
         return self._entry(address).is_granted
 
@@ -101,6 +106,13 @@ class Rights:
             if self.is_judged_outside:
                 refusal = _explained(refusal, self._ask(kind, name, action))
             raise AccessRefused(refusal)
+
+    def require_all(self, checks: Sequence[Callable[[], None]]) -> None:
+        """Whatever must be sent for is sent for at once."""
+        if self.is_judged_outside:
+            ask_together(checks)
+        for check in checks:
+            check()
 
     def has_topic_permissions(self) -> bool:
         topics = self._access.topic_permissions

@@ -29,16 +29,24 @@ class Verdict(NamedTuple):
     trouble: str = ""  # What the client is told, if it is refused for want of a proper answer.
 
 
-GRANTED: Final = Verdict(True)
-DENIED: Final = Verdict(False)
+_TOO_SLOW: Final = Verdict(False, "its back end is too slow")
 
 
 class Undecided(Exception):
     """The answer has been sent for."""
 
-    def __init__(self, waiters: list[Callable[[], None]]) -> None:
+    def __init__(self, verdicts: "Verdicts", question: Question) -> None:
         super().__init__()
-        self.when_over = waiters.append
+        self._verdicts = verdicts
+        self._question = question
+
+    def when_over(self, callback: Callable[[], None]) -> None:
+        self._verdicts.awaited[self._question].append(callback)
+
+    def give_up(self) -> None:
+        """The real answer, when it comes, serves the next request."""
+        if self._question in self._verdicts.awaited:
+            self._verdicts.hear(self._question, _TOO_SLOW)
 
 
 def ask_together(checks: Iterable[Callable[[], object]]) -> None:
@@ -59,18 +67,28 @@ class Verdicts:
     def __init__(self) -> None:
         self.known: dict[Question, Verdict] = {}
         self.awaited: dict[Question, list[Callable[[], None]]] = {}
-        self.since = 0
-        self._has_denial = False
+        self._denied: list[Question] = []
+        self._since = 0
+
+    def keep(self, question: Question, verdict: Verdict) -> None:
+        self.known[question] = verdict
+        if not verdict.is_granted:
+            self._denied.append(question)
 
     def hear(self, question: Question, verdict: Verdict) -> None:
-        self.known[question] = verdict
-        self._has_denial = self._has_denial or not verdict.is_granted
+        self.keep(question, verdict)
         for waiter in self.awaited.pop(question, []):
             waiter()
 
-    def are_stale(self, now: int) -> bool:
-        """As on RabbitMQ, a denial is not remembered."""
-        return self._has_denial or len(self.known) > MOST_KEPT or now > self.since + LIFETIME_MS
+    def forget_denials(self) -> None:
+        while self._denied:
+            verdict = self.known.get(question := self._denied.pop())
+            if verdict is not None and not verdict.is_granted:
+                del self.known[question]
 
-    def forget(self, now: int) -> None:
-        self.known, self.since, self._has_denial = {}, now, False
+    def are_stale(self, now: int) -> bool:
+        self._since = self._since or now
+        return len(self.known) >= MOST_KEPT or now > self._since + LIFETIME_MS
+
+    def forget(self) -> None:
+        self.known, self._denied, self._since = {}, [], 0

@@ -2,9 +2,10 @@
 
 import secrets
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Final
 
-from leveret.core.auth.identity import Identity
+from leveret.core.auth.identity import INTERNAL, Identity
 from leveret.core.base.empty import EMPTY
 from leveret.core.base.message import NEVER, Message
 from leveret.core.base.scheduler import Task
@@ -78,6 +79,8 @@ class Device:
         }
         if (will := self.will) is not None:
             record["will"] = packed(will.message) | {"delay": will.delay, "by": will.identity.name}
+            if will.identity.authority != INTERNAL:
+                record["will"]["identity"] = replace(will.identity, secret=None).to_note()
         return self.vhost.journal.topology.define(definition_key(SESSION, self.client_id), record)
 
     def recover(self, record: Record) -> None:
@@ -86,7 +89,8 @@ class Device:
         self.left_at = NEVER if record["left_at"] is None else record["left_at"]
         self.shares, self.marks = dict(record["shares"]) or EMPTY, dict(record["marks"]) or EMPTY
         if (will := record.get("will")) is not None:
-            self.will = Will(unpacked(will), will["delay"], Identity(will["by"]))
+            identity = Identity.from_note(will.get("identity") or {"name": will["by"]})
+            self.will = Will(unpacked(will), will["delay"], identity)
 
     def recover_received(self, packet_id: int) -> None:
         self.received = self.received or {}

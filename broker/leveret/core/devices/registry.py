@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from leveret.core.annex import Annex
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import BrokerError, Refused
 from leveret.core.base.message import NEVER, Message
@@ -161,14 +163,23 @@ class Devices(Annex):
 
     def _send_will(self, device: Device) -> None:
         will, device.will = device.will, None
-        if will is None:
-            return
-        actor = Actor(will.identity.name, "a will", device.client_id)
+        if will is not None:
+            will.identity = replace(will.identity)  # Whatever it was allowed then is asked again.
+            self._try_will(will, device.client_id)
+
+    def _try_will(self, will: Will, client_id: str) -> None:
+        actor = Actor(will.identity.name, "a will", client_id)
         try:
-            self._publish_will(will, device.client_id, actor)
+            self._publish_will(will, client_id, actor)
+        except Undecided as undecided:
+            undecided.when_over(partial(self._try_will_again, will, client_id))
         except BrokerError as error:
             text = f": the will was not published: {error}"
             note(self._vhost.events.logbook.connections, logging.WARNING, actor, text, text)
+
+    def _try_will_again(self, will: Will, client_id: str) -> None:
+        if not self._vhost.closing:
+            self._try_will(will, client_id)
 
     def _publish_will(self, will: Will, client_id: str, actor: Actor) -> None:
         """It cannot wait out an alarm."""

@@ -66,7 +66,8 @@ class Replay:
     def _copy(self, kept: Kept) -> None:
         message, envelope = kept.message, envelope_of(kept.message)
         try:
-            self._session.require_topic("read", self._exchange, message.address.key)
+            if not self._session.is_judged_outside:  # Then its filter alone is asked about.
+                self._session.require_topic("read", self._exchange, message.address.key)
         except BrokerError:  # It is refused, or the pattern is too slow to say.
             return
         expiry = envelope.expiry_after(self._queue.context.clock.now() - kept.time)

@@ -4,8 +4,10 @@ import logging
 from typing import Final
 
 from leveret.core.amqp1.kinds import Malformed
+from leveret.core.auth.identity import Identity
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.counters import Counters
-from leveret.core.base.errors import BrokerError, ConnectionForced
+from leveret.core.base.errors import BrokerError, ConnectionForced, NotAllowed
 from leveret.core.base.table import Table
 from leveret.core.clients import ConnectionView
 from leveret.core.queues.unacked import count_unacked
@@ -42,6 +44,7 @@ class Amqp1Connection(Connection, FrameCutter):
         self.watches_stalls = True
         self.sessions: dict[int, AmqpSession] = {}
         self.opening = Opening(self, self, site)
+        self._logins = site.logins
         self._scanner = Scanner()
         self._due: list[AmqpSession] = []
         # Of sessions that have ended, those that still held frames. A number may be used again.
@@ -78,6 +81,9 @@ class Amqp1Connection(Connection, FrameCutter):
                 raise Fault(faults.FRAMING_ERROR, f"a frame of type {kind} after the handshake")
             else:
                 return self._dispatch(channel, data, start, end)
+        except Undecided as undecided:
+            self.wait_for(undecided.when_over)
+            return False
         except Exception as error:
             self.fail(error)
         return True
@@ -120,6 +126,8 @@ class Amqp1Connection(Connection, FrameCutter):
                 session.on_disposition(scanner)
             else:
                 session.on_flow(scanner)
+        except Undecided as undecided:  # Its link has parked the message.
+            self.wait_for(undecided.when_over, self._publish_parked)
         except (BrokerError, SessionFault) as error:
             session.fail(error, ABSENT if code == DISPOSITION else scanner.handle)
 
@@ -161,9 +169,11 @@ class Amqp1Connection(Connection, FrameCutter):
         if begin.remote_channel is not None:
             raise Fault(faults.ILLEGAL_STATE, "a begin answers a session that was never begun")
         outlet = self._draining.pop(channel, None) or Outlet(self.outbox)
-        self.sessions[channel] = AmqpSession(
+        self.session.forget_verdicts()  # On RabbitMQ each session begins with none.
+        session = self.sessions[channel] = AmqpSession(
             self, self.session, channel, outlet, self.opening.opened, begin, self._forget
         )
+        session.on_token = self._renew
 
     def _forget(self, channel: int) -> None:
         ended = self.sessions.pop(channel)
@@ -183,6 +193,31 @@ class Amqp1Connection(Connection, FrameCutter):
             for session in list(self.sessions.values()):
                 if not session.is_blocked:
                     session.publish_parked()
+        except Undecided as undecided:
+            self.wait_for(undecided.when_over, self._publish_parked)
+        except Exception as error:
+            self.fail(error)
+
+    # Tokens.
+
+    def on_expiry(self) -> None:
+        self.fail(NotAllowed("credential expired"))
+
+    def _renew(self, token: str) -> None:
+        session = self.session
+        if session is not None and session.identity is not None:
+            renewal = self._logins.renew(session.identity, token, session.actor)
+            if not renewal.done():  # Otherwise there is no token to renew.
+                self.after(renewal, self._renewed)
+
+    def _renewed(self, identity: Identity | None) -> None:
+        assert self.session is not None
+        try:
+            if identity is None:
+                raise NotAllowed("credential update failed. For details see the broker logfile.")
+            self.assume(identity)
+            self.session.require_entry(self.peer[0])
+            self.session.cancel_forbidden_consumers()
         except Exception as error:
             self.fail(error)
 

@@ -5,13 +5,14 @@ from typing import Any
 from leveret.core.amqp1.kinds import Described
 from leveret.core.amqp1.rendering import Renderer
 from leveret.core.amqp1.sections import Sections
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.errors import AccessRefused
 from leveret.core.base.message import Entry, Message
 from leveret.core.base.table import Table
 from leveret.core.events import traffic
 from leveret.core.queues.queue import Queue
 from leveret.core.queues.unacked import Subscription
-from leveret.core.replies import ReplyAddress
+from leveret.core.replies import PREFIX, ReplyAddress
 from leveret.protocols.amqp1 import addresses, faults
 from leveret.protocols.amqp1.faults import LinkFault, SessionFault
 from leveret.protocols.amqp1.link import AFTERTHOUGHT_SECONDS, OutgoingLink
@@ -113,6 +114,8 @@ class ConsumingLink(OutgoingLink):
             self.windows.session.require("read", "queue", queue.name)
         except AccessRefused as error:
             return SessionFault(faults.UNAUTHORIZED_ACCESS, str(error))
+        except Undecided:  # Then no refusal was the cause.
+            pass
         return LinkFault(faults.ILLEGAL_STATE, f"{queue.label} cannot be read")
 
     def close(self) -> None:
@@ -141,7 +144,8 @@ def _plain(value: object) -> object:
 
 class LinkReplies(ReplyAddress):
     def __init__(self, link: OutgoingLink) -> None:
-        super().__init__(link.windows.session.vhost, link.windows.holder)
+        session = link.windows.session
+        super().__init__(session.vhost, link.windows.holder, session.unused_name(PREFIX))
         self._link = link
         self._renderer = Renderer()
 
@@ -167,6 +171,7 @@ class ReplyLink(OutgoingLink):
         self.address = addresses.of_queue(self.replies.name)
 
     def start(self) -> None:
+        self.windows.session.use_name(self.replies.name)
         self.replies.open()
 
     def close(self) -> None:

@@ -4,6 +4,8 @@ import struct
 from collections import deque
 from typing import Any, Final
 
+from leveret.core.auth.verdicts import Undecided
+from leveret.core.base.message import OVERHEAD
 from leveret.core.queues.queue import Queue
 from leveret.protocols.amqp1 import faults, frames
 from leveret.protocols.amqp1.faults import INVALID_FIELD, LinkFault, SessionFault
@@ -73,6 +75,11 @@ class IncomingLink(LinkEnd):
         self._id = ABSENT
         self._is_settled = False
         self._pieces = bytearray()
+        # What waits for an alarm to end, or for a permission: ids, whether settled, and bytes.
+        self._parked: deque[tuple[int, bool, bytes]] = deque()
+
+    def must_wait(self) -> bool:
+        return False
 
     def on_message(
         self, delivery_id: int, settled: bool, data: bytes, start: int, end: int
@@ -101,7 +108,7 @@ class IncomingLink(LinkEnd):
                 self._check_size(end - transfer.end)
                 settled = transfer.settled == 1
                 self._check_settling(settled, transfer)
-                self.on_message(transfer.delivery_id, settled, transfer.data, transfer.end, end)
+                self._arrive(transfer.delivery_id, settled, transfer.data, transfer.end, end)
                 return
             self._id, self._is_settled = transfer.delivery_id, False
         self._is_settled = self._is_settled or transfer.settled == 1
@@ -112,7 +119,29 @@ class IncomingLink(LinkEnd):
         if not transfer.more:
             delivery_id, whole = self._id, bytes(self._take_pieces())
             self._check_settling(self._is_settled, transfer)
-            self.on_message(delivery_id, self._is_settled, whole, 0, len(whole))
+            self._arrive(delivery_id, self._is_settled, whole, 0, len(whole))
+
+    def _arrive(self, delivery_id: int, settled: bool, data: bytes, start: int, end: int) -> None:
+        if self._parked or self.must_wait():
+            self._parked.append(self._charged(delivery_id, settled, data[start:end]))
+        else:
+            self._try(delivery_id, settled, data, start, end)
+
+    def _try(self, delivery_id: int, settled: bool, data: bytes, start: int, end: int) -> None:
+        try:
+            self.on_message(delivery_id, settled, data, start, end)
+        except Undecided:
+            self._parked.appendleft(self._charged(delivery_id, settled, data[start:end]))
+            raise
+
+    def _charged(self, delivery_id: int, settled: bool, data: bytes) -> tuple[int, bool, bytes]:
+        self.windows.reserve(len(data) + OVERHEAD)
+        return delivery_id, settled, data
+
+    def _unpark(self) -> tuple[int, bool, bytes]:
+        parked = self._parked.popleft()
+        self.windows.session.unfinished.remove(len(parked[2]) + OVERHEAD)
+        return parked
 
     def renew_credit(self) -> None:
         raise NotImplementedError
@@ -159,13 +188,19 @@ class IncomingLink(LinkEnd):
         return pieces
 
     def publish_parked(self) -> None:
-        """An alarm has ended, or the client is leaving in good order."""
+        """The wait is over, or the client is leaving in good order."""
+        while self._parked:
+            delivery_id, settled, data = self._unpark()
+            self._try(delivery_id, settled, data, 0, len(data))
+        self.send_due()
 
     def unconfirmed(self) -> int:
-        return 0
+        return len(self._parked)
 
     def close(self) -> None:
         self._take_pieces()
+        while self._parked:
+            self._unpark()
         super().close()
 
     def describe(self) -> dict[str, Any]:

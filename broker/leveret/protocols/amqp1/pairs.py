@@ -72,6 +72,6 @@ class RequestLink(IncomingLink):
                 PRECONDITION_FAILED, "insufficient credit for the replies on the management link"
             )
         try:
-            partner.answer(*respond(self.windows.session, data[start:end]))
+            partner.answer(*respond(self.windows.session, data[start:end], self.windows.on_token))
         except Malformed as error:
             raise SessionFault(DECODE_ERROR, str(error)) from None

@@ -1,13 +1,13 @@
 """A link on which a client publishes."""
 
-from collections import deque
 from typing import Final
 
 from leveret.core.amqp1.kinds import Malformed, Symbol
 from leveret.core.amqp1.reading import SectionReader
 from leveret.core.amqp1.sections import Sections
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.errors import NotFound, Refused
-from leveret.core.base.message import NOWHERE, OVERHEAD, Address, Message, build_address
+from leveret.core.base.message import NOWHERE, Address, Message, build_address
 from leveret.core.publisher import Publisher
 from leveret.core.queues.queue import Queue
 from leveret.protocols.amqp1 import addresses, faults, frames
@@ -45,8 +45,6 @@ class PublishingLink(IncomingLink):
         self._sections: Sections | None = None
         self._address = NOWHERE
         self._wanted: object = None  # Its `to` or its subject.
-        # What was on its way when an alarm closed the window: ids, whether settled, and bytes.
-        self._parked: deque[tuple[int, bool, bytes]] = deque()
 
     def start(self) -> None:
         if self._node is not None and self._node.queue is not None:
@@ -67,7 +65,7 @@ class PublishingLink(IncomingLink):
         super().send_due()
 
     def unconfirmed(self) -> int:
-        return self._outcomes.unconfirmed() + len(self._parked)
+        return self._outcomes.unconfirmed() + super().unconfirmed()
 
     def on_transfer(self, transfer: Scanner, end: int) -> None:
         try:
@@ -77,27 +75,12 @@ class PublishingLink(IncomingLink):
                 fault.info = {Symbol("delivery-tag"): transfer.delivery_tag()}
             raise
 
+    def must_wait(self) -> bool:
+        return self.windows.is_blocked
+
     def on_message(
         self, delivery_id: int, settled: bool, data: bytes, start: int, end: int
     ) -> None:
-        if self.windows.is_blocked or self._parked:
-            self.windows.reserve(end - start + OVERHEAD)
-            self._parked.append((delivery_id, settled, data[start:end]))
-        else:
-            self._publish(delivery_id, settled, data, start, end)
-
-    def publish_parked(self) -> None:
-        while self._parked:
-            delivery_id, settled, data = self._unpark()
-            self._publish(delivery_id, settled, data, 0, len(data))
-        self.send_due()
-
-    def _unpark(self) -> tuple[int, bool, bytes]:
-        parked = self._parked.popleft()
-        self._session.unfinished.remove(len(parked[2]) + OVERHEAD)
-        return parked
-
-    def _publish(self, delivery_id: int, settled: bool, data: bytes, start: int, end: int) -> None:
         try:
             sections, body = self._reader.read(data, start, end)
         except Malformed as error:
@@ -111,6 +94,9 @@ class PublishingLink(IncomingLink):
                 self._address, self._sections = self._address_of(sections), sections
             message = Message(self._address, sections, body)
             ticket = self._session.publish(message, publisher, not settled)
+        except Undecided:
+            publisher.counters.publish_confirm -= not settled  # It will be counted again.
+            raise
         except Refused as error:
             if not settled:
                 self._reject(delivery_id, Fault(faults.RESOURCE_LIMIT_EXCEEDED, str(error)))
@@ -189,8 +175,6 @@ class PublishingLink(IncomingLink):
     def close(self) -> None:
         if self._queue is not None and self._queue.on_deleted is not None:
             self._queue.on_deleted.pop(self._lose_queue, None)
-        while self._parked:
-            self._unpark()
         self._outcomes.close()
         super().close()
 

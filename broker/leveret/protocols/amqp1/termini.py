@@ -53,6 +53,7 @@ def temporary_queue(windows: Windows, container_id: str, link_name: str) -> Queu
     hint = f"{container_id}-{link_name}"
     is_fit = len(to_bytes(hint)) <= _MAX_NAME_HINT_BYTES and hint.isprintable()
     prefix = f"amq.dyn-{hint}-" if is_fit else "amq.dyn.gen-"
+    windows.session.foresee_subscribing(windows.session.unused_name(prefix))
     return windows.session.declare_queue("", False, True, False, _classic(), prefix)[0]
 
 
@@ -81,6 +82,7 @@ def _declare(windows: Windows, name: str, is_durable: bool) -> Queue:
 def _declare_bound(windows: Windows, node: NodeAddress, is_durable: bool) -> Queue:
     session = windows.session
     session.vhost.exchange(node.exchange)
+    session.foresee_subscribing(session.unused_name(), node.exchange, node.key or "")
     queue = _declare(windows, "", is_durable)
     try:
         ticket = session.bind(node.exchange, "queue", queue.name, node.key or "", Table())

@@ -29,6 +29,10 @@ class _Rest:
         self.sent = 0
 
 
+def _ignore(token: str) -> None:
+    pass
+
+
 class Windows:
     def __init__(
         self,
@@ -45,6 +49,7 @@ class Windows:
         self.outlet = outlet
         self.counters = session.new_meter(AMQP10)
         self.holder = session.hold(self.counters, self.time_out)
+        self.on_token: Callable[[str], None] = _ignore
         self.is_ended = False
         self.is_blocked = len(connection.node.alarms) > 0
         self.next_incoming_id = int(begin.next_outgoing_id)

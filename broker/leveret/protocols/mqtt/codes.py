@@ -57,6 +57,7 @@ BAD_ALIAS: Final = 0x94
 TOO_LARGE: Final = 0x95
 QUOTA_EXCEEDED: Final = 0x97
 ADMINISTRATIVE_ACTION: Final = 0x98
+MAXIMUM_CONNECT_TIME: Final = 0xA0
 
 # What a CONNACK says before version 5. For any other reason, the server is unavailable.
 _RETURN_CODES: Final = {

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Final
 
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.counters import Counters
 from leveret.core.base.meters import Meter
 from leveret.core.base.table import Table
@@ -89,7 +90,11 @@ class MqttConnection(MqttWire):
             if self._must_wait(first):
                 self.paused = True
                 break
-            self._on_packet(first, data, start, end)
+            try:
+                self._on_packet(first, data, start, end)
+            except Undecided as undecided:
+                self.wait_for(undecided.when_over)
+                break
             at, steps = end, steps + 1
             if steps == next_look:
                 next_look = self.look_at_turn(steps)
@@ -213,6 +218,9 @@ class MqttConnection(MqttWire):
             self.fail(Violation(codes.KEEP_ALIVE_TIMEOUT, text))
 
     # Ending.
+
+    def on_expiry(self) -> None:
+        self.fail(Violation(codes.MAXIMUM_CONNECT_TIME, "the token has expired"))
 
     def _evict(self) -> None:
         self.fail(Violation(codes.TAKEN_OVER, "another connection has taken over its client id"))

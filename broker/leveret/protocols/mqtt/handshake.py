@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from leveret.core.auth.identity import Identity
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.actor import Actor
 from leveret.core.base.text import SHORT_STRING_MAX, to_text, unique_name
 from leveret.core.devices.device import FOREVER, Device, Will, queue_name
@@ -58,7 +59,7 @@ class MqttHandshake:
         name, password = self._credentials()
         vhost, name = self._place(name)
         if wire.vouched_for is not None:
-            self._open(vhost, wire.vouched_for)
+            self._enter(vhost, wire.vouched_for)
             return
         credentials = Credentials(name, password, wire.is_local(), vhost, self.client_id)
         attempt = wire.site.logins.attempt(credentials, "mqtt", wire.stranger)
@@ -118,15 +119,21 @@ class MqttHandshake:
     def _checked(self, vhost: str, name: str, identity: Identity | None) -> None:
         wire = self._wire
         wire.announce_login(name, wire.protocol_name(), "none", identity is not None)
+        if identity is not None:
+            self._enter(vhost, identity)
+        elif name in wire.node.tuning.loopback_users and not wire.is_local():
+            wire.disconnect(Violation(codes.NOT_AUTHORIZED, "the login was refused"))
+        else:
+            wire.disconnect(Violation(codes.BAD_LOGIN, "the login was refused"))
+
+    def _enter(self, vhost: str, identity: Identity) -> None:
+        """It may be called outside a read, where nothing else would catch an error."""
         try:
-            if identity is not None:
-                self._open(vhost, identity)
-            elif name in wire.node.tuning.loopback_users and not wire.is_local():
-                wire.disconnect(Violation(codes.NOT_AUTHORIZED, "the login was refused"))
-            else:
-                wire.disconnect(Violation(codes.BAD_LOGIN, "the login was refused"))
+            self._open(vhost, identity)
+        except Undecided as undecided:
+            self._wire.wait_for(undecided.when_over, partial(self._enter, vhost, identity))
         except Exception as error:
-            wire.fail(error)
+            self._wire.fail(error)
 
     def _open(self, vhost: str, identity: Identity) -> None:
         wire, connect, client_id = self._wire, self._connect, self.client_id
@@ -136,7 +143,8 @@ class MqttHandshake:
         if vhost not in wire.node.vhosts:
             raise Violation(codes.BAD_LOGIN, f"vhost {vhost!r} not found")
         will = build_will(wire.settings, connect, client_id, identity)
-        wire.open_session(identity, vhost, client_id, client_id)
+        if wire.session is None:
+            wire.open_session(identity, vhost, client_id, client_id)
         session = wire.session
         assert session is not None
         wire.stranger = session.actor

@@ -4,6 +4,7 @@ from typing import Final
 
 from leveret.config.model import MqttSettings
 from leveret.core.auth.identity import Identity
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.errors import AccessRefused, BrokerError, Refused
 from leveret.core.base.message import NOWHERE, Address, Message
 from leveret.core.base.meters import Meter
@@ -124,6 +125,9 @@ class Inbound:
             self._publish(message, qos, packet_id)
         except (Refused, AccessRefused, LongTopic) as error:
             self._refuse(error, qos, packet_id)
+        except Undecided:
+            self._counters.publish_confirm -= qos > 0  # It will be counted again.
+            raise
 
     def _read_properties(self, flags: int, listed: bytes) -> None:
         self._wire.start_timing()

@@ -1,8 +1,11 @@
 """A client's subscriptions: bindings to its two queues, and the queues that it shares."""
 
-from functools import cache
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache, partial
 from typing import Final
 
+from leveret.core.auth.verdicts import ask_together
 from leveret.core.base.errors import AccessRefused, BrokerError, PreconditionFailed
 from leveret.core.base.table import Table
 from leveret.core.base.text import SHORT_STRING_MAX, to_text
@@ -56,10 +59,13 @@ def require_resumable(
         return
     if device is not None and device.sending:  # Their queue may be gone.
         session.require("read", "exchange", exchange)
+    checks: list[Callable[[], None]] = []
     for queue in queues + shared:
-        session.require("read", "queue", queue.name)
+        checks.append(partial(session.require, "read", "queue", queue.name))
         for binding in queue.live_incoming() if session.has_topic_permissions() else []:
-            session.require_topic("read", session.vhost.exchange(binding.source), binding.key)
+            source = session.vhost.exchange(binding.source)
+            checks.append(partial(session.require_topic, "read", source, binding.key))
+    session.require_all(checks)
 
 
 @cache
@@ -129,6 +135,7 @@ class Interests:
         reasons: list[int] = []
         replays: list[Replay] = []
         fatal: BrokerError | None = None
+        self._foresee([partial(self._foresee_adding, *each) for each in wanted])
         for topic_filter, options in wanted:
             if fatal is not None:
                 reasons.append(reasons[-1])
@@ -156,6 +163,24 @@ class Interests:
             feed.queue.resume(feed)
         for replay in replays:
             replay.start(len(replays))
+
+    def _foresee(self, checks: Iterable[Callable[[], None]]) -> None:
+        """Raises Undecided now, rather than between two filters of a packet."""
+        if self._session.is_judged_outside:
+            ask_together(checks)
+
+    def _foresee_adding(self, topic_filter: bytes, options: int) -> None:
+        with suppress(BadTopic, LongTopic):
+            shared, key = self._parse(topic_filter)
+            name = shared or queue_name(self._device.client_id, min(options & QOS, 1))
+            self._session.foresee_subscribing(name, self._settings.exchange, key)
+            self._foresee_removing(topic_filter)
+
+    def _foresee_removing(self, topic_filter: bytes) -> None:
+        with suppress(BadTopic, LongTopic):
+            shared, key = self._parse(topic_filter)
+            if not shared and (old := self._binding_for(key)) is not None:
+                self._session.require_binding(old.source, "queue", old.destination.name, key)
 
     def _answer(self, first: int, packet_id: int, reasons: list[int]) -> None:
         """Nothing overtakes it. For a session that is kept, it follows the commit."""
@@ -254,6 +279,7 @@ class Interests:
 
     def unsubscribe(self, packet_id: int, filters: list[bytes]) -> None:
         reasons: list[int] = []
+        self._foresee([partial(self._foresee_removing, each) for each in filters])
         for topic_filter in filters:
             try:
                 reasons.append(

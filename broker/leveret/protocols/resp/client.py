@@ -2,12 +2,11 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any, Final
 
 from leveret.core.auth.identity import Identity
-from leveret.core.auth.rights import checked_as
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import AccessRefused, BrokerError, PublishersBlocked
 from leveret.core.base.text import to_text
@@ -28,7 +27,9 @@ from leveret.net.outlet import Outlet
 from leveret.protocols.resp import table
 from leveret.protocols.resp.blocking import Attempt, Blocked
 from leveret.protocols.resp.errand import Errand
+from leveret.protocols.resp.foresight import foresee
 from leveret.protocols.resp.habits import Habits
+from leveret.protocols.resp.names import BRIDGE_PREFIX, require_channel
 from leveret.protocols.resp.replies import (
     NOTHING,
     NULL_ARRAY,
@@ -48,7 +49,8 @@ MAX_NAME: Final = 64 * 1024
 MAX_REPLY: Final = 512 * 1024 * 1024
 # A large reply in parts of this size is written from where it lies.
 LARGE_PART_BYTES: Final = 4096
-BRIDGE_PREFIX: Final = b"amqp:"
+# A script that needs an unforeseen permission holds up its vhost's keys for at most this long.
+VERDICT_SECONDS: Final = 0.25
 MAX_MEMBERS_REMEMBERED: Final = 100
 BUSY: Final = "BUSY Redis is busy running a script. You can only call SCRIPT KILL."
 _QUEUED: Final = Raw(b"+QUEUED\r\n")
@@ -218,6 +220,8 @@ class RespClient(Connection, Subscriber):
     def run(self, command: "Command[RespClient]", words: list[bytes]) -> object:
         self.last_command, self._flags = command.name, command.flags
         try:
+            if self.session is not None and self.session.is_judged_outside:
+                self._foresee(self.session, command, words)
             if command.flags & table.ALL_KEYS:
                 self.enter_keyspace()
             if self.executing and self.may_add(command):
@@ -225,6 +229,8 @@ class RespClient(Connection, Subscriber):
             reply = command.handler(self, words)
         except (ReplyError, BrokerError) as failure:
             reply = self._refuse(words[0], failure)
+        except Undecided as undecided:
+            raise self.wait_on(undecided) from None
         if self._touched:
             self._await_touched()
         if command.flags & table.GROWS:
@@ -232,6 +238,22 @@ class RespClient(Connection, Subscriber):
         if command.flags & table.ALL_KEYS:
             self.outlet.wait_for(self.logged_in().vhost.journal.keys.latest())
         return reply
+
+    def _foresee(
+        self, session: Session, command: "Command[RespClient]", words: list[bytes]
+    ) -> None:
+        if self.executing or self._is_half_done():
+            return
+        if command.name == "exec" and self.transaction is not None:
+            foresee(session, self.transaction.commands)
+        elif command.name.startswith("eval") or len(command.keys.among(words)) > 2:
+            foresee(session, [(command, words)])
+
+    def wait_on(self, undecided: Undecided) -> Cold:
+        """It waits as for a page."""
+        if self.executing:
+            self.loop.call_later(VERDICT_SECONDS, undecided.give_up)
+        return Cold(undecided.when_over)
 
     def may_add(self, command: "Command[RespClient]") -> bool:
         """A queue that is bound to the bridge keeps what is published."""
@@ -300,8 +322,8 @@ class RespClient(Connection, Subscriber):
         self.reply_size = 0
         try:
             reply = self._guarded(attempt, name)
-        except Cold as cold:
-            cold.when_over(partial(self.database().stir, name))
+        except (Cold, Undecided) as wait:
+            wait.when_over(partial(self.database().stir, name))
             return None
         self._forget_pages()
         return reply
@@ -326,19 +348,27 @@ class RespClient(Connection, Subscriber):
     ) -> object:
         """`then` gives the reply."""
 
-        def checked(identity: Identity | None) -> object:
+        def announced(identity: Identity | None) -> Identity | None:
             protocol = "RESP3" if self.resp3 else "RESP2"
             self.announce_login(name, protocol, "PLAIN", identity is not None)
-            return then(identity)
+            return identity
 
         origin = Actor("", self.name, to_text(self.client_name))
         attempt = self.logins.attempt(Credentials(name, password, self.is_local()), "resp", origin)
         if attempt.done():
-            return checked(attempt.result())
+            return then(announced(attempt.result()))
         if self.executing:
             raise error("this login has to wait, so it cannot be in a transaction")
-        self.after(attempt, lambda identity: self.answer(self._guarded(checked, identity)))
+        self.after(attempt, lambda identity: self._answer_login(then, announced(identity)))
         return NOTHING
+
+    def _answer_login(
+        self, then: Callable[[Identity | None], object], identity: Identity | None
+    ) -> None:
+        try:
+            self.answer(self._guarded(then, identity))
+        except Undecided as undecided:
+            self.wait_for(undecided.when_over, partial(self._answer_login, then, identity))
 
     def log_in(self, identity: Identity) -> None:
         """Raises NotAllowed, leaving it as it was."""
@@ -354,9 +384,13 @@ class RespClient(Connection, Subscriber):
             self.after(attempt, self._admit_guest)
 
     def _admit_guest(self, identity: Identity | None) -> None:
-        if identity is not None:
-            with suppress(BrokerError):
+        try:
+            if identity is not None:
                 self.log_in(identity)
+        except Undecided as undecided:
+            self.wait_for(undecided.when_over, partial(self._admit_guest, identity))
+        except BrokerError:
+            pass
 
     def read_as(self, member: Member, stream: Stream, group: Group) -> None:
         if len(self._members) < MAX_MEMBERS_REMEMBERED:
@@ -454,24 +488,33 @@ class RespClient(Connection, Subscriber):
         return [pubsub.channels, pubsub.patterns, pubsub.shard_channels]
 
     def require_channel(self, action: str, channel: bytes | None) -> None:
-        session = self.logged_in()
-        if not session.may_do_anything():
-            session.require(action, "exchange", BRIDGE)
-        if channel is not None and session.vhost.access.topic_permissions:
-            session.require_topic(
-                action, session.vhost.exchanges[BRIDGE], checked_as(to_text(channel))
-            )
+        require_channel(self.logged_in(), action, channel)
 
     def receive(self, kind: bytes, pattern: bytes | None, post: Post) -> bool:
-        channel, payload = post.channel, post.payload
-        if self.session is None:
+        session = self.session
+        if session is not None and session.is_judged_outside and self._is_between_requests():
+            session.review_verdicts()
+        return self._pass_on(kind, pattern, post)
+
+    def _is_between_requests(self) -> bool:
+        return not (self.paused or self._running) and self.errand is None
+
+    def _pass_on(self, kind: bytes, pattern: bytes | None, post: Post) -> bool:
+        channel, payload, session = post.channel, post.payload, self.session
+        if session is None:
             return False
         try:
-            self.require_channel("read", channel)
+            if session.is_judged_outside:  # It was asked at the subscription, as for a binding.
+                session.require_unexpired()
+            else:
+                self.require_channel("read", channel)
             if post.key is not None:
                 self.require_key(post.key, "read")
         except BrokerError:
             return False
+        except Undecided as undecided:
+            undecided.when_over(partial(self._pass_on_late, kind, pattern, post))
+            return True
         items: list[object] = (
             [kind, channel, payload] if pattern is None else [kind, pattern, channel, payload]
         )
@@ -481,6 +524,10 @@ class RespClient(Connection, Subscriber):
         else:
             self.push(data)
         return True
+
+    def _pass_on_late(self, kind: bytes, pattern: bytes | None, post: Post) -> None:
+        if self.subscriptions:
+            self._pass_on(kind, pattern, post)
 
 
 def check_name(name: bytes) -> bytes:

@@ -93,10 +93,9 @@ def begin(channel: StompChannel, head: Head) -> None:
 
 
 def commit(channel: StompChannel, head: Head) -> None:
-    postponed, receipt = (
-        channel.transactions.end(_transaction_in(head)),
-        head.headers.get(b"receipt"),
-    )
+    name, receipt = _transaction_in(head), head.headers.get(b"receipt")
+    channel.session.foresee_publishing(channel.transactions.find(name).messages)
+    postponed = channel.transactions.end(name)
     ticket = channel.transactions.commit(postponed, receipt is not None, take_covered)
     channel.last_commit = ticket or channel.last_commit
     for each in postponed.receipts:

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.counters import Counters
 from leveret.core.base.errors import FrameError, NotAllowed
 from leveret.core.base.table import Table
@@ -59,6 +60,9 @@ class StompConnection(StompWire):
             try:
                 if not self._on_frame(head):
                     continue
+            except Undecided as undecided:
+                self.wait_for(undecided.when_over)
+                return
             except Exception as error:
                 self.fail(error, head)
             splitter.advance()

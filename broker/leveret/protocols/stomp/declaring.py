@@ -5,7 +5,7 @@ import hashlib
 import struct
 
 from leveret.core.base.table import Table
-from leveret.core.base.text import SHORT_STRING_MAX, to_bytes, to_text, unique_name
+from leveret.core.base.text import SHORT_STRING_MAX, to_bytes, to_text
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.arguments import CONSUMER_ARGUMENTS, QUEUE_ARGUMENTS
 from leveret.core.queues.queue import Queue
@@ -57,14 +57,14 @@ def idle_headers(head: Head, taken: Table) -> list[str]:
     return [to_text(name) for name in head.headers if name in _IDLE and to_text(name) not in taken]
 
 
-def subscription_queue_name(target: Target, head: Head) -> str:
+def subscription_queue_name(session: Session, target: Target, head: Head) -> str:
     given = head.headers.get(b"x-queue-name")
     if given is not None:
         if len(given) > SHORT_STRING_MAX:
             raise bad_value(b"x-queue-name", given, f"at most {SHORT_STRING_MAX} bytes")
         return to_text(given)
     if not is_durable(head):
-        return unique_name(_PREFIX)
+        return session.unused_name(_PREFIX)
     # RabbitMQ's name, from a pair in Erlang's encoding, so that an imported queue is found again.
     pair = [_erlang_string(each) for each in (to_bytes(target.address.key), head.headers[b"id"])]
     digest = hashlib.md5(b"\x83\x68\x02" + b"".join(pair), usedforsecurity=False).digest()

@@ -1,6 +1,9 @@
 """From CONNECT to an open session: the version, the login, the vhost and heart-beats."""
 
+from functools import partial
+
 from leveret.core.auth.identity import Identity
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import NotAllowed, TooManyConnections
 from leveret.core.base.text import to_bytes, to_text, unique_name
@@ -54,7 +57,7 @@ class StompHandshake:
         self._headers = headers
         self.login_source, self.login, password = self._credentials()
         if wire.vouched_for:
-            self._open(wire.vouched_for)
+            self._enter(wire.vouched_for)
         elif not self.login:
             raise Dismissal("Bad CONNECT", "Missing login or passcode header(s)")
         else:
@@ -81,25 +84,27 @@ class StompHandshake:
         return "config", settings.default_user, password
 
     def _checked(self, identity: Identity | None) -> None:
-        """It may be called outside a read, where nothing else would catch an error."""
         wire = self._wire
+        wire.announce_login(self.login, self.protocol(), self.login_source, bool(identity))
+        if identity is None:
+            name = shown(to_bytes(self.login))
+            wire.fail(Dismissal("Bad CONNECT", f"Access refused for user '{name}'"))
+        else:
+            self._enter(identity)
+
+    def _enter(self, identity: Identity) -> None:
+        """It may be called outside a read, where nothing else would catch an error."""
         try:
-            wire.announce_login(self.login, self.protocol(), self.login_source, bool(identity))
-            if identity is None:
-                name = shown(to_bytes(self.login))
-                raise Dismissal("Bad CONNECT", f"Access refused for user '{name}'")
             self._open(identity)
+        except Undecided as undecided:
+            self._wire.wait_for(undecided.when_over, partial(self._enter, identity))
         except Exception as error:
-            wire.fail(error)
+            self._wire.fail(error)
 
     def _open(self, identity: Identity) -> None:
         wire, host = self._wire, self._headers.get(b"host")
         vhost = wire.settings.default_vhost if host is None else to_text(host)
-        wire.stranger, self.login, self._headers = (
-            Actor(identity.name, wire.name),
-            identity.name,
-            {},
-        )
+        wire.stranger, self.login = Actor(identity.name, wire.name), identity.name
         wire.session_id = unique_name("session-").encode()
         try:
             if wire.is_served_here and not wire.is_served_here(vhost, identity):
@@ -110,6 +115,7 @@ class StompHandshake:
             cause = f": {error}" if isinstance(error, TooManyConnections) else ""
             detail = f"Virtual host '{shown(to_bytes(vhost))}' access denied{cause}"
             raise Dismissal("Bad CONNECT", detail) from None
+        self._headers = {}
         wire.start_serving()
         self._start_beats()
         if not self._is_implicit:

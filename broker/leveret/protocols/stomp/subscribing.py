@@ -60,6 +60,7 @@ def subscribe(channel: StompChannel, head: Head) -> None:
     if target.kind in (TOPIC, EXCHANGE):
         subscription, ticket = _start_bound(channel, target, head, start_on)
     elif target.kind == QUEUE:
+        channel.session.foresee_subscribing(target.address.key)
         queue, ticket = channel.ensure_queue(target, head)
         subscription = start_on(queue)
     else:
@@ -78,7 +79,8 @@ def _start_bound(
 ) -> tuple[StompSubscription, Ticket | None]:
     """If it fails, a queue that was made for it does not stay."""
     session, address = channel.session, target.address
-    name = declaring.subscription_queue_name(target, head)
+    name = declaring.subscription_queue_name(session, target, head)
+    session.foresee_subscribing(name or session.unused_name(), address.exchange, address.key)
     count = len(session.vhost.queues)
     queue, declared = declaring.declare(session, target, head, name)
     try:
@@ -99,11 +101,14 @@ def unsubscribe(channel: StompChannel, head: Head) -> None:
             f'Subscription to "{describe_tag(tag)}" not found.\n'
         )
         raise Complaint("No subscription found", detail)
-    channel.holder.cancel(tag)
     target = subscription.target
     if target is not None and target.kind == TOPIC and declaring.is_durable(head):
-        name = declaring.subscription_queue_name(target, head)
+        name = declaring.subscription_queue_name(channel.session, target, head)
+        channel.session.may("configure", "queue", name)  # If that must wait, so does the cancel.
+        channel.holder.cancel(tag)
         _, ticket = channel.session.delete_queue(name, False, False)
+    else:
+        channel.holder.cancel(tag)
     channel.wire.send_receipt(head.headers.get(b"receipt"), ticket)
 
 
@@ -113,6 +118,7 @@ def reply_queue_for(channel: StompChannel, reply_to: bytes) -> bytes:
     subscription = channel.holder.consumers.get(tag)
     if subscription is None:
         _require_room(channel)
+        channel.session.foresee_subscribing(channel.session.unused_name())
         queue, _ = channel.session.declare_queue("", False, True, True, Table())
         channel.session.readable_queue(queue.name)
         subscription = StompSubscription(channel, queue, tag, AUTO, Table())

@@ -53,7 +53,7 @@ class Transactions:
         self._extend(name).settlements.append((tag, outcome))
 
     def end(self, name: bytes) -> Postponed:
-        postponed = self._find(name)
+        postponed = self.find(name)
         del self.open[name]
         self._steps -= len(postponed.messages) + len(postponed.settlements)
         self._session.unfinished.remove(postponed.size)
@@ -80,13 +80,13 @@ class Transactions:
             publisher.transaction = None
 
     def _extend(self, name: bytes) -> Postponed:
-        postponed = self._find(name)
+        postponed = self.find(name)
         if self._steps >= MAX_STEPS:
             raise PreconditionFailed(f"the limit of {MAX_STEPS} uncommitted frames is reached")
         self._steps += 1
         return postponed
 
-    def _find(self, name: bytes) -> Postponed:
+    def find(self, name: bytes) -> Postponed:
         postponed = self.open.get(name)
         if postponed is None:
             raise Complaint("Bad transaction", f'Invalid transaction identifier: "{shown(name)}"\n')

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Final, NamedTuple
 
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.counters import Counters
 from leveret.core.base.errors import BrokerError, FrameError, NotFound
 from leveret.core.base.meters import STREAM_PROTOCOL
@@ -107,7 +108,11 @@ class StreamConnection(StreamWire):
             if self._must_wait(key):
                 self.paused = True
                 break
-            self._on_frame(key, data[at + 6] << 8 | data[at + 7], data, at + 8, end)
+            try:
+                self._on_frame(key, data[at + 6] << 8 | data[at + 7], data, at + 8, end)
+            except Undecided as undecided:
+                self.wait_for(undecided.when_over)
+                break
             at, steps = end, steps + 1
             if steps == next_look:
                 next_look = self.look_at_turn(steps)
@@ -185,6 +190,14 @@ class StreamConnection(StreamWire):
             if not self._lost:
                 self.loop.call_soon(self._announce_lost)
             self._lost[stream.name] = None
+
+    def lose_forbidden_streams(self) -> None:
+        assert self._opened is not None
+        session = self._opened.session
+        session.cancel_forbidden_consumers()
+        for producer in list(self._opened.publishing.producers.values()):
+            if not session.may("write", "queue", producer.stream.name):
+                self.lose_stream(producer.stream)
 
     def _announce_lost(self) -> None:
         lost, self._lost = self._lost, {}

@@ -4,6 +4,7 @@ import platform
 from functools import partial
 
 from leveret.core.auth.identity import Identity
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import BrokerError, FrameError
 from leveret.core.base.meters import STREAM_PROTOCOL
@@ -42,7 +43,7 @@ class StreamHandshake:
         step = codes.TUNE if key == codes.TUNE | codes.RESPONSE else key
         if step not in _NEXT[self._step]:
             raise FrameError(f"command {key:#06x} is unknown, or out of turn")
-        self._step = self._step if self._wire.session else step
+        was_open = self._wire.session is not None
         {
             codes.PEER_PROPERTIES: self._exchange_properties,
             codes.SASL_HANDSHAKE: self._list_mechanisms,
@@ -50,6 +51,7 @@ class StreamHandshake:
             codes.TUNE: self._tune,
             codes.OPEN: self._open,
         }[step](fields)
+        self._step = self._step if was_open else step
 
     def _answer(self, key: int, correlation: int, code: int, rest: bytes = b"") -> None:
         if self._wire.session or not self._wire.is_greeted:
@@ -100,10 +102,17 @@ class StreamHandshake:
         elif wire.session is None:
             self._logged_in(correlation, identity)
         elif wire.session.user == identity.name:
-            wire.session.identity = identity
+            wire.assume(identity)
             self._answer(codes.SASL_AUTHENTICATE, correlation, codes.OK)
+            self._check_again()
         else:
             self._refuse(correlation, codes.USER_CHANGED, "it changed its user")
+
+    def _check_again(self) -> None:
+        try:
+            self._wire.lose_forbidden_streams()
+        except Undecided as undecided:
+            self._wire.wait_for(undecided.when_over, self._check_again)
 
     def _refuse(self, correlation: int, code: int, reason: str) -> None:
         if reason:

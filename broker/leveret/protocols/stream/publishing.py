@@ -93,6 +93,8 @@ class Publishing:
             self.flush()
             self._number = data[at]
         producer = self.producers.get(self._number)
+        if producer is not None and self._session.is_judged_outside:
+            self._session.may("write", "queue", producer.stream.name)  # A flush cannot wait.
         at, left = at + 5, MAX_ITEMS_IN_FRAME  # As on RabbitMQ, the frame's own count is not used.
         while at < end:
             value_at = item_at = at + _ID_SIZE

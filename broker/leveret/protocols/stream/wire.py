@@ -5,7 +5,7 @@ from asyncio import BaseTransport
 from functools import partial
 from typing import Final
 
-from leveret.core.base.errors import BrokerError, InternalError
+from leveret.core.base.errors import BrokerError, InternalError, NotAllowed
 from leveret.core.base.meters import STREAM_PROTOCOL, Meter
 from leveret.core.base.text import SHORT_STRING_MAX, to_bytes
 from leveret.core.log.ticket import Ticket
@@ -39,6 +39,10 @@ class StreamWire(Connection):
 
     def lose_stream(self, stream: Queue) -> None:
         """It is deleted, or out of bounds. The client hears of that once."""
+        raise NotImplementedError
+
+    def lose_forbidden_streams(self) -> None:
+        """Its user has logged in again."""
         raise NotImplementedError
 
     def new_correlation(self) -> int:
@@ -85,6 +89,9 @@ class StreamWire(Connection):
         self.release()
         self.outbox.send_last(codec.frame(codes.CLOSE, farewell + codec.string(reason)))
         self.set_deadline(CLOSE_SECONDS)
+
+    def on_expiry(self) -> None:
+        self.disconnect(NotAllowed("the token has expired"))
 
     def disconnect(self, error: BrokerError) -> None:
         """As on RabbitMQ, without a farewell: clients take one as final, and do not reconnect."""

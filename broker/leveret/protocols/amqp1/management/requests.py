@@ -1,6 +1,7 @@
 """Reads a request, finds what answers it, and encodes the reply."""
 
 import logging
+from collections.abc import Callable
 from urllib.parse import parse_qsl
 
 from leveret.core.amqp1.kinds import Described, Malformed, ULong
@@ -14,6 +15,7 @@ from leveret.core.amqp1.layout import (
     section_at,
 )
 from leveret.core.amqp1.values import decode, encode
+from leveret.core.base.text import to_text
 from leveret.core.events.logbook import note
 from leveret.core.log.ticket import Ticket
 from leveret.core.session import Session
@@ -24,15 +26,17 @@ MAX_TARGET_LENGTH = 4096
 
 _VERSION = map_section(APPLICATION_PROPERTIES, {"http:response": "1.1"})
 
+OnToken = Callable[[str], None]
 
-def respond(session: Session, request: bytes) -> tuple[Ticket | None, bytes]:
+
+def respond(session: Session, request: bytes, on_token: OnToken) -> tuple[Ticket | None, bytes]:
     """Both messages are encoded. The reply must wait for the ticket.
 
     Raises AccessRefused for a missing right, and Malformed for what is not a request.
     """
     message_id, method, target, body = _read(request)
     try:
-        answer = _answer(session, method, target, body)
+        answer = _answer(session, method, target, body, on_token)
     except Declined as error:
         asked = f"{method:.20} {target:.300}"
         text = f": the request {asked!r} has failed: {str(error)!r}"
@@ -56,7 +60,7 @@ def _read(request: bytes) -> tuple[object, str, str, object]:
     raise Malformed("a request needs the properties 'to' and 'subject', and the reply-to '$me'")
 
 
-def _answer(session: Session, method: str, target: str, body: object) -> Answer:
+def _answer(session: Session, method: str, target: str, body: object, on_token: OnToken) -> Answer:
     if len(target) > MAX_TARGET_LENGTH:
         raise Declined(400, f"its address is longer than {MAX_TARGET_LENGTH} characters")
     path, _, query = target.partition("?")
@@ -81,12 +85,13 @@ def _answer(session: Session, method: str, target: str, body: object) -> Answer:
         case "DELETE", ["", "bindings", segment]:
             return bindings.delete(call, segment)
         case "PUT", ["", "auth", "tokens"]:
-            return _renew_token(call)
+            return _renew_token(call, on_token)
     raise Declined(404, f"there is no request '{method:.20} {path}'")
 
 
-def _renew_token(call: ManagementCall) -> Answer:
+def _renew_token(call: ManagementCall, on_token: OnToken) -> Answer:
+    """As on RabbitMQ, it is answered at once, and a bad one then ends the connection."""
     if not isinstance(call.body, bytes):
         raise Declined(400, "the token must be binary")
-    # With passwords there is no token to renew, and RabbitMQ accepts whatever is sent.
+    on_token(to_text(call.body))
     return Answer(204)

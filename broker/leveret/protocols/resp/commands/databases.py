@@ -1,5 +1,8 @@
 """Commands for all the keys of a database."""
 
+from functools import partial
+
+from leveret.core.auth.verdicts import ask_together
 from leveret.core.base.text import to_text
 from leveret.core.events import resources
 from leveret.core.keys.database import DATABASES, Database, Key
@@ -28,6 +31,8 @@ def select(client: RespClient, words: list[bytes]) -> object:
 def _visible(client: RespClient, names: list[bytes]) -> list[Key]:
     session, found = client.logged_in(), map(client.database().get, names)
     may_all = session.may_do_anything()
+    if session.is_judged_outside:
+        ask_together(partial(client.require_key, name, "read") for name in names)
     return [
         key for key in found if key and (may_all or session.may("read", "key", to_text(key.name)))
     ]
@@ -61,8 +66,8 @@ def size(client: RespClient, words: list[bytes]) -> object:
 
 def _require_all(client: RespClient, databases: list[Database]) -> None:
     for database in () if client.logged_in().may_do_anything() else databases:
-        for name in database.keys:
-            client.require_key(name, "configure")
+        checks = [partial(client.require_key, name, "configure") for name in database.keys]
+        client.logged_in().require_all(checks)
 
 
 def flush(client: RespClient, words: list[bytes]) -> object:

@@ -5,8 +5,9 @@ from itertools import islice
 from leveret.core.keys.lists import List
 from leveret.protocols.resp import bridge
 from leveret.protocols.resp.arguments import positive, seconds_timeout, side
-from leveret.protocols.resp.client import BRIDGE_PREFIX, RespClient
+from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands.waiting import NO_WAIT, read_many_pop, serve
+from leveret.protocols.resp.names import BRIDGE_PREFIX
 from leveret.protocols.resp.replies import NULL, NULL_ARRAY, wrong_arity
 from leveret.protocols.resp.table import (
     ALL_BUT_TIMEOUT,

@@ -34,11 +34,15 @@ def _acknowledge(client: RespClient, kind: int, name: bytes | None) -> bytes:
 def subscribe(client: RespClient, words: list[bytes], *, kind: int) -> object:
     if client.subscriptions + len(words) - 1 > MAX_SUBSCRIPTIONS:
         raise error(f"a client may have at most {MAX_SUBSCRIPTIONS} subscriptions")
-    for name in words[1:]:
-        # What a pattern may receive is decided message by message.
-        client.require_channel("read", None if kind == PATTERNS else check_name(name))
-        if kind == PATTERNS:
-            compile_glob(name)
+    session = client.logged_in()
+    # What a pattern may receive is decided message by message, unless that would have to wait.
+    is_open = kind == PATTERNS and not session.is_judged_outside
+    names = words[1:] if kind == PATTERNS else [check_name(name) for name in words[1:]]
+    session.require_all(
+        [partial(client.require_channel, "read", None if is_open else name) for name in names]
+    )
+    for name in names if kind == PATTERNS else []:
+        compile_glob(name)
     replies = []
     for name in words[1:]:
         _kind(client, kind).add(client, name)

@@ -16,9 +16,10 @@ from leveret.protocols.resp.arguments import (
     integer,
     show_id,
 )
-from leveret.protocols.resp.client import BRIDGE_PREFIX, RespClient
+from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands.idempotency import find_original, read_producer, token_for
 from leveret.protocols.resp.commands.trimming import Trim
+from leveret.protocols.resp.names import BRIDGE_PREFIX
 from leveret.protocols.resp.replies import (
     NULL_ARRAY,
     OK,

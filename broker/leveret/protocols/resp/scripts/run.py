@@ -11,6 +11,7 @@ from typing import Any, Final
 
 from greenlet import getcurrent
 
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.errors import BrokerError
 from leveret.core.keys.pause import LONG_SCRIPT, OVERDUE_SCRIPT
 from leveret.core.log.pages import Cold
@@ -105,6 +106,13 @@ class Run:
         if isinstance(reply, ReplyError):
             raise Misuse(str(reply))
         return reply
+
+    def require_key(self, name: bytes, action: str) -> None:
+        while True:
+            try:
+                return self.client.require_key(name, action)
+            except Undecided as undecided:
+                self._wait(self.client.wait_on(undecided))
 
     def find(self, words: list[bytes]) -> "Command[RespClient]":
         try:

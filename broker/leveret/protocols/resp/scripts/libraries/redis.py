@@ -97,7 +97,7 @@ def _acl_check_cmd(current: Callable[[], Run], *arguments: Any) -> bool:
         raise Misuse(f"ERR {wrong} redis.acl_check_cmd()") from None
     try:
         for name in command.keys.among(words):
-            run.client.require_key(name, "read" if command.flags & table.READ_ONLY else "write")
+            run.require_key(name, "read" if command.flags & table.READ_ONLY else "write")
     except AccessRefused:
         return False
     return True

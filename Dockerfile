@@ -7,7 +7,7 @@ COPY pyproject.toml setup.py README.md ./
 COPY broker broker
 RUN python3 -m venv /opt/leveret \
     && /opt/leveret/bin/pip wheel --no-deps --wheel-dir /wheels . \
-    && /opt/leveret/bin/pip install "$(echo /wheels/*.whl)[postgres]" \
+    && /opt/leveret/bin/pip install "$(echo /wheels/*.whl)[ldap,oauth2,postgres]" \
     && /opt/leveret/bin/python -c 'import leveret.protocols.amqp.channel as m; assert m.__file__.endswith(".so")'
 
 FROM $BASE

@@ -174,7 +174,11 @@ def test_conf_is_read_as_people_save_it(tmp_path, text):
     [
         ("heartbeat = soon", ":1: heartbeat must be a whole number"),
         ("\nheartbeat", ":2: expected 'key = value'"),
-        ("auth_backends.1 = ldap", "does not support auth_backends.1"),
+        ("auth_backends.1 = amqp", "auth_backends.1 must be one of internal, "),
+        ("auth_backends.first = http", "must be a whole number"),
+        ("auth_backends.1 = http\nauth_backends.1.authz = http", "is given whole, and also"),
+        ("auth_cache.cached_backend = cache", "cannot be the cache itself"),
+        ("auth_http.user_path = localhost/user", "must be an address that begins with http"),
         ("heartbeat = 7".encode("utf-16"), "not UTF-8"),
     ],
 )

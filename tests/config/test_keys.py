@@ -148,7 +148,7 @@ def test_advanced_config_replaces_whole_families_of_keys(read):
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        ("[{rabbit, [{auth_backends, [{rabbit_auth_backend_internal, ldap}]}]}].", "not support"),
+        ("[{rabbit, [{auth_backends, [{ldap, [internal, http]}]}]}].", "must be one of"),
         ("[{rabbit, [{ssl_options, [{verify_fun, {m, f, []}}]}]}].", "not support"),
         ("[{rabbit, [{ssl_options, [{crl_check, true}]}]}].", "not support"),
         ("[{rabbitmq_auth_backend_ldap, [{port, 389}]}].", "not support"),

@@ -148,7 +148,7 @@ def _flatten(key: str, term: Term) -> Iterator[tuple[str, str]]:
         case tuple(parts) if key.endswith(".ip"):
             yield key, _address(parts)
         case tuple(parts) if key == "auth_cache.cached_backend":
-            yield from _flatten_step(key, parts)
+            yield from _flatten_pairing(key, parts)
         case tuple((str(inner), value)):
             yield from _flatten(f"{key}.{inner}", value)
         case list(items) if key.startswith("default_users.") and key.endswith(".tags"):
@@ -182,14 +182,14 @@ def _flatten_list(key: str, items: list[Term]) -> Iterator[tuple[str, str]]:
         elif key.endswith("_listeners") and isinstance(item, tuple) and len(item) > 1:
             yield f"{key}.{number}", f"{_address(item[0])}:{item[1]}"
         elif key.endswith("auth_backends") and isinstance(item, tuple):
-            yield from _flatten_step(f"{key}.{number}", item)
+            yield from _flatten_pairing(f"{key}.{number}", item)
         elif isinstance(item, tuple) and len(item) == 2:
             yield from _flatten(key, item)
         else:
             yield from _flatten(f"{key}.{number}", item)
 
 
-def _flatten_step(key: str, parts: tuple[Term, ...]) -> Iterator[tuple[str, str]]:
+def _flatten_pairing(key: str, parts: tuple[Term, ...]) -> Iterator[tuple[str, str]]:
     """Several back ends for authorization make a value that is refused."""
     match parts:
         case (str(authn), str(authz) | [str(authz)]):

@@ -12,12 +12,12 @@ from leveret.core.auth.identity import INTERNAL
 CACHED = "cached "  # Before the name of a back end that is asked through the cache.
 
 
-class Step(NamedTuple):
+class Pairing(NamedTuple):
     authn: str  # The back end that says who a client is.
     authz: str  # The one that says what it may do.
 
 
-ONLY_INTERNAL = [Step(INTERNAL, INTERNAL)]
+ONLY_INTERNAL = [Pairing(INTERNAL, INTERNAL)]
 
 
 @dataclass
@@ -38,8 +38,8 @@ class HttpBackendSettings:
 
 @dataclass
 class LoginSettings:
-    chain: list[Step] = field(default_factory=ONLY_INTERNAL.copy)
-    api_chain: list[Step] = field(default_factory=list)  # If it is empty, `chain` holds.
+    chain: list[Pairing] = field(default_factory=ONLY_INTERNAL.copy)
+    api_chain: list[Pairing] = field(default_factory=list)  # If it is empty, `chain` holds.
     cache: CacheSettings = field(default_factory=CacheSettings)
     http: HttpBackendSettings = field(default_factory=HttpBackendSettings)
     ldap: LdapSettings = field(default_factory=LdapSettings)
@@ -47,5 +47,5 @@ class LoginSettings:
     sign_in: SignInSettings = field(default_factory=SignInSettings)
 
     def uses(self, backend: str) -> bool:
-        steps = self.chain + self.api_chain
-        return backend in [name.removeprefix(CACHED) for step in steps for name in step]
+        chain = self.chain + self.api_chain
+        return backend in [name.removeprefix(CACHED) for pairing in chain for name in pairing]

@@ -152,8 +152,10 @@ class Topology(Rights):
         else:
             name = self.unused_name(prefix)
         self.require("configure", "queue", name)
-        self.vhost.churn["queue_declared"] += 1
         queue = self.vhost.queues.get(name)
+        if queue is None:
+            self._check_exchange_argument(arguments, "x-dead-letter-exchange", "queue", name)
+        self.vhost.churn["queue_declared"] += 1
         if queue is None:
             queue = self._create_queue(name, durable, exclusive, auto_delete, arguments)
             self.use_name(name)
@@ -194,7 +196,6 @@ class Topology(Rights):
     ) -> Queue:
         vhost = self.vhost
         label = describe("queue", name, vhost.name)
-        self._check_exchange_argument(arguments, "x-dead-letter-exchange", "queue", name)
         queue_type = rules.check_queue_arguments(arguments, label)
         if self._tuning.disabled:
             self._check_features(name, queue_type, durable or exclusive, arguments)

@@ -25,7 +25,7 @@ class Unanswered(Exception):
     """The back end is down, or has answered nonsense. The same holds for its text."""
 
 
-class Backend:
+class Authority:
     """Each method may raise Unanswered. Whatever takes time or may block stays off the loop."""
 
     patience = 15.0  # Seconds, for any one call.

@@ -2,12 +2,12 @@
 
 from importlib import import_module
 
-from leveret.config.logins import CACHED, Step
+from leveret.config.logins import CACHED, Pairing
 from leveret.config.model import Config
 from leveret.core.auth.identity import INTERNAL
 from leveret.core.base.errors import StartupError
 from leveret.core.node import Node
-from leveret.login.backend import Backend
+from leveret.login.backend import Authority
 from leveret.login.cache import Cache
 from leveret.login.gate import Gate
 from leveret.login.internal import InternalBackend
@@ -20,13 +20,13 @@ _MODULES = {
 }
 
 
-def make_backends(steps: list[Step], config: Config, node: Node) -> dict[str, Backend]:
+def make_backends(chain: list[Pairing], config: Config, node: Node) -> dict[str, Authority]:
     """Raises StartupError."""
-    made: dict[str, Backend] = {
+    made: dict[str, Authority] = {
         INTERNAL: InternalBackend(node),
         "internal_loopback": InternalBackend(node, is_only_local=True),
     }
-    for name in {name for step in steps for name in step} - made.keys():
+    for name in {name for pairing in chain for name in pairing} - made.keys():
         plain = name.removeprefix(CACHED)
         if plain not in made:
             made[plain] = Gate(_load(plain, config, node))
@@ -35,7 +35,7 @@ def make_backends(steps: list[Step], config: Config, node: Node) -> dict[str, Ba
     return made
 
 
-def _load(name: str, config: Config, node: Node) -> Backend:
+def _load(name: str, config: Config, node: Node) -> Authority:
     try:
         module = import_module(_MODULES[name])
     except ModuleNotFoundError as error:
@@ -43,5 +43,5 @@ def _load(name: str, config: Config, node: Node) -> Backend:
             f"the {name} back end needs the package {error.name}: "
             f"install Leveret with the extra [{name}]"
         ) from None
-    backend: Backend = module.create(config, node.clock)
+    backend: Authority = module.create(config, node.clock)
     return backend

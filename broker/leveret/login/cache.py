@@ -14,7 +14,7 @@ from leveret.core.auth.identity import Identity
 from leveret.core.auth.verdicts import Question
 from leveret.core.base.clock import Clock
 from leveret.core.base.text import to_bytes
-from leveret.login.backend import Backend, Credentials, Denied
+from leveret.login.backend import Authority, Credentials, Denied
 
 MAX_ENTRIES = 100_000
 
@@ -24,8 +24,8 @@ class _Entry(NamedTuple):
     answer: Any  # An identity, a bool, or the text of a refused login.
 
 
-class Cache(Backend):
-    def __init__(self, backend: Backend, settings: CacheSettings, clock: Clock) -> None:
+class Cache(Authority):
+    def __init__(self, backend: Authority, settings: CacheSettings, clock: Clock) -> None:
         self._backend = backend
         self._settings = settings
         self._clock = clock

@@ -7,17 +7,17 @@ from typing import TypeVar
 
 from leveret.core.auth.identity import Identity
 from leveret.core.auth.verdicts import Question
-from leveret.login.backend import Backend, Credentials, Denied, Unanswered
+from leveret.login.backend import Authority, Credentials, Denied, Unanswered
 
 T = TypeVar("T")
 
 MAX_WAITING = 100_000
 
 
-class Gate(Backend):
+class Gate(Authority):
     """Whatever goes wrong behind it comes out as Unanswered."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Authority) -> None:
         self._backend = backend
         self._waiting = 0
 

@@ -14,7 +14,7 @@ from leveret.core.auth.verdicts import Question
 from leveret.core.base.clock import Clock
 from leveret.core.base.errors import StartupError
 from leveret.core.base.text import to_bytes, to_text
-from leveret.login.backend import Backend, Credentials, Denied, Unanswered
+from leveret.login.backend import Authority, Credentials, Denied, Unanswered
 from leveret.net.tls import client_context
 
 MAX_ANSWER_BYTES = 64 * 1024
@@ -25,11 +25,11 @@ _FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 Parameters = dict[str, str | None]  # Those that are None are left out.
 
 
-def create(config: Config, clock: Clock) -> Backend:
+def create(config: Config, clock: Clock) -> Authority:
     return HttpBackend(config.logins.http)
 
 
-class HttpBackend(Backend):
+class HttpBackend(Authority):
     def __init__(self, settings: HttpBackendSettings) -> None:
         self._settings = settings
         self.patience = min(settings.request_timeout / 1000, MAX_PATIENCE_SECONDS)

@@ -2,12 +2,12 @@
 
 from leveret.core.auth.identity import Identity
 from leveret.core.node import Node
-from leveret.login.backend import Backend, Credentials, Denied
+from leveret.login.backend import Authority, Credentials, Denied
 
 ONLY_LOCAL = "it can only connect from this machine"
 
 
-class InternalBackend(Backend):
+class InternalBackend(Authority):
     def __init__(self, node: Node, *, is_only_local: bool = False) -> None:
         self._node = node
         self._is_only_local = is_only_local

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from leveret.config.logins import ONLY_INTERNAL, Step
+from leveret.config.logins import ONLY_INTERNAL, Pairing
 from leveret.config.model import Config
 from leveret.core.auth.identity import INTERNAL, Identity
 from leveret.core.auth.verdicts import Question, Verdict
@@ -51,14 +51,14 @@ class Logins:
 
         Nor are outside back ends troubled with it, if it is only for the usual guest.
         """
-        steps = self._api_chain if protocol == "http" else self._chain
+        chain = self._api_chain if protocol == "http" else self._chain
         if is_unasked and credentials.name == "guest":
-            steps = [step for step in steps if step in ONLY_INTERNAL]
+            chain = [pairing for pairing in chain if pairing in ONLY_INTERNAL]
         log_to = None if is_unasked else origin
-        if steps and steps != ONLY_INTERNAL:
-            return self._start(self._walk(steps, credentials, protocol, log_to))
+        if chain and chain != ONLY_INTERNAL:
+            return self._start(self._walk(chain, credentials, protocol, log_to))
         try:
-            found = self._internal.check(credentials) if steps else "invalid credentials"
+            found = self._internal.check(credentials) if chain else "invalid credentials"
         except Denied as refusal:
             found = str(refusal)
         return _done(self._conclude(found, credentials, protocol, log_to))
@@ -89,30 +89,30 @@ class Logins:
     # The chain.
 
     async def _walk(
-        self, steps: list[Step], credentials: Credentials, protocol: str, origin: Actor | None
+        self, chain: list[Pairing], credentials: Credentials, protocol: str, origin: Actor | None
     ) -> Identity | None:
         reasons = []
-        for step in steps:
+        for pairing in chain:
             try:
-                identity = await self._take(step, credentials)
+                identity = await self._take(pairing, credentials)
             except Denied as refusal:
                 reasons.append(str(refusal))
             else:
                 return self._conclude(identity, credentials, protocol, origin)
         return self._conclude("; ".join(reasons), credentials, protocol, origin)
 
-    async def _take(self, step: Step, credentials: Credentials) -> Identity:
-        authn, authz = (self._backends[name] for name in step)
-        proved = judged = await self._hear(step.authn, authn.authenticate(credentials))
-        if step.authz != step.authn:
+    async def _take(self, pairing: Pairing, credentials: Credentials) -> Identity:
+        authn, authz = (self._backends[name] for name in pairing)
+        proved = judged = await self._hear(pairing.authn, authn.authenticate(credentials))
+        if pairing.authz != pairing.authn:
             named = replace(credentials, name=proved.name)
-            judged = await self._hear(step.authz, authz.authorize(named))
+            judged = await self._hear(pairing.authz, authz.authorize(named))
         is_internal = isinstance(authz, InternalBackend)
         return replace(
             judged,
             name=proved.name,
             tags=tuple(dict.fromkeys(proved.tags + judged.tags)),
-            authority=INTERNAL if is_internal else step.authz,
+            authority=INTERNAL if is_internal else pairing.authz,
             outside_tags=() if isinstance(authn, InternalBackend) else proved.tags,
         )
 

@@ -22,7 +22,7 @@ _TYPE_NAMES = {
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Finding:
     source: str
     destination: str
     destination_type: str
@@ -37,7 +37,7 @@ class Explanation:
     """`queues` would get the message. `str()` tells the whole story."""
 
     queues: list[str] = field(default_factory=list)
-    bindings: list[Verdict] = field(default_factory=list)
+    bindings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
@@ -102,7 +102,7 @@ def explain(vhost: Vhost, message: Message) -> Explanation:
 
 def _judge(
     exchange: Exchange, binding: Binding, message: Message, reached: list[Destination]
-) -> Verdict:
+) -> Finding:
     kind, address = exchange.routing_type, message.address
     alone = build_matcher(kind, exchange.arguments)
     alone.add(binding)
@@ -125,7 +125,7 @@ def _judge(
         picker = "chance, this time," if kind in RANDOM_TYPES else "the hash"
         reason = f"{picker} picks {'this' if matched else 'another'} destination"
     destination, arguments = binding.destination, binding.arguments.to_dict()
-    return Verdict(
+    return Finding(
         exchange.name, destination.name, destination.kind, binding.key, arguments, matched, reason
     )
 

@@ -2,7 +2,7 @@
 
 from leveret.config import values
 from leveret.config.given import Attributes, Given
-from leveret.config.logins import CACHED, Step
+from leveret.config.logins import CACHED, Pairing
 from leveret.config.model import Config
 from leveret.core.auth.identity import INTERNAL
 from leveret.core.base.errors import StartupError
@@ -37,32 +37,32 @@ def _backend(text: str) -> str:
     return _NAME("oauth2" if name == "oauth" else name)
 
 
-def _read_cached(given: Given) -> Step:
+def _read_cached(given: Given) -> Pairing:
     """Internal users are at hand, so a cache would only delay a change to them."""
     key = "auth_cache.cached_backend"
     parts = (given.get(key + part, _backend) for part in ("", ".authn", ".authz"))
-    step = _step(key, *parts)
-    if "cache" in step:
+    pairing = _pairing(key, *parts)
+    if "cache" in pairing:
         raise StartupError(f"{key} cannot be the cache itself")
-    return Step(*(CACHED + name if name in _OUTSIDE else name for name in step))
+    return Pairing(*(CACHED + name if name in _OUTSIDE else name for name in pairing))
 
 
-def _read_chain(given: Given, family: str, cached: Step) -> list[Step]:
+def _read_chain(given: Given, family: str, cached: Pairing) -> list[Pairing]:
     parts = [given.each(f"{family}.*{part}", _backend) for part in ("", ".authn", ".authz")]
     places = {place for part in parts for place in part}
     if odd := [place for place in places if not (place.isascii() and place.isdecimal())]:
         raise StartupError(f"{family}.{odd[0]}: a place in the chain must be a whole number")
-    steps = [
-        _step(f"{family}.{place}", *(part.get(place) for part in parts))
+    chain = [
+        _pairing(f"{family}.{place}", *(part.get(place) for part in parts))
         for place in sorted(places, key=int)
     ]
     return [
-        Step(*(instead if name == "cache" else name for name, instead in pairs))
-        for pairs in (zip(step, cached, strict=True) for step in steps)
+        Pairing(*(instead if name == "cache" else name for name, instead in pairs))
+        for pairs in (zip(pairing, cached, strict=True) for pairing in chain)
     ]
 
 
-def _step(key: str, both: str | None, authn: str | None, authz: str | None) -> Step:
+def _pairing(key: str, both: str | None, authn: str | None, authz: str | None) -> Pairing:
     if both and (authn or authz):
         raise StartupError(f"{key} is given whole, and also as .authn or .authz")
-    return Step(both or authn or authz or INTERNAL, both or authz or authn or INTERNAL)
+    return Pairing(both or authn or authz or INTERNAL, both or authz or authn or INTERNAL)

@@ -7,17 +7,17 @@ from leveret.config.oauth2 import OAuth2Settings, ResourceServer
 from leveret.core.auth.identity import Identity
 from leveret.core.auth.verdicts import Question
 from leveret.core.base.clock import Clock
-from leveret.login.backend import Backend, Credentials, Denied
+from leveret.login.backend import Authority, Credentials, Denied
 from leveret.login.oauth2 import claims, grants
 from leveret.login.oauth2.keyring import Keyring
 from leveret.login.oauth2.token import WebToken
 
 
-def create(config: Config, clock: Clock) -> Backend:
+def create(config: Config, clock: Clock) -> Authority:
     return OAuth2Backend(config.logins.oauth2, clock)
 
 
-class OAuth2Backend(Backend):
+class OAuth2Backend(Authority):
     def __init__(self, settings: OAuth2Settings, clock: Clock) -> None:
         self._clock = clock
         self._servers = settings.resource_servers

@@ -90,8 +90,7 @@ def _read_server(
 ) -> ResourceServer:
     """What it is not given, it keeps."""
     given.fill(server, _SERVER_KEYS, f"{family}.")
-    claims = given.each(f"{family}.preferred_username_claims.*", str)
-    server.name_claims = list(claims.values()) or server.name_claims
+    server.name_claims = _read_name_claims(given, family) or server.name_claims
     aliases = given.each(f"{family}.scope_aliases.*", str.split)
     pairs = given.groups(f"{family}.scope_aliases.*", {"alias": str, "scope": str.split})
     for place, pair in pairs.items():
@@ -103,6 +102,13 @@ def _read_server(
             )
     server.scope_aliases = aliases or server.scope_aliases
     return server
+
+
+def _read_name_claims(given: Given, family: str) -> list[str]:
+    """As on RabbitMQ, the first server's go by their lines, and another's by their keys' text."""
+    start = f"{family}.preferred_username_claims".lower()
+    keys = [each.key for each in given.left_over() if is_within(each.key, [start])]
+    return [given.get(key, str) or "" for key in (keys if family == FAMILY else sorted(keys))]
 
 
 def _read_provider(given: Given, family: str, warnings: list[str]) -> Provider:

@@ -57,7 +57,9 @@ def matches(pattern: Pattern, subject: bytes) -> bool:
     if not (pattern and subject.startswith(pattern[0])):
         return False
     at = len(pattern[0])
-    for part in pattern[1:]:
+    for place, part in enumerate(pattern[1:], 1):
+        if at == len(subject):
+            return pattern[place:] == (b"",)
         at = subject.find(part, at)
         if at < 0:
             return False

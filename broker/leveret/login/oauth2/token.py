@@ -5,13 +5,12 @@ from typing import Any
 
 import jwt
 
+from leveret.core.base.message import NEVER
 from leveret.login.backend import Denied
 
 MAX_LENGTH = 128 * 1024
 # A provider's clock may be ahead, and its tokens are used at once.
 EARLY_MS = 60_000
-# The end of the year 9999. It is not NEVER, since a token without `exp` can be renewed too.
-LATEST_SECONDS = 253_402_300_799
 
 Claims = dict[str, Any]
 
@@ -40,7 +39,7 @@ class WebToken:
 
     def check_times(self, now: int) -> int:
         """Returns when it expires, or raises Denied."""
-        begins, expires = self._time("nbf", 0), self._time("exp", LATEST_SECONDS)
+        begins, expires = self._time("nbf", 0), self._time("exp", NEVER)
         if expires <= now:
             raise Denied(f"the token expired {(now - expires) // 1000} s ago")
         if begins > now + EARLY_MS:
@@ -51,7 +50,7 @@ class WebToken:
         seconds = self.claims.get(claim, default)
         if type(seconds) not in (int, float):
             raise Denied(f"the token's {claim} is not a number")
-        return int(min(LATEST_SECONDS, max(0, seconds)) * 1000)
+        return int(min(NEVER, max(0, seconds) * 1000))
 
 
 def texts(claim: object) -> list[str]:

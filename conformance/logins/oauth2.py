@@ -213,7 +213,8 @@ def advanced_config(start):
   {{resource_server_id, <<"rabbitmq">>}},
   {{extra_scopes_source, <<"roles">>}},
   {{preferred_username_claims, [<<"email">>, <<"sub">>]}},
-  {{scope_aliases, #{{<<"api://x.All">> => [<<"rabbitmq.read:*/*">>, <<"rabbitmq.tag:management">>]}}}},
+  {{scope_aliases, #{{<<"api://x.All">> =>
+    [<<"rabbitmq.read:*/*">>, <<"rabbitmq.tag:management">>]}}}},
   {{key_config, [
     {{default_key, <<"a.b">>}},
     {{jwks_url, "{issuer.url}/keys"}},

@@ -1,7 +1,9 @@
 """The settings of the OAuth 2 back end."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 from leveret.config import values
 from leveret.config.given import Attributes, Given, is_within
@@ -118,14 +120,7 @@ def _read_provider(given: Given, family: str, warnings: list[str]) -> Provider:
     given.fill(provider, _PROVIDER_KEYS, f"{family}.")
     for name, attribute in _ADDRESSES.items():
         if (url := given.get(key := f"{family}.{name}", str)) is not None:
-            if not re.match(
-                r"(?i)https?://[^/?#]", url
-            ):  # It is not quoted, since it may hold a password.
-                raise StartupError(f"{key} must be an address that begins with https://")
-            if not url.lower().startswith("https:"):
-                warnings.append(
-                    f"{key} is not https, so whoever is on the way can forge its answers"
-                )
+            _check_address(key, url, warnings)
             setattr(provider, attribute, url)
     provider.discovery_params = given.each(f"{family}.discovery_endpoint_params.*", str)
     provider.algorithms = list(given.each(f"{family}.algorithms.*", str).values())
@@ -135,6 +130,17 @@ def _read_provider(given: Given, family: str, warnings: list[str]) -> Provider:
             provider.signing_keys[key_id] = GivenKey(form, text)
     _read_https(given, f"{family}.https", provider, warnings)
     return provider
+
+
+def _check_address(key: str, url: str, warnings: list[str]) -> None:
+    """It is not quoted, since it may hold a password."""
+    scheme = ""
+    with suppress(ValueError):
+        scheme = parts.scheme if (parts := urlsplit(url)).hostname else ""
+    if scheme == "http":
+        warnings.append(f"{key} is not https, so whoever is on the way can forge its answers")
+    elif scheme != "https":
+        raise StartupError(f"{key} must be an address that begins with https://")
 
 
 def _read_https(given: Given, family: str, provider: Provider, warnings: list[str]) -> None:

@@ -57,7 +57,7 @@ def _entry(family: str, name: str, term: Term) -> Lines:
             yield f"{key}.{place}.alias", alias
             yield f"{key}.{place}.scope", " ".join(each.replace(" ", "%20") for each in scopes)
     elif name in ("algorithms", "preferred_username_claims") and term:
-        yield from ((f"{key}.{place}", each) for place, each in enumerate(_texts(key, term)))
+        yield from ((f"{key}.{place:03}", each) for place, each in enumerate(_texts(key, term)))
     elif name in ("https", "discovery_endpoint_params"):
         for inner, value in _pairs(key, term):
             yield from _entry(key, _escaped(inner), value)

@@ -13,6 +13,7 @@ from leveret.login.oauth2.token import Claims
 
 ACTIONS = ("configure", "read", "write")
 _VHOST = "{vhost}"
+_NOTHING = "%%"  # No pattern with this in it matches.
 _VARIABLE = re.compile(r"\{([^{}.*]*)(?:\}|\Z)")
 _BAD_ESCAPE = re.compile(r"%(?![0-9a-fA-F]{2})")
 
@@ -23,8 +24,9 @@ def from_scopes(scopes: list[str], claims: Claims) -> tuple[str, ...]:
     def fill(variable: re.Match[str]) -> str:
         name = variable[1]
         value = claims[name] if isinstance(claims.get(name), str) else name
-        # Any more would not fit in a name either.
-        return _VHOST if name == "vhost" else _literal(value[: SHORT_STRING_MAX + 1])
+        if name == "vhost":
+            return _VHOST
+        return _literal(value) if len(value) <= SHORT_STRING_MAX else _NOTHING
 
     return tuple(
         _VARIABLE.sub(fill, scope)

@@ -23,6 +23,7 @@ class WebToken:
         try:
             parts = jwt.PyJWS().decode_complete(text, options={"verify_signature": False})
             claims = json.loads(parts["payload"])
+            json.dumps(claims, ensure_ascii=False).encode()  # JSON can spell half a character.
         except (jwt.PyJWTError, ValueError, RecursionError):
             raise Denied("the password is not a token") from None
         algorithm = parts["header"].get("alg")

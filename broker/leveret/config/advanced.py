@@ -145,7 +145,7 @@ def _flatten(key: str, term: Term) -> Iterator[tuple[str, str]]:
             yield (f"{key}.{_BARE[key]}" if key in _BARE else key), value
         case tuple(("encrypted", _)):
             yield key, "encrypted:"
-        case tuple(parts) if key.endswith(".ip"):
+        case tuple(parts) if key.endswith(".ip") or key.startswith("auth_ldap.servers."):
             yield key, _address(parts)
         case tuple(parts) if key == "auth_cache.cached_backend":
             yield from _flatten_pairing(key, parts)

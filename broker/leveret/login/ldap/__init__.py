@@ -1,0 +1,1 @@
+"""Logins and permissions from an LDAP directory, with the queries of RabbitMQ's plugin."""

@@ -63,7 +63,7 @@ def _running(start, directory, settings, entries="", users=()):
 
 def _tags(target, name, password=PASSWORD):
     status, body = probes.api(target, "whoami", (name.encode(), password.encode()))
-    return sorted(body["tags"]) if status == 200 else status
+    return sorted(set(body["tags"])) if status == 200 else status
 
 
 def _logins(target, *names, password=PASSWORD, vhost="shop"):
@@ -136,9 +136,6 @@ def by_pattern(start):
                 "a name that reaches into another unit": _tags(at, "erin,ou=former"),
                 "a certificate, with no account": _by_certificate(at, directory, port, "alice"),
             }
-            for word in (PASSWORD, "wrong", ""):
-                found[f"STOMP with '{word}'"] = probes.stomp_log_in(at, "bob", word, "shop")
-                found[f"MQTT with '{word}'"] = probes.mqtt_log_in(at, "shop:bob", word)
             directory.stop()
             found["the server is down"] = probes.log_in(at, "alice", PASSWORD, "shop")
             directory.start()
@@ -236,6 +233,8 @@ def queries(start):
             return found | {case: probes.on_channel(connection, do) for case, do in actions.items()}
 
 
+# RabbitMQ's cache tells AMQP logins apart by their sockets, and so never finds one again.
+@differing({"down, and remembered": probes.OK})
 def lookup_first(start):
     """With an account, over StartTLS, behind the cache, and with internal users after it."""
     with Directory() as directory:
@@ -264,6 +263,7 @@ auth_ldap.ssl_options.depth = 2
             directory.stop()
             return found | {
                 "down, and remembered": probes.log_in(target, "al", PASSWORD, "shop"),
+                "down, and remembered by the API": _tags(target, "al"),
                 "down, with another password": probes.log_in(target, "al", "wrong", "shop"),
                 "down, and new": probes.log_in(target, "bo", PASSWORD, "shop"),
                 "down, and internal": probes.log_in(target, "al", "inside", "shop"),
@@ -306,8 +306,11 @@ def only_authorization(start):
 auth_backends.1.authn = internal
 auth_backends.1.authz = ldap
 auth_ldap.other_bind = anon
-auth_ldap.queries.resource_access = {{'or', [{{equals, "${{name}}", "open"}}, {{in_group, "cn=private,{GROUPS}"}}]}}
-{BY_PATTERN}{TAGS}{SHOP_USERS}{_certificate_settings(directory, port)}"""  # noqa: E501
+auth_ldap.queries.resource_access = '''
+  {{'or', [{{equals, "${{name}}", "open"}},  % An anonymous search cannot see the group.
+          {{in_group, "cn=private,{GROUPS}"}}]}}.
+'''
+{BY_PATTERN}{TAGS}{SHOP_USERS}{_certificate_settings(directory, port)}"""
         users = [("alice", PASSWORD), ("bob", "inside"), ("carol", PASSWORD), ("ghost", "inside")]
         with _running(start, directory, settings, users=users) as target:
             return {
@@ -344,15 +347,18 @@ auth_ldap.dn_lookup_bind = anon
             }
 
 
-def mqtt_variables(start):
-    entries = '{vhost_access_query, {match, "${client_id}", "^sensor"}}'
+def other_protocols(start):
+    entries = """{vhost_access_query, {'and', [
+        {in_group, "cn=${vhost}-users,GROUPS"}, {'not', {equals, "${client_id}", "banned"}}]}}"""
     with (
         Directory() as directory,
         _running(start, directory, ONLY_LDAP + BY_PATTERN, entries) as target,
     ):
-        return {
-            name: probes.mqtt_log_in(target, "bob", PASSWORD, name) for name in ("sensor", "other")
-        } | _logins(target, "bob")
+        found = {"MQTT, banned": probes.mqtt_log_in(target, "shop:bob", PASSWORD, "banned")}
+        for name, word in [("bob", PASSWORD), ("bob", "wrong"), ("bob", ""), ("carol", PASSWORD)]:
+            found[f"STOMP, {name} with '{word}'"] = probes.stomp_log_in(target, name, word, "shop")
+            found[f"MQTT, {name} with '{word}'"] = probes.mqtt_log_in(target, f"shop:{name}", word)
+        return found
 
 
 def wrong_name_in_certificate(start):
@@ -372,6 +378,6 @@ SCENARIOS = [
     lookup_afterwards,
     only_authorization,
     only_authentication,
-    mqtt_variables,
+    other_protocols,
     wrong_name_in_certificate,
 ]

@@ -12,13 +12,13 @@ from leveret.config.model import Config
 from leveret.core.auth.identity import Identity
 from leveret.core.auth.verdicts import Question
 from leveret.core.base.clock import Clock
-from leveret.login.backend import Backend, Credentials, Denied, Unanswered
+from leveret.login.backend import Authority, Credentials, Denied, Unanswered
 from leveret.login.ldap.connection import (
     MAX_TEXT_LENGTH,
-    Declined,
     DirectoryConnection,
     DirectorySearch,
     Entries,
+    LdapRefusal,
 )
 from leveret.login.ldap.pool import DirectoryPool
 from leveret.login.ldap.queries import Inquiry, Searching
@@ -46,11 +46,11 @@ _REFUSED = (
 log = logging.getLogger("leveret.connection")
 
 
-def create(config: Config, clock: Clock) -> Backend:
+def create(config: Config, clock: Clock) -> Authority:
     return LdapBackend(config.logins.ldap, clock)
 
 
-class LdapBackend(Backend):
+class LdapBackend(Authority):
     """As on RabbitMQ, to authorize is to log in: any password must be right here too."""
 
     def __init__(self, settings: LdapSettings, clock: Clock) -> None:
@@ -129,7 +129,7 @@ class LdapBackend(Backend):
         try:
             search = DirectorySearch(settings.lookup_base, SearchScope.SUBTREE, having)
             entries = await self._search(search, link)
-        except Declined as refusal:
+        except LdapRefusal as refusal:
             raise Unanswered(f"auth_ldap.dn_lookup_base cannot be searched: {refusal}") from None
         return entries[0].object_name if len(entries) == 1 else value
 
@@ -150,7 +150,7 @@ class LdapBackend(Backend):
         async def bound(link: DirectoryConnection) -> T:
             try:
                 await link.bind(account)
-            except Declined as refusal:
+            except LdapRefusal as refusal:
                 self._trace("%s declines a bind: %s", link.host, refusal)
                 if refusal.code in _REFUSED:
                     raise Denied(str(refusal)) from None
@@ -174,7 +174,7 @@ class LdapBackend(Backend):
     async def _search(self, search: DirectorySearch, link: DirectoryConnection) -> Entries:
         try:
             entries = await link.search(search)
-        except Declined as refusal:
+        except LdapRefusal as refusal:
             self._trace("%s declines a search of %r: %s", link.host, search.base, refusal)
             if refusal.code in _ABSENT:
                 raise
@@ -188,7 +188,7 @@ class LdapBackend(Backend):
             while True:
                 try:
                     entries = await self._search(search, link)
-                except Declined as refusal:
+                except LdapRefusal as refusal:
                     search = steps.throw(refusal)
                 else:
                     search = steps.send(entries)

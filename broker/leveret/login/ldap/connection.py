@@ -30,7 +30,7 @@ class ServerFailed(Exception):
     """Another server may do better."""
 
 
-class Declined(Exception):
+class LdapRefusal(Exception):
     """The server's own words are left out, since it may echo what it was sent."""
 
     def __init__(self, code: LDAPResultCode) -> None:
@@ -54,7 +54,7 @@ class _Exchange:
 
 
 class DirectoryConnection(asyncio.Protocol):
-    """Each request may raise ServerFailed or Declined."""
+    """Each request may raise ServerFailed or LdapRefusal."""
 
     _transport: asyncio.Transport
 
@@ -81,7 +81,7 @@ class DirectoryConnection(asyncio.Protocol):
                     self._transport = cast("asyncio.Transport", secured)
         except TimeoutError:
             raise ServerFailed(f"no connection in {self._seconds:g} s") from None
-        except Declined as refusal:
+        except LdapRefusal as refusal:
             raise ServerFailed(f"StartTLS was refused: {refusal}") from None
         except (OSError, ValueError, RuntimeError) as error:
             raise ServerFailed(str(error) or type(error).__name__) from None
@@ -89,7 +89,7 @@ class DirectoryConnection(asyncio.Protocol):
     async def bind(self, account: LdapAccount) -> None:
         # A server takes a bind that lacks either for an anonymous one, and says yes.
         if not (account.dn and 0 < len(account.password) <= MAX_TEXT_LENGTH):
-            raise Declined(LDAPResultCode.INVALID_CREDENTIALS)
+            raise LdapRefusal(LDAPResultCode.INVALID_CREDENTIALS)
         self._client.bind(_checked_dn(account.dn), _RawPassword(account.password))
         await self._request(sansldap.BindResponse)
 
@@ -136,8 +136,8 @@ class DirectoryConnection(asyncio.Protocol):
         if code is LDAPResultCode.SUCCESS:
             return exchange.entries
         if code in (LDAPResultCode.BUSY, LDAPResultCode.UNAVAILABLE):
-            raise ServerFailed(f"it is {Declined(code)}")
-        raise Declined(code)
+            raise ServerFailed(f"it is {LdapRefusal(code)}")
+        raise LdapRefusal(code)
 
     def _conclude(self, last: sansldap.LDAPMessage | str) -> None:
         exchange, self._exchange = self._exchange, None
@@ -175,5 +175,5 @@ class DirectoryConnection(asyncio.Protocol):
 
 def _checked_dn(dn: str) -> str:
     if len(dn) > MAX_TEXT_LENGTH or dn.encode(errors="replace").decode() != dn:
-        raise Declined(LDAPResultCode.INVALID_DN_SYNTAX)
+        raise LdapRefusal(LDAPResultCode.INVALID_DN_SYNTAX)
     return dn

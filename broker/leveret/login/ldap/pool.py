@@ -17,7 +17,7 @@ from leveret.net.tls import client_context
 T = TypeVar("T")
 
 # For one step, unless it is configured. A client's handshake must outlast a hung server.
-SECONDS_ALONE, SECONDS_AMONG_SEVERAL = 15, 4
+SECONDS_ALONE, SECONDS_AMONG_SEVERAL = 8, 4
 SHUNNED_MS = 60_000  # For so long, a server that has failed is tried last.
 
 log = logging.getLogger("leveret.connection")
@@ -124,8 +124,8 @@ class DirectoryPool:
 
     def _shun(self, host: str, failure: ServerFailed) -> None:
         now = self._clock.now()
-        if len(self._shunned_until) > 1 and not (self._shunned_for(host) or self._is_closed):
-            log.warning("the LDAP server %s has failed, and is now tried last: %s", host, failure)
+        if not (self._shunned_for(host) or self._is_closed):
+            log.warning("the LDAP server %s has failed: %s", host, failure)
         self._shunned_until[host] = now + SHUNNED_MS
         for connection in self._all_idle():
             if connection.host == host:

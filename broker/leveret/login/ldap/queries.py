@@ -1,7 +1,7 @@
 """Works out a query. It touches no socket: it yields each search, and is sent what was found.
 
-A search that is declined, as for an entry that does not exist, is thrown in as Declined. That is a
-third outcome beside true and false, and it travels as RabbitMQ's errors do.
+A search that is declined, as for an entry that does not exist, is thrown in as LdapRefusal. That is
+a third outcome beside true and false, and it travels as RabbitMQ's errors do.
 """
 
 from collections import deque
@@ -15,7 +15,7 @@ from leveret.core.base.errors import BrokerError
 from leveret.core.base.patterns import matches
 from leveret.core.base.text import to_text
 from leveret.login.backend import Unanswered
-from leveret.login.ldap.connection import Declined, DirectorySearch, Entries
+from leveret.login.ldap.connection import DirectorySearch, Entries, LdapRefusal
 from leveret.login.ldap.templates import Variables, comparable_dn, fill_dn, fill_pattern, fill_text
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ class Inquiry:
     def holds(self, query: Any) -> Searching[bool]:
         try:
             return (yield from self._evaluate(query))
-        except Declined:
+        except LdapRefusal:
             return False
 
     def _evaluate(self, query: Any) -> Searching[bool]:
@@ -54,7 +54,7 @@ class Inquiry:
             case ("not", inner):
                 try:
                     return not (yield from self._evaluate(inner))
-                except Declined as refusal:
+                except LdapRefusal as refusal:
                     raise Unanswered(f"'not' was applied to a failed query: {refusal}") from None
             case ("and" | "or" as joint, queries):
                 decisive = joint == "or"
@@ -79,14 +79,14 @@ class Inquiry:
                 break
             if self._variables[variable] == value:
                 return query
-        raise Declined(LDAPResultCode.NO_SUCH_ATTRIBUTE)
+        raise LdapRefusal(LDAPResultCode.NO_SUCH_ATTRIBUTE)
 
     def _is_within(self, group: str, attribute: str, scope: SearchScope) -> Searching[bool]:
         """Each group is visited once, so a circle ends."""
         members = deque([self._variables["user_dn"]])
         wanted, seen = comparable_dn(group), set()
         while members:
-            with suppress(Declined):
+            with suppress(LdapRefusal):
                 having = attribute, members.popleft()
                 for entry in (yield DirectorySearch(self._group_base, scope, having)):
                     if (found := comparable_dn(entry.object_name)) == wanted:
@@ -102,7 +102,7 @@ class Inquiry:
         if isinstance(operand, str):
             return [fill_text(operand, self._variables)]
         _, dn, name = operand
-        with suppress(Declined):
+        with suppress(LdapRefusal):
             # As on RabbitMQ, an entry that lacks the attribute takes it from one below.
             for entry in (yield DirectorySearch(self._dn(dn), SearchScope.SUBTREE, None, name)):
                 for attribute in entry.attributes:

@@ -110,6 +110,14 @@ auth_mechanisms.2 = EXTERNAL
 """
 
 
+def _over_mqtt_and_stomp(target):
+    found = {"MQTT, banned": probes.mqtt_log_in(target, "shop:bob", PASSWORD, "banned")}
+    for name, word in [("bob", PASSWORD), ("bob", "wrong"), ("bob", ""), ("carol", PASSWORD)]:
+        found[f"STOMP, {name} with '{word}'"] = probes.stomp_log_in(target, name, word, "shop")
+        found[f"MQTT, {name} with '{word}'"] = probes.mqtt_log_in(target, f"shop:{name}", word)
+    return found
+
+
 @differing(
     {
         f"Smith, J+J with '{PASSWORD}' to shop": probes.OK,
@@ -120,8 +128,10 @@ auth_mechanisms.2 = EXTERNAL
 def by_pattern(start):
     port = free_port()
     with Directory() as directory:
-        settings = ONLY_LDAP + BY_PATTERN + TAGS + SHOP_USERS
-        with _running(start, directory, settings + _certificate_settings(directory, port)) as at:
+        settings = ONLY_LDAP + BY_PATTERN + TAGS + _certificate_settings(directory, port)
+        entries = """{vhost_access_query, {'and', [
+          {in_group, "cn=${vhost}-users,GROUPS"}, {'not', {equals, "${client_id}", "banned"}}]}}"""
+        with _running(start, directory, settings, entries) as at:
             names = ("alice", "ALICE", "bob", "carol", "erin", "nobody", "*", "", "guest")
             found = {
                 **_logins(at, *names, "Smith, J+J", "Smith\\, J\\+J"),
@@ -131,6 +141,7 @@ def by_pattern(start):
                 **_logins(at, "zoë", password="fi é"),
                 **_logins(at, "alice", vhost="attic"),
                 **_declares(at, ["bob"], ["anything"]),
+                **_over_mqtt_and_stomp(at),
                 **{f"tags of {name}": _tags(at, name) for name in ("alice", "bob", "nobody")},
                 "API with no password": _tags(at, "alice", ""),
                 "a name that reaches into another unit": _tags(at, "erin,ou=former"),
@@ -347,20 +358,6 @@ auth_ldap.dn_lookup_bind = anon
             }
 
 
-def other_protocols(start):
-    entries = """{vhost_access_query, {'and', [
-        {in_group, "cn=${vhost}-users,GROUPS"}, {'not', {equals, "${client_id}", "banned"}}]}}"""
-    with (
-        Directory() as directory,
-        _running(start, directory, ONLY_LDAP + BY_PATTERN, entries) as target,
-    ):
-        found = {"MQTT, banned": probes.mqtt_log_in(target, "shop:bob", PASSWORD, "banned")}
-        for name, word in [("bob", PASSWORD), ("bob", "wrong"), ("bob", ""), ("carol", PASSWORD)]:
-            found[f"STOMP, {name} with '{word}'"] = probes.stomp_log_in(target, name, word, "shop")
-            found[f"MQTT, {name} with '{word}'"] = probes.mqtt_log_in(target, f"shop:{name}", word)
-        return found
-
-
 def wrong_name_in_certificate(start):
     with Directory(names=["elsewhere.example.com"]) as directory:
         settings = f"""
@@ -378,6 +375,5 @@ SCENARIOS = [
     lookup_afterwards,
     only_authorization,
     only_authentication,
-    other_protocols,
     wrong_name_in_certificate,
 ]

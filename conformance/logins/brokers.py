@@ -52,7 +52,9 @@ def on_rabbitmq(settings, advanced="[]."):
 
 
 @contextlib.contextmanager
-def on_leveret(settings, advanced="[].", flags=("--in-memory", "--redis-port=0")):
+def on_leveret(
+    settings, advanced="[].", flags=("--in-memory", "--redis-port=0", "--test-controls")
+):
     ports, listeners = _listeners()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "rabbitmq.conf").write_text(listeners + settings)

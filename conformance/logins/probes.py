@@ -9,6 +9,10 @@ import requests
 from pika.exceptions import AMQPError
 
 OK = "ok"
+LOGIN_REFUSED = (
+    "403 ACCESS_REFUSED - Login was refused using authentication mechanism PLAIN. "
+    "For details see the broker logfile."
+)
 # Where RabbitMQ goes on in Erlang's terms, Leveret has plain words.
 _CAUSE = re.compile(r"(refused for user '[^']*')[,:] .*", re.DOTALL)
 
@@ -50,6 +54,11 @@ def on_channel(connection, action):
             return action(channel)
 
     return outcome(act)
+
+
+def claim(connection, user_id):
+    properties = pika.BasicProperties(user_id=user_id)
+    return on_channel(connection, lambda channel: channel.basic_publish("", "", b"", properties))
 
 
 def api(target, path, login, method="GET", **options):

@@ -12,7 +12,7 @@ class Credentials:
     name: str
     password: str | None = field(repr=False)  # Without one, a certificate has proved the name.
     is_local: bool = False
-    # MQTT says these as it logs in, and a request to the API may say the first.
+    # MQTT says these as it logs in. STOMP and a request to the API may say the first.
     vhost: str | None = None
     client_id: str | None = None
 

@@ -61,11 +61,13 @@ class StompHandshake:
         elif not self.login:
             raise Dismissal("Bad CONNECT", "Missing login or passcode header(s)")
         else:
-            origin = Actor("", wire.name)
-            attempt = wire.site.logins.attempt(
-                Credentials(self.login, password, wire.is_local()), "stomp", origin
-            )
+            credentials = Credentials(self.login, password, wire.is_local(), self._vhost())
+            attempt = wire.site.logins.attempt(credentials, "stomp", Actor("", wire.name))
             wire.after(attempt, self._checked)
+
+    def _vhost(self) -> str:
+        host = self._headers.get(b"host")
+        return self._wire.settings.default_vhost if host is None else to_text(host)
 
     def _credentials(self) -> tuple[str, str, str | None]:
         wire, settings, transport = self._wire, self._wire.settings, self._wire.transport
@@ -102,8 +104,7 @@ class StompHandshake:
             self._wire.fail(error)
 
     def _open(self, identity: Identity) -> None:
-        wire, host = self._wire, self._headers.get(b"host")
-        vhost = wire.settings.default_vhost if host is None else to_text(host)
+        wire, vhost = self._wire, self._vhost()
         wire.stranger, self.login = Actor(identity.name, wire.name), identity.name
         wire.session_id = unique_name("session-").encode()
         try:

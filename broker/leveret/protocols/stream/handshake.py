@@ -8,6 +8,7 @@ from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import BrokerError, FrameError
 from leveret.core.base.meters import STREAM_PROTOCOL
+from leveret.core.session import Session
 from leveret.login import sasl
 from leveret.login.backend import Credentials
 from leveret.protocols.stream import codec, codes
@@ -103,16 +104,21 @@ class StreamHandshake:
             self._logged_in(correlation, identity)
         elif wire.session.user == identity.name:
             wire.assume(identity)
-            self._answer(codes.SASL_AUTHENTICATE, correlation, codes.OK)
-            self._check_again()
+            self._check_again(correlation, wire.session)
         else:
             self._refuse(correlation, codes.USER_CHANGED, "it changed its user")
 
-    def _check_again(self) -> None:
+    def _check_again(self, correlation: int, session: Session) -> None:
+        wire = self._wire
         try:
-            self._wire.lose_forbidden_streams()
+            session.require_entry(wire.peer[0])
+            wire.lose_forbidden_streams()
         except Undecided as undecided:
-            self._wire.wait_for(undecided.when_over, self._check_again)
+            wire.wait_for(undecided.when_over, partial(self._check_again, correlation, session))
+        except BrokerError as error:
+            self._refuse(correlation, codes.VHOST_REFUSED, str(error))
+        else:
+            self._answer(codes.SASL_AUTHENTICATE, correlation, codes.OK)
 
     def _refuse(self, correlation: int, code: int, reason: str) -> None:
         if reason:

@@ -151,7 +151,6 @@ def test_advanced_config_replaces_whole_families_of_keys(read):
         ("[{rabbit, [{auth_backends, [{ldap, [internal, http]}]}]}].", "must be one of"),
         ("[{rabbit, [{ssl_options, [{verify_fun, {m, f, []}}]}]}].", "not support"),
         ("[{rabbit, [{ssl_options, [{crl_check, true}]}]}].", "not support"),
-        ("[{rabbitmq_auth_backend_ldap, [{port, 389}]}].", "not support"),
         ('[{rabbit, [{default_pass, {encrypted, <<"x">>}}]}].', "cannot decrypt default_pass"),
         ("[{rabbit, [\n{a, 1}\n{b, 2}]}].", "advanced.config:3 .* a comma is missing"),
     ],

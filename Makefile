@@ -79,7 +79,7 @@ soak: .venv-test/installed
 
 fuzz: .venv-test/installed
 	.venv-test/bin/python -m pip install --quiet atheris
-	for parser in amqp amqp1 stream mqtt stomp resp config conversion filters; do \
+	for parser in amqp amqp1 stream mqtt stomp resp config conversion filters proxy; do \
 		.venv-test/bin/python -m conformance.fuzz $$parser $(FLAGS) || exit; done
 
 shapes: .venv/benchmarks

@@ -38,6 +38,8 @@ with atheris.instrument_imports(include=["leveret"]):
     from leveret.core.stamps import stamp
     from leveret.login.logins import Logins
     from leveret.net.outbox import Flusher
+    from leveret.net.proxy import facts_from
+    from leveret.net.proxy_header import BadProxyHeader, read_header
     from leveret.operations.exports import export_node
     from leveret.operations.fields import Fields
     from leveret.operations.imports import import_definitions
@@ -56,6 +58,8 @@ with atheris.instrument_imports(include=["leveret"]):
 from conformance.amqp.wire import METHODS, PROTOCOL_HEADER, encode_frame
 from conformance.amqp1 import conversations
 from conformance.bulk import Amqp, command, declare, message, method
+from conformance.logins.proxied import ENDED_TLS, binary
+from conformance.logins.proxy import HEADERS
 from conformance.mqtt import conversations as mqtt_samples
 from conformance.stomp import conversations as stomp_samples
 from conformance.stream import conversations as stream_samples
@@ -339,6 +343,22 @@ def filters_seeds():
     })  # fmt: skip
 
 
+def proxy(data):
+    """A PROXY header. It must be read alike however it is cut, and whatever follows it."""
+    try:
+        header = read_header(data)
+    except BadProxyHeader:
+        return
+    if header:
+        assert read_header(data[: header.size]) == header
+        assert not any(read_header(data[:cut]) for cut in range(header.size))
+        facts_from(header, ("192.0.2.1", 1))
+
+
+def proxy_seeds():
+    yield from (*HEADERS.values(), binary(extras=ENDED_TLS))
+
+
 TARGETS = {
     "amqp": (amqp, amqp_seeds),
     "amqp1": (amqp1, amqp1_seeds),
@@ -349,6 +369,7 @@ TARGETS = {
     "config": (config, config_seeds),
     "conversion": (conversion, conversion_seeds),
     "filters": (filters, filters_seeds),
+    "proxy": (proxy, proxy_seeds),
 }
 
 

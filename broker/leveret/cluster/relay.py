@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any, cast
+from typing import cast
 
 from leveret.cluster.hop import Note
+from leveret.net.disguise import disguised
 
 # What the owner is told of a client's socket, so that it judges the client and not the relay.
-FACTS = ("peername", "sockname", "peercert", "cipher", "websocket")
+FACTS = ("peername", "sockname", "peercert", "cipher", "websocket", "proxied_tls")
 MAX_RECORDED_BYTES = 1024 * 1024
 
 
@@ -23,27 +24,16 @@ def attach(
 ) -> None:
     """Give an open transport to a new protocol, with what has been read from it so far."""
     transport.set_protocol(protocol)
-    protocol.connection_made(
-        transport if facts is None else cast("asyncio.Transport", _Disguised(transport, facts))
-    )
+    protocol.connection_made(transport if facts is None else disguised(transport, _told(facts)))
     if not transport.is_closing():
         transport.resume_reading()
         if received:
             protocol.data_received(received)
 
 
-class _Disguised:
-    def __init__(self, transport: asyncio.Transport, facts: Note) -> None:
-        self._transport = transport
-        self._facts = facts
-        self.is_closing = transport.is_closing
-
-    def get_extra_info(self, name: str) -> Any:
-        value = self._facts.get(name) if name in FACTS else self._transport.get_extra_info(name)
-        return tuple(value) if isinstance(value, list) else value
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+def _told(facts: Note) -> Note:
+    told = {name: facts.get(name) for name in FACTS}
+    return {name: tuple(each) if isinstance(each, list) else each for name, each in told.items()}
 
 
 class Pipe(asyncio.Protocol):

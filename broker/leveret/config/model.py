@@ -197,6 +197,7 @@ class Config:
     )
     configured_plugins: list[str] = field(default_factory=list)
     tls: dict[str, Tls] = field(default_factory=lambda: {name: Tls() for name in _WITH_OWN_TLS})
+    proxied: set[str] = field(default_factory=set)  # The listeners that expect a PROXY header.
     tls_handshake_timeout: int = 10_000
     backlog: int = 1024
     socket_options: dict[str, int] = field(default_factory=dict)  # For AMQP, by Erlang's names.

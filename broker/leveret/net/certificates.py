@@ -14,7 +14,7 @@ _ABBREVIATIONS = {
 def describe_tls(transport: BaseTransport) -> dict[str, Any]:
     """Under the names of the management API."""
     tls, certificate = transport.get_extra_info("ssl_object"), transport.get_extra_info("peercert")
-    return {
+    details = {
         "peer_cert_issuer": distinguished_name(certificate["issuer"]) if certificate else None,
         "peer_cert_subject": distinguished_name(certificate["subject"]) if certificate else None,
         "peer_cert_validity": "{notBefore} - {notAfter}".format(**certificate)
@@ -23,6 +23,9 @@ def describe_tls(transport: BaseTransport) -> dict[str, Any]:
         "ssl_cipher": tls and tls.cipher()[0],
         "ssl_protocol": tls and tls.version().lower(),
     }
+    if proxied := transport.get_extra_info("proxied_tls"):
+        details |= {"ssl": True, "ssl_protocol": proxied[0].lower(), "ssl_cipher": proxied[1]}
+    return details
 
 
 def distinguished_name(parts: Iterable[Iterable[tuple[str, str]]]) -> str:

@@ -45,6 +45,14 @@ class ServerTls:
             except StartupError as error:
                 log.warning("%s; it goes on with what it had", error)
 
+    def context_after(self, received: bytes) -> ssl.SSLContext:
+        """For one connection, of whose handshake so much has been read already."""
+        if not received:
+            return self.context
+        context = _Following(ssl.PROTOCOL_TLS_SERVER)
+        context.current, context.received = self._current, received
+        return context
+
     def checking_depth(
         self, accept: Callable[[], asyncio.BaseProtocol]
     ) -> Callable[[], asyncio.BaseProtocol]:
@@ -108,9 +116,13 @@ class _Following(ssl.SSLContext):
     which knows none of the sessions that were begun under older files."""
 
     current: Callable[[], ssl.SSLContext]
+    received = b""
 
-    def wrap_bio(self, *arguments: Any, **options: Any) -> ssl.SSLObject:
-        return self.current().wrap_bio(*arguments, **options)
+    def wrap_bio(self, incoming: ssl.MemoryBIO, *arguments: Any, **options: Any) -> ssl.SSLObject:
+        if self.received:
+            incoming.write(self.received)
+            self.received = b""
+        return self.current().wrap_bio(incoming, *arguments, **options)
 
 
 class _Checkpoint(asyncio.Protocol):

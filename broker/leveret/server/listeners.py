@@ -8,12 +8,17 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from leveret.config.model import Config, Endpoint
 from leveret.core.base.errors import StartupError
+from leveret.core.node import Node
 from leveret.net import sockets
 from leveret.net.tls import ServerTls
 from leveret.protocols.table import BY_LISTENER
+
+if TYPE_CHECKING:
+    from leveret.net.proxy import Vestibule
 
 # Tools such as Testcontainers wait for these words.
 _AS_RABBITMQ_LOGS = {"amqp": "TCP", "amqp/ssl": "TLS (SSL)"}
@@ -22,12 +27,14 @@ log = logging.getLogger("leveret")
 
 
 class Listeners:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, node: Callable[[], Node]) -> None:
         self.sockets: dict[str, list[socket.socket]] = {}
         self.tls: dict[str, ServerTls] = {}
         self.picked: dict[str, list[Endpoint]] = {}  # With a number for each port that was 0.
         self.suspended: list[str] = []
         self._config = config
+        self._node = node
+        self._waiting: dict[str, set[Vestibule]] = defaultdict(set)  # For a PROXY header.
         self._reserved: list[socket.socket] = []
         self._servers: dict[str, list[asyncio.AbstractServer]] = defaultdict(list)
 
@@ -55,10 +62,13 @@ class Listeners:
 
     async def _open(self, protocol: str) -> None:
         config, loop, group = self._config, asyncio.get_running_loop(), self.sockets[protocol]
-        tls, factory = self.tls.get(protocol), partial(self._accept, protocol)
+        tls, accept = self.tls.get(protocol), partial(self._accept, protocol)
+        factory = tls.checking_depth(accept) if tls else accept
+        if protocol in config.proxied:
+            factory, tls = self._behind_proxy(protocol, factory), None  # TLS follows the header.
         for listening in group:
             server = await loop.create_server(
-                tls.checking_depth(factory) if tls else factory,
+                factory,
                 sock=listening.dup(),
                 backlog=config.backlog,
                 ssl=tls.context if tls else None,
@@ -69,6 +79,41 @@ class Listeners:
         if kind := _AS_RABBITMQ_LOGS.get(protocol):
             for last in {each.getsockname()[1]: each for each in group}.values():
                 log.info("started %s listener on %s", kind, sockets.describe(last))
+
+    def _behind_proxy(
+        self, protocol: str, accept: Callable[[], asyncio.BaseProtocol]
+    ) -> Callable[[], asyncio.BaseProtocol]:
+        from leveret.net.proxy import ProxiedListener, Vestibule
+
+        listener = ProxiedListener(
+            self._node,
+            accept,
+            self.tls.get(protocol),
+            self._config.tls_handshake_timeout / 1000,
+            # As on RabbitMQ, MQTT's mapping of ports to vhosts is of the broker's own ports.
+            "mqtt" not in protocol,
+            partial(self._has_room, protocol),
+            self._waiting[protocol],
+        )
+        return partial(Vestibule, listener)
+
+    def _has_room(self, protocol: str) -> bool:
+        """The first that is too many may wait, so as to be refused in its protocol's own words."""
+        node, waiting = self._node(), len(self._waiting[protocol])
+        if protocol not in BY_LISTENER:  # Clients must not keep an operator from the API.
+            return waiting <= node.tuning.connection_max
+        if protocol.startswith("http"):
+            settings = self._config.websockets[BY_LISTENER[protocol].name]
+            if waiting > settings.max_connections:
+                return False
+        waiting = sum(len(group) for name, group in self._waiting.items() if name in BY_LISTENER)
+        return waiting <= max(node.tuning.connection_max - len(node.clients), 0)
+
+    def drop_waiting(self, *protocols: str) -> None:
+        """Those that a proxy has yet to introduce, at these listeners or else at all."""
+        for protocol in protocols or self._waiting:
+            for each in list(self._waiting[protocol]):
+                each.abort()
 
     async def add(self, protocol: str, endpoints: list[Endpoint]) -> None:
         """While serving. Raises StartupError if a port is taken."""
@@ -132,6 +177,7 @@ class Listeners:
             server.close()
         for listening in self.sockets.pop(protocol, ()):
             listening.close()
+        self.drop_waiting(protocol)
 
     def close(self) -> None:
         for server in (each for group in self._servers.values() for each in group):
@@ -139,4 +185,5 @@ class Listeners:
         for listening in (each for group in self.sockets.values() for each in group):
             listening.close()
         self.sockets.clear()
+        self.drop_waiting()
         self._end_reservations()

@@ -51,7 +51,7 @@ class Server:
     ) -> None:
         """An observed broker has test controls, even if the API does not offer them."""
         self.config = config
-        self.listeners = Listeners(config)
+        self.listeners = Listeners(config, lambda: self.node)
         self.sockets, self.tls = self.listeners.sockets, self.listeners.tls
         self.on_wish: Callable[[Wish], None] = lambda wish: None
         self.on_log_level: Callable[[str], None] = lambda level: None
@@ -222,6 +222,7 @@ class Server:
         if not self._serving:
             return
         self._serving = False
+        self.listeners.drop_waiting()
         await self.linking.stop()
         clients = self.node.clients
         self.node.close(SHUTDOWN)

@@ -36,6 +36,12 @@ _CONFIG_KEYS: Attributes = {
     "cluster.tls": ("peer_tls", values.boolean),
     "redis.vhost": ("redis_vhost", str),
 }
+_PROXY_KEYS = {
+    "proxy_protocol": ("amqp", "amqp/ssl"),
+    "management.proxy_protocol": ("http", "https"),
+    "prometheus.proxy_protocol": ("http/prometheus", "https/prometheus"),
+    "redis.proxy_protocol": ("resp", "resp/ssl"),
+}
 _SOCKET_OPTIONS = {
     "keepalive": values.boolean,
     "recbuf": values.integer(0, 2**31 - 1),
@@ -55,6 +61,13 @@ def read(config: Config, given: Given) -> None:
     _read_management(config, given)
     _read_prometheus(config, given)
     _read_redis(config, given)
+    for key, protocols in _PROXY_KEYS.items():
+        read_proxied(config, given, key, *protocols)
+
+
+def read_proxied(config: Config, given: Given, key: str, *protocols: str) -> None:
+    if given.get(key, values.boolean):
+        config.proxied.update(protocols)
 
 
 def read_listeners(
@@ -132,6 +145,8 @@ def read_endpoint(given: Given, family: str, default: Endpoint) -> Endpoint:
 
 def _read_http(config: Config, given: Given, family: str, protocol: str) -> None:
     given.fill(config.http.listeners.setdefault(protocol, HttpListener()), _HTTP_KEYS, f"{family}.")
+    # RabbitMQ has no key for these listeners, but advanced.config can tell its web server so.
+    read_proxied(config, given, f"{family}.proxy_header", protocol)
 
 
 def read_tls(config: Config, given: Given, family: str, protocol: str) -> None:

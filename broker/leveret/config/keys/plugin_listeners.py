@@ -2,7 +2,13 @@
 
 from leveret.config import values
 from leveret.config.given import Attributes, Given
-from leveret.config.keys.listeners import read_endpoint, read_listeners, read_tls, read_whole
+from leveret.config.keys.listeners import (
+    read_endpoint,
+    read_listeners,
+    read_proxied,
+    read_tls,
+    read_whole,
+)
 from leveret.config.model import Config, Endpoint
 
 _STREAM_KEYS: Attributes = {
@@ -36,6 +42,7 @@ def read(config: Config, given: Given) -> None:
     given.fill(config.streams, _STREAM_KEYS, "stream.")
     for name in ("stream", "mqtt", "stomp"):
         config.tls[f"{name}/ssl"] = config.tls["amqp/ssl"]
+        read_proxied(config, given, f"{name}.proxy_protocol", name, f"{name}/ssl")
         listeners = config.plugin_listeners[f"rabbitmq_{name}"]
         for kind, listener in (("tcp", name), ("ssl", f"{name}/ssl")):
             read_listeners(listeners, given, f"{name}.listeners.{kind}", listener)
@@ -54,6 +61,7 @@ def _read_websocket(config: Config, given: Given, name: str) -> None:
     given.get(f"{family}.allow_origins", values.one_of("none"))
     settings.origins += given.each(f"{family}.allow_origins.*", str).values()
     read_tls(config, given, f"{family}.ssl", f"https/web-{name}")
+    read_proxied(config, given, f"{family}.proxy_protocol", f"http/web-{name}", f"https/web-{name}")
     listeners = config.plugin_listeners[f"rabbitmq_{family}"]
     [usual] = listeners[f"http/web-{name}"]
     if name == "stomp" and (port := given.get("web_stomp.port", values.port)) is not None:

@@ -30,7 +30,7 @@ ALREADY_SO = {
     """,
     "false": """
         hipe_compile log.journald management.oauth_enabled
-        proxy_protocol *.proxy_protocol reverse_dns_lookups ssl_allow_poodle_attack TLS.crl_check
+        *.proxy_protocol reverse_dns_lookups ssl_allow_poodle_attack TLS.crl_check
     """,
 }
 # Ignoring one of these would admit clients that RabbitMQ refuses, or refuse them all.
@@ -38,7 +38,7 @@ REFUSED = """
     auth_backends auth_cache auth_http auth_ldap auth_mechanisms auth_oauth2
     definitions.import_backend http_dispatch.auth_backends
     management.oauth_enabled *.proxy_protocol
-    proxy_protocol trust_store TLS.cacerts TLS.cert TLS.certs_keys TLS.crl_check TLS.key
+    trust_store TLS.cacerts TLS.cert TLS.certs_keys TLS.crl_check TLS.key
     TLS.partial_chain TLS.psk_identity TLS.sni_fun TLS.sni_hosts TLS.verify_fun
 """
 # The reason, and the keys that get a warning with it.

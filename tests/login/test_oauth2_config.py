@@ -33,7 +33,11 @@ def keys(term):
         ("jwks_uri = https://[hidden", "", "jwks_uri must be an address"),
         ("algorithms.1 = none", "", "algorithms must be among HS256"),
         ("https.crl_check = true", "", "crl_check must be false"),
-        ("https.cacertfile = FILE", "", "cannot use auth_oauth2.https.cacertfile"),
+        (
+            "https.cacertfile = FILE",
+            '{issuer, "https://localhost"}',
+            "cannot use auth_oauth2.https.cacertfile",
+        ),
         ("signing_keys.k = hidden", "", "cannot read the file of auth_oauth2.signing_keys.k"),
         ("signing_keys.k = FILE", "", "signing_keys.k is not a key or a certificate"),
         ("default_oauth_provider = x", "", "must be a name under auth_oauth2.oauth_providers"),
@@ -59,6 +63,7 @@ def test_what_cannot_work_stops_the_start_and_shows_no_secret(start, line, entry
 @pytest.mark.parametrize(
     ("line", "entry", "warning"),
     [
+        ("", "", "auth_oauth2 has no issuer, jwks_uri or signing_keys"),
         ("https.depth = 3", "", "ignoring auth_oauth2.https.depth"),
         ("jwks_uri = http://localhost/keys", "", "jwks_uri is not https"),
         ("scope_aliases.1.alias = a", "", "needs .alias and .scope"),
@@ -66,8 +71,7 @@ def test_what_cannot_work_stops_the_start_and_shows_no_secret(start, line, entry
     ],
 )
 def test_warning(start, line, entry, warning):
-    [found] = start(line, entry).warnings
-    assert warning in found
+    assert warning in "\n".join(start(line, entry).warnings)
 
 
 def test_back_end_without_an_audience_says_that_it_accepts_nothing(start):
@@ -77,6 +81,7 @@ def test_back_end_without_an_audience_says_that_it_accepts_nothing(start):
 def test_shared_secret_is_not_shown_with_the_settings(start):
     config = start("", keys('{map, #{<<"kty">> => <<"MAC">>, <<"value">> => <<"hidden">>}}'))
     assert "hidden" not in repr(config)
+    assert config.warnings == []
 
 
 def test_default_provider_may_be_named_in_rabbitmq_conf(start):

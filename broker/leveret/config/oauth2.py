@@ -30,6 +30,9 @@ class Provider:
     default_key: str | None = None
     algorithms: list[str] = field(default_factory=list)  # If it is empty, any that fits the key.
 
+    def publishes_keys(self) -> bool:
+        return bool(self.jwks_uri or self.issuer)
+
     def discovery_url(self) -> str:
         """Only if it has an issuer."""
         parts = urlsplit(self.issuer)

@@ -1,6 +1,7 @@
 """The settings of the OAuth 2 back end."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import urlsplit
@@ -11,7 +12,7 @@ from leveret.config.keys import unused
 from leveret.config.keys.listeners import CLIENT_TLS_KEYS
 from leveret.config.keys.oauth2_terms import FAMILY, unfold
 from leveret.config.model import Config
-from leveret.config.oauth2 import ROOT, GivenKey, Provider, ResourceServer
+from leveret.config.oauth2 import ROOT, GivenKey, OAuth2Settings, Provider, ResourceServer
 from leveret.core.base.errors import StartupError
 
 _SERVER_KEYS: Attributes = {
@@ -74,10 +75,21 @@ def _read_all(config: Config, given: Given) -> None:
         settings.resource_servers[server.id] = server
     if root.id:
         settings.resource_servers[root.id] = root
-    if config.logins.uses("oauth2") and not settings.resource_servers:
-        config.warnings.append(
-            f"no token is accepted, since {FAMILY}.resource_server_id is not set"
-        )
+    if config.logins.uses("oauth2"):
+        config.warnings += _gaps(settings)
+
+
+def _gaps(settings: OAuth2Settings) -> Iterator[str]:
+    """RabbitMQ starts with these, too."""
+    if not settings.resource_servers:
+        yield f"no token is accepted, since {FAMILY}.resource_server_id is not set"
+    for server in settings.resource_servers.values():
+        provider = settings.providers[server.provider]
+        if not (provider.signing_keys or provider.publishes_keys()):
+            yield (
+                f"no token for '{server.id}' is accepted, "
+                f"since {provider.family} has no issuer, jwks_uri or signing_keys"
+            )
 
 
 def _members(given: Given, family: str) -> dict[str, str]:

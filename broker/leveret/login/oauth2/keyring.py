@@ -23,17 +23,18 @@ class Keyring:
             key_id: _load(f"{provider.family}.signing_keys.{key_id}", given)
             for key_id, given in provider.signing_keys.items()
         }
-        self._publishes = bool(provider.jwks_uri or provider.issuer)
-        self._published = PublishedKeys(provider, clock)
+        self._published = PublishedKeys(provider, clock) if provider.publishes_keys() else None
 
     async def verify(self, token: WebToken) -> None:
         """Raises Denied or Unanswered."""
         if token.algorithm not in self._algorithms:
             raise Denied(f"the token's algorithm {token.algorithm[:20]!r} is not allowed")
         key_id = self._default_key if token.key_id is None else token.key_id
-        if key_id not in self._given and self._publishes:
-            await self._published.look_for(key_id)
-        key = self._published.keys.get(key_id) or self._given.get(key_id)
+        key = self._given.get(key_id)
+        if self._published:
+            if key is None:
+                await self._published.look_for(key_id)
+            key = self._published.keys.get(key_id, key)
         if key_id is None and key is None:
             raise Denied("the token names no key, and there is no default_key")
         shown = repr((key_id or "")[:100])
@@ -43,7 +44,8 @@ class Keyring:
             raise Denied(f"the token's {token.algorithm} signature is not that of the key {shown}")
 
     async def close(self) -> None:
-        await self._published.close()
+        if self._published:
+            await self._published.close()
 
 
 def _load(name: str, given: GivenKey) -> SigningKey:

@@ -292,16 +292,17 @@ def _expiry(target, issuer, publisher):
         method, _, _ = next(arrivals)
         return method and outcome(consumer.basic_ack, method.delivery_tag)
 
-    with connect(target, "", issuer.mint(4)) as connection:
+    lifetime = 600 if target.leveret else 4
+    with connect(target, "", issuer.mint(lifetime)) as connection:
         consumer, writer = connection.channel(), connection.channel()
         arrivals = consumer.consume("jobs", inactivity_timeout=10)
         writer.confirm_delivery()
         found = {"before, a delivery": deliveries()}
         found["before, a publish"] = outcome(writer.basic_publish, "", "", b"")
         if target.leveret:
-            api(target, "test/advance", GUEST, "POST", json={"seconds": 8})
+            api(target, "test/advance", GUEST, "POST", json={"seconds": lifetime})
         else:
-            time.sleep(8)  # By then a channel that is idle has forgotten its permissions.
+            time.sleep(lifetime + 4)  # By then an idle channel has forgotten its permissions.
         found["after, a delivery"] = deliveries()
         consumer.close()
         found["after, what is unacked"] = publisher.basic_get("jobs")[0]

@@ -120,6 +120,7 @@ _OWN = f"rabbitmq.{_ALL}"
 _SOURCES = {
     "an alias": {"scope": "admin"},
     "an alias with a dot": {"scope": ["api://admin.All"]},
+    "an alias that differs in case": {"scope": "Admin"},
     "an alias of an alias": {"scope": "indirect"},
     "a further claim, as a list": {"roles": [_OWN]},
     "a further claim, as text": {"roles": f"other {_OWN}"},
@@ -161,6 +162,7 @@ auth_oauth2.preferred_username_claims.2 = email
 auth_oauth2.preferred_username_claims.10 = nick
 auth_oauth2.preferred_username_claims.1 = user_name
 auth_oauth2.scope_aliases.admin = rabbitmq.tag:management {_OWN}
+auth_oauth2.scope_aliases.Admin = rabbitmq.read:*/*
 auth_oauth2.scope_aliases.indirect = admin
 auth_oauth2.scope_aliases.1.alias = api://admin.All
 auth_oauth2.scope_aliases.1.scope = {_OWN}

@@ -52,6 +52,13 @@ class Given:
                 found.setdefault(name, {})[field] = value
         return dict(sorted(found.items()))
 
+    def take_family(self, family: str) -> list[Setting]:
+        """For a module that must rewrite them before it can ask for them."""
+        found = [each for key, each in self._settings.items() if is_within(key, [family])]
+        for each in found:
+            self._take(each, str)
+        return found
+
     def has_any(self, family: str) -> bool:
         return any(is_within(key, [family]) for key in self._by_lower_case)
 

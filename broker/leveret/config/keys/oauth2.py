@@ -41,10 +41,7 @@ _TLS_KEYS: Attributes = {
 
 
 def read(config: Config, given: Given) -> None:
-    own = [each for each in given.left_over() if is_within(each.key, [FAMILY])]
-    for each in own:
-        given.get(each.key, str)
-    unfolded = Given(unfold(own, config.warnings))
+    unfolded = Given(unfold(given.take_family(FAMILY), config.warnings))
     _read_all(config, unfolded)
     config.warnings += unused.judge(unfolded)
 

@@ -4,6 +4,9 @@ from playwright.sync_api import expect
 
 from tests.helpers import eventually
 
+# The browser finds it on loopback, and does not take it for a secure origin.
+INSECURE_HOST = "broker.test"
+
 
 class Visitor:
     def __init__(self, page, url):

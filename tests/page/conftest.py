@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.helpers import need
-from tests.page.browsing import Visitor
+from tests.page.browsing import INSECURE_HOST, Visitor
 
 expect.set_options(timeout=20_000)
 
@@ -14,20 +14,24 @@ expect.set_options(timeout=20_000)
 def browser():
     need(chromium := shutil.which("chromium"), "Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        flags = [f"--host-resolver-rules=MAP {INSECURE_HOST} 127.0.0.1", "--no-proxy-server"]
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
 
 
 @pytest.fixture
 def visit(browser):
     """No visit may throw, break the content security policy or ask another host."""
     problems = []
-    with browser.new_context(locale="en-GB", timezone_id="UTC") as context:
+    with browser.new_context(
+        locale="en-GB", timezone_id="UTC", ignore_https_errors=True
+    ) as context:
 
-        def open_page(url):
+        def open_page(url, also=None):
+            known = url, also or url
             page = context.new_page()
             page.clock.install()
             page.on("pageerror", problems.append)
-            page.on("request", lambda r: r.url.startswith(url) or problems.append(r.url))
+            page.on("request", lambda r: r.url.startswith(known) or problems.append(r.url))
             page.on("console", lambda m: "Content Security" in m.text and problems.append(m.text))
             return Visitor(page, url)
 

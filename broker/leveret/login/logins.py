@@ -114,6 +114,7 @@ class Logins:
             tags=tuple(dict.fromkeys(proved.tags + judged.tags)),
             authority=INTERNAL if is_internal else pairing.authz,
             outside_tags=() if isinstance(authn, InternalBackend) else proved.tags,
+            is_proved_outside=not isinstance(authn, InternalBackend),
         )
 
     async def _hear(self, backend: str, call: Awaitable[Identity]) -> Identity:
@@ -149,7 +150,13 @@ class Logins:
         except Denied as refusal:
             self._warn(origin, f": a new secret was refused: {refusal}")
             return None
-        return replace(renewed, name=identity.name, tags=identity.tags, authority=name)
+        return replace(
+            renewed,
+            name=identity.name,
+            tags=identity.tags,
+            authority=name,
+            is_proved_outside=identity.is_proved_outside,
+        )
 
     # Permissions.
 

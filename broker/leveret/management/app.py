@@ -9,6 +9,7 @@ from functools import partial
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
+from typing import cast
 
 from aiohttp import hdrs, web
 
@@ -33,6 +34,7 @@ from leveret.operations.waiting import decided, stored
 from leveret.protocols.table import serves_api
 
 SAMPLE_SECONDS = 5
+MAX_HEADER_BYTES = 32 * 1024  # A token may list many groups.
 PAGE = Path(__file__).with_name("page")
 SERVED = ROUTES + screens.ROUTES
 HANDLERS = {
@@ -55,6 +57,11 @@ class Management:
         self._samples = Samples(host.started_at, self._http.retention)
         self._scrapes = Scrapes(host)
         self._runners: dict[str, web.AppRunner] = {}
+        self._sign_in = None
+        if host.config.logins.sign_in.registrations:
+            from leveret.management.sign_in.routes import SignIn
+
+            self._sign_in = SignIn(host, PAGE / "index.html")
 
     async def start(self) -> None:
         served = [name for name in self._host.sockets if serves_api(name)]
@@ -65,6 +72,7 @@ class Management:
                 access_log=ACCESS_LOG if self._http.access_log_dir and name in served else None,
                 access_log_class=AccessLogger,
                 logger=ParserLog(self._host),
+                max_field_size=MAX_HEADER_BYTES,
                 shutdown_timeout=0.1,
                 keepalive_timeout=options.idle_timeout / 1000,
             )
@@ -78,6 +86,8 @@ class Management:
 
     async def stop(self) -> None:
         self._sampler.cancel()
+        if self._sign_in:
+            self._sign_in.close()
         for runner in self._runners.values():
             await runner.cleanup()
 
@@ -106,8 +116,10 @@ class Management:
             application.add_routes(
                 [web.route(route.method, f"{prefix}/api{path}{{slash:/?}}", handler)]
             )
+        for door in self._sign_in.routes if self._sign_in else [web.get("/", _index)]:
+            handler = _answering_errors(cast(WebHandler, door.handler), options)
+            application.add_routes([web.route(door.method, prefix + door.path, handler)])
         router.add_route(hdrs.METH_ANY, prefix + "/api/{rest:.*}", _no_route)
-        router.add_get(f"{prefix}/", _index)
         router.add_get(f"{prefix}/page/dagre.js", _dagre)
         router.add_static(f"{prefix}/page", PAGE)
         if prefix:

@@ -12,6 +12,7 @@ from leveret.core.base.actor import API, Actor
 from leveret.core.base.text import to_text
 from leveret.login.backend import Credentials
 from leveret.login.internal import ONLY_LOCAL
+from leveret.management import dialect
 from leveret.management.replies import Refusal, not_authorised
 from leveret.operations.host import Host
 
@@ -21,8 +22,8 @@ SECURITY_HEADERS = {
     ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-cache",
 }
+NOT_TO_BE_KEPT = {"Cache-Control": "no-store"}
 
 
 def is_local(request: web.Request) -> bool:
@@ -48,6 +49,9 @@ def _name_and_secret(request: web.Request, config: Config) -> tuple[str, str]:
     scheme, _, value = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
     if scheme.lower() == "bearer":
         return "", value.strip()
+    if not scheme and dialect.HEADER in request.headers:
+        # Its proxy has stopped adding a token. A challenge would have the browser ask a password.
+        raise Refusal(401, "not_authorized", "Not_Authorized")
     if config.http.disable_basic_auth:
         raise not_authorised("HTTP access denied: basic auth disabled")
     if scheme.lower() != "basic":
@@ -70,6 +74,7 @@ def response_headers(
     request: web.Request, response: web.StreamResponse, http: Http
 ) -> dict[str, str]:
     headers = SECURITY_HEADERS | http.headers
+    headers[hdrs.CACHE_CONTROL] = response.headers.get(hdrs.CACHE_CONTROL, "no-cache")
     if http.cors_origins:
         headers[hdrs.VARY] = "origin"
     if origin := _trusted_origin(request, http):

@@ -22,6 +22,7 @@ class Identity:
     secret: str | None = field(default=None, repr=False)  # Only if its authority needs it again.
     expires: int = NEVER
     outside_tags: tuple[str, ...] = ()  # Those of its tags that no internal user gave it.
+    is_proved_outside: bool = False  # Then no internal user has its password.
 
     @cached_property
     def verdicts(self) -> Verdicts:

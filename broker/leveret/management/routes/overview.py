@@ -77,7 +77,7 @@ def version(call: Call) -> object:
 
 @routes.on("GET", "/auth", level=OPEN)
 def ways_to_log_in(call: Call) -> object:
-    return {"oauth_enabled": False}
+    return call.host.config.logins.sign_in.published
 
 
 @routes.on("GET", "/extensions")

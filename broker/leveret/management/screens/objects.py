@@ -1,5 +1,8 @@
 """All that the screen of one vhost, queue, exchange or connection shows."""
 
+from functools import partial
+
+from leveret.core.auth.verdicts import ask_together
 from leveret.core.base.message import NEVER
 from leveret.core.queues.queue import Queue
 from leveret.management.call import Call, Routes
@@ -27,17 +30,20 @@ def _chart(call: Call, key: Key, names: tuple[str, ...] = CHARTED) -> Json:
 
 
 def _may(call: Call, kind: str, name: str) -> Json:
-    rights = call.rights(call.vhost())
-    return {"may": {action: rights.may(action, kind, name) for action in ACTIONS}}
+    """An administrator may look into a vhost that is closed to it."""
+    vhost = call.vhost()
+    may_enter = partial(call.may_enter, vhost)
+    checks = {action: partial(call.rights(vhost).may, action, kind, name) for action in ACTIONS}
+    ask_together([may_enter, *checks.values()])
+    return {"may": {action: may_enter() and may() for action, may in checks.items()}}
 
 
 @routes.on("GET", "/page/vhosts/{vhost}")
 async def vhost_screen(call: Call) -> object:
+    may_enter = call.may_enter(call.vhost("monitor"))  # First, since it may mean beginning again.
     census, vhost = await take_census(call.node), call.vhost("monitor")
     connections = [each for each in census.connections_to([vhost]) if call.may_watch(each.user)]
-    casualties = (
-        await dropped.chosen(call.session(), EVERYTHING, None) if call.may_enter(vhost) else []
-    )
+    casualties = await dropped.chosen(call.session(), EVERYTHING, None) if may_enter else []
     return {
         **node.show_vhost(call, census, vhost),
         **_chart(call, ("vhost", vhost.name)),

@@ -1,29 +1,13 @@
-// Calls the API, in the dialect of management/dialect.py. Every failure comes out in plain words.
+// Calls the API as the one who is logged in, in the dialect of management/dialect.py.
 
-import { parse } from "./exact.js";
 import { login } from "./login.js";
+import { renew, whyRefused } from "./provider.js";
+import { send } from "./wire.js";
 
-const READ_SECONDS = 20;
-const WRITE_SECONDS = 40; // The broker itself gives up on its store after 30.
+export { Outage } from "./wire.js";
+
 const SHUT_OUT = /^(Not_Authorized|Not management user|User can only log in via localhost)$/;
-const PLAINLY = [
-  [/^Not_Authorized$/, "Wrong user or password"],
-  [/^Not management user$/, "This user has no tag that allows the management page"],
-  [/^User can only log in via localhost$/, "This user can only log in from the broker's machine"],
-  [/^Not (\w+) user$/, "That needs the rights of the tag $1"],
-  [/^User not authorised to access virtual host$/, "You have no permissions in this virtual host"],
-  [/^User not authorised to access object$/, "That belongs to another user"],
-  [/^Not Found$/, "It does not exist, or no longer does"],
-  [/^vhost_or_user_not_found$/, "There is no such user or virtual host"],
-  [/^(\w+)_not_found$/, "There is no such $1"],
-  [/^not_json:/, "The file is not JSON:"],
-  [/^[A-Z_]+ - /, ""],
-];
-
-// The broker said no.
-class Refusal extends Error {}
-// It did not say anything, so a change may or may not have been made.
-export class Outage extends Error {}
+const CHANGED = "Your login has ended: the password or the tags were changed, or the user removed.";
 
 function escapeName(name) {
   const bytes = (text) =>
@@ -34,58 +18,29 @@ function escapeName(name) {
 
 export const path = (words, ...names) => String.raw({ raw: words }, ...names.map(escapeName));
 
-function sentence(reason) {
-  const [pattern, words] = PLAINLY.find(([pattern]) => pattern.test(reason)) ?? ["", ""];
-  const text = reason.replace(pattern, words);
-  return `${text.charAt(0).toUpperCase()}${text.slice(1).replace(/\.?$/, ".")}`;
+function endLogin({ reason, message }) {
+  const grant = login.grant.get();
+  if (!grant) login.end(CHANGED);
+  else
+    login.end(reason === "Not_Authorized" ? whyRefused(grant) : `Your login has ended. ${message}`);
 }
 
-async function exchange(url, options, seconds) {
-  const limit = AbortSignal.timeout(seconds * 1000);
-  const signal = AbortSignal.any([limit, options.signal].filter(Boolean));
+// A `header` among the options is a login that is only being tried.
+export async function request(method, target, options = {}, mayRenew = true) {
+  const header = login.header();
   try {
-    const response = await fetch(url, { ...options, signal, credentials: "omit" });
-    return [response, await response.text()];
-  } catch {
-    throw new Outage(
-      limit.aborted
-        ? `The broker gave no answer in ${seconds} s.`
-        : "The broker cannot be reached.",
-    );
+    return await send(method, target, { header, ...options });
+  } catch (error) {
+    if (!SHUT_OUT.test(error.reason) || "header" in options || login.isChanging) throw error;
+    // A token runs out while a laptop sleeps. Nothing was done, so the request can be repeated.
+    if (mayRenew && login.grant.get()) {
+      if (header === login.header()) await renew();
+      if (login.grant.get() && header !== login.header())
+        return request(method, target, options, false);
+    }
+    if (login.exists() && header === login.header()) endLogin(error);
+    throw error;
   }
-}
-
-function read(response, text) {
-  try {
-    const answer = text || !response.ok ? parse(text) : null;
-    if (response.ok || typeof answer.reason === "string") return answer;
-  } catch {
-    // The broker always answers in JSON.
-  }
-  if (response.status === 413) throw new Refusal("That is too large for a proxy on the way.");
-  throw new Outage(`A proxy or the like answered for the broker, with status ${response.status}.`);
-}
-
-export async function request(method, target, options = {}) {
-  const { query = {}, body, signal, header = login.header() } = options;
-  const given = Object.entries(query).filter(([, value]) => value != null);
-  const [response, text] = await exchange(
-    `api/${target}?${new URLSearchParams(given)}`,
-    {
-      method,
-      signal,
-      headers: { Authorization: header, "Content-Type": "application/json", "X-Leveret-Page": 1 },
-      body: body instanceof Blob ? body : JSON.stringify(body),
-    },
-    options.seconds ?? (method === "GET" ? READ_SECONDS : WRITE_SECONDS),
-  );
-  const [answer, { status }] = [read(response, text), response];
-  if (response.ok)
-    return { answer, status, text, warnings: response.headers.get("X-Leveret-Warning") };
-  if (SHUT_OUT.test(answer.reason) && header === login.header() && !login.isChanging)
-    login.end("Your login has ended: the password or the tags were changed, or the user removed.");
-  const Failure = status >= 500 && answer.error !== "blocked" ? Outage : Refusal;
-  throw Object.assign(new Failure(sentence(answer.reason)), { status });
 }
 
 export const get = async (target, options) => (await request("GET", target, options)).answer;

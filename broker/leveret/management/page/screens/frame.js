@@ -101,11 +101,7 @@ function menu(me, names) {
     picker(names),
     traceBox(),
     h("nav", { "aria-label": "Sections" }, Object.entries(SECTIONS).map(entry)),
-    h(
-      "footer",
-      me && named(me.name),
-      button("Log out", () => login.end("")),
-    ),
+    h("footer", me && named(me.name), button("Log out", login.logOut)),
   );
 }
 
@@ -118,6 +114,7 @@ function inVhost(section, me) {
       warning(
         "You have no permissions in this virtual host, so much is closed to you. ",
         me.levels.includes("administrator") &&
+          me.has_internal_rights &&
           link("Grant some.", address("users", undefined, { tab: "permissions" })),
       ),
     show({ me, standing }),

@@ -10,6 +10,7 @@ import {
   heading,
   live,
   named,
+  note,
   strong,
   tabs,
   tags,
@@ -22,6 +23,9 @@ import { actionColumn, pagedTable } from "../parts/table.js";
 import { permissions } from "./permissions.js";
 
 const TAGS = ["administrator", "monitoring", "policymaker", "management", "impersonator"];
+
+// Otherwise an account of the same name is somebody else's.
+const hasAccount = (me) => me.has_internal_password || me.has_internal_rights;
 
 async function saveOwn(target, body, seen) {
   login.isChanging = true;
@@ -36,7 +40,8 @@ async function saveOwn(target, body, seen) {
 function editor(me, user) {
   const had = user?.tags ?? [];
   const offered = [...new Set([...TAGS, ...had])];
-  const isOwn = user?.name === me.name;
+  const isOwn = user?.name === me.name && me.has_internal_password;
+  const isOwnRank = user?.name === me.name && hasAccount(me) && had.includes("administrator");
   const secret = { type: "password", autocomplete: "new-password" };
   return dialogForm("Save user", {
     initial: () => ({
@@ -55,7 +60,7 @@ function editor(me, user) {
         field("Password again", values, "again", secret),
       ),
       group("Tags", row(offered.map((tag) => checkbox(tag, values.tags, tag)))),
-      isOwn && !values.tags.administrator && warning("You will no longer be an administrator."),
+      isOwnRank && !values.tags.administrator && warning("You will no longer be an administrator."),
     ],
     async submit({ name, password = "", again = "", tags, seen }) {
       if (password !== again) throw new Error("The two passwords differ.");
@@ -88,7 +93,7 @@ function removeUser(me, name) {
           (rows) => `${counted(rows.length, "connection")} will close, with any exclusive queues.`,
         ),
       ),
-      name === me.name && warning("This is you, so your login will end."),
+      name === me.name && hasAccount(me) && warning("This is you, so your login will end."),
     ],
     async act() {
       await remove(path`users/${name}`);
@@ -112,5 +117,7 @@ function accounts(me) {
 
 export const users = ({ me }) => [
   heading("Users"),
+  !hasAccount(me) &&
+    note("These are the broker's own users. Your login and your rights come from elsewhere."),
   tabs({ Accounts: () => accounts(me), Permissions: here.vhost !== undefined && permissions }),
 ];

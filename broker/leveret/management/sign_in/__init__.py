@@ -1,0 +1,1 @@
+"""The page signs in through an OAuth 2 provider. Nothing of it is imported unless that is on."""

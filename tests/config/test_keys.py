@@ -23,6 +23,10 @@ COMPANIONS = {
     "definitions.tls": "definitions.https.url = https://localhost/d.json",
     "listeners.ssl": "listeners.ssl.b = 1",
     "management.cors.allow_origins ": "management.cors.allow_origins.b = b",
+    "management.oauth_": "auth_backends.1 = oauth2\nauth_oauth2.issuer = https://localhost\n"
+    "auth_oauth2.resource_server_id = a\nauth_oauth2.resource_servers.b.id = b\n"
+    "management.oauth_enabled = true\nmanagement.oauth_client_id = b",
+    "management.oauth_enabled": "management.oauth_enabled = false",
     "prometheus.tcp.listener": "prometheus.tcp.port = 1",
 }
 

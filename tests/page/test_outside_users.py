@@ -25,6 +25,7 @@ def broker():
 def test_an_outside_user_is_offered_what_its_back_end_allows(visit, broker):
     api = Api(broker, ADMINISTRATOR, "right")
     api.put("vhosts/secret")
+    api.call("DELETE", "users/guest")
     api.put(f"users/{ADMINISTRATOR}", password="other", tags="administrator")
     api.post("definitions", queues=[{"vhost": "/", "name": "kept", "durable": True}])
     ui = visit(broker.http_url)
@@ -48,8 +49,6 @@ def test_an_outside_user_is_offered_what_its_back_end_allows(visit, broker):
     ui.fill({"Password": "new", "Password again": "new"})
     ui.press("Save user")
     ui.is_told(f"Saved {ADMINISTRATOR}")
-    api.call("DELETE", "users/guest")
-    ui.page.reload()
     ui.press("Remove")
     ui.sees("is removed from every virtual host")
     expect(ui.dialog).not_to_contain_text("This is you")

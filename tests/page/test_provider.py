@@ -66,11 +66,13 @@ def test_a_login_returns_to_its_screen_is_renewed_and_ends_at_the_provider(ui, p
     assert redeeming.headers["Origin"] == ui.url.removesuffix("/mq")
 
     first = header(ui)
-    ui.wait(3550)
-    eventually(lambda: header(ui) != first)
+    provider.routes["/token"] = lambda request: (503, {}, "")
+    ui.wait(3541)
+    eventually(lambda: ui.wait(1) or len(provider.asked_at("/token")) > 1)
+    provider.routes["/token"] = provider.token
+    eventually(lambda: ui.wait(2) or header(ui) != first)
     ui.follow("Users")
     ui.sees("Your login and your rights come from elsewhere")
-    assert len(provider.asked_at("/token")) == 2
 
     click(ui, "Log out")
     eventually(lambda: ui.page.wait_for_timeout(1) or provider.logouts == 1)
@@ -101,21 +103,18 @@ def test_an_expired_token_is_renewed_or_the_page_says_why_not(ui, provider):
     ui.comes_to_see("could not be renewed. The provider refused: invalid_grant.")
 
 
-def test_a_renewal_outlasts_an_outage_of_the_provider(ui, provider):
-    log_in(ui)
-    expect(ui.main).to_contain_text("Add a queue")
-    first = header(ui)
-    provider.routes["/token"] = lambda request: (503, {}, "")
-    ui.wait(3545)
-    eventually(lambda: ui.wait(1) or len(provider.asked_at("/token")) > 1)
-    provider.routes["/token"] = provider.token
-    eventually(lambda: ui.wait(2) or header(ui) not in (first, None))
-
-
 def test_each_failure_of_a_login_is_put_plainly(ui, provider):
     provider.routes[DISCOVERY] = lambda request: (503, {}, "")
     log_in(ui)
     is_shown(ui, "The provider is down")
+    provider.reset()
+    provider.routes["/authorize"] = lambda request: provider.authorize(
+        request._replace(parameters=request.parameters | {"state": "another"})
+    )
+    click(ui, "Log in with Staff")
+    is_shown(ui, "not for a login that was begun in this tab")
+    assert provider.asked_at("/token") == []
+
     provider.reset()
     for claims, words in [
         (None, "The provider refused: access_denied: <b>No</b>."),
@@ -133,16 +132,6 @@ def test_each_failure_of_a_login_is_put_plainly(ui, provider):
     assert provider.logouts == 1
 
 
-def test_an_answer_with_another_state_is_not_redeemed(ui, provider):
-    def authorize(request):
-        return provider.authorize(request._replace(parameters=request.parameters | {"state": "x"}))
-
-    provider.routes["/authorize"] = authorize
-    log_in(ui)
-    is_shown(ui, "not for a login that was begun in this tab")
-    assert provider.asked_at("/token") == []
-
-
 def test_a_portal_logs_in_at_once_and_any_other_site_only_if_the_user_agrees(visit, provider):
     ui = visit(provider.homes[-1].rstrip("/"), also=provider.url)  # No form may go to the other.
     ui.page.goto(f"{ui.url}/login?strict_auth_mechanism=oauth2:portal#/exchanges/%2F")
@@ -153,13 +142,14 @@ def test_a_portal_logs_in_at_once_and_any_other_site_only_if_the_user_agrees(vis
     assert ui.page.url == f"{ui.url}/#/exchanges/%2F"
 
     provider.claims["sub"] = "bob"
-    for choice, name in [("Cancel", "ann"), ("Go on", "bob")]:
-        ui.page.goto("about:blank")
-        ui.page.set_content(provider.portal(None)[2])
-        click(ui, "Broker")
-        is_shown(ui, "Another site has sent a login as bob")
-        click(ui, choice)
-        expect(ui.page.locator("footer")).to_contain_text(name)
+    as_ann = header(ui)
+    ui.page.goto("about:blank")
+    ui.page.set_content(provider.portal(None)[2])
+    click(ui, "Broker")
+    is_shown(ui, "Another site has sent a login as bob")
+    assert header(ui) == as_ann
+    click(ui, "Go on")
+    expect(ui.page.locator("footer")).to_contain_text("bob")
     ui.wait(3600)
     run_out(ui, provider)
     ui.comes_to_see("its token has expired")

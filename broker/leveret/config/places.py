@@ -16,6 +16,12 @@ DATA_FILE = "leveret.db"
 DETACHED = "_LEVERET_DETACHED"  # Set for the child of `rabbitmq-server -detached`.
 # What Leveret does without a plugin, under the names of the plugins that do it for RabbitMQ.
 BUILT_IN_PLUGINS = (
+    "oauth2_client",
+    "rabbitmq_auth_backend_cache",
+    "rabbitmq_auth_backend_http",
+    "rabbitmq_auth_backend_internal_loopback",
+    "rabbitmq_auth_backend_ldap",
+    "rabbitmq_auth_backend_oauth2",
     "rabbitmq_auth_mechanism_ssl",
     "rabbitmq_consistent_hash_exchange",
     "rabbitmq_delayed_message_exchange",

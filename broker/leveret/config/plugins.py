@@ -18,15 +18,7 @@ OPTIONAL_PLUGINS = {
     "rabbitmq_web_mqtt": ("rabbitmq_web_mqtt",),
     "rabbitmq_web_stomp": ("rabbitmq_web_stomp",),
 }
-# It is `auth_backends` that turns these on.
-LOGIN_PLUGINS = (
-    "oauth2_client",
-    *(
-        f"rabbitmq_auth_backend_{name}"
-        for name in ("cache", "http", "internal_loopback", "ldap", "oauth2")
-    ),
-)
-KNOWN_PLUGINS = sorted({*BUILT_IN_PLUGINS, *LOGIN_PLUGINS, *chain(*OPTIONAL_PLUGINS.values())})
+KNOWN_PLUGINS = sorted({*BUILT_IN_PLUGINS, *chain(*OPTIONAL_PLUGINS.values())})
 VARIABLE = "RABBITMQ_ENABLED_PLUGINS"
 
 

@@ -13,6 +13,7 @@ _REASONS = {
     "it works on Raft's replicas, and Leveret's queues have none": """
         add_member check_if_new_quorum_queue_replicas_have_finished_initial_sync delete_member
         force_checkpoint grow quorum_status reclaim_quorum_memory shrink""",
+    "signing keys come from the configuration or the provider": "add_signing_key add_uaa_key",
 }
 
 

@@ -85,6 +85,12 @@ def authenticate_user(tool: Tool, name: str, password: str | None = None) -> Non
 
 
 @commands.add()
+def clear_auth_backend_cache(tool: Tool) -> None:
+    tool.announce("Will clear rabbitmq_auth_backend_cache plugin's cache on the target node...")
+    tool.api.send("DELETE", "local", "login-cache")
+
+
+@commands.add()
 def hash_password(tool: Tool, password: str | None = None) -> None:
     """Needs no broker. Unlike RabbitMQ's, its first line does not repeat the password."""
     from leveret.core.auth import users  # Imported here, so that health checks start quickly.

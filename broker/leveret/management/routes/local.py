@@ -119,6 +119,11 @@ async def revive(call: Call) -> None:
     call.host.is_drained = False
 
 
+@routes.on("DELETE", "/local/login-cache")
+def clear_login_cache(call: Call) -> None:
+    call.host.logins.clear_cache()
+
+
 @routes.on("POST", "/local/authenticate")
 async def authenticate(call: Call) -> None:
     name, password = call.body.text("name"), call.body.text("password")

@@ -11,7 +11,7 @@ from conformance.logins import chains, http, probes
 from conformance.logins.brokers import on_leveret
 from conformance.logins.judge import Judge, usual_rule
 from conformance.logins.recordings import differences_from_recording
-from tests.helpers import Api, eventually, run_python
+from tests.helpers import Api, eventually, posix_only, run_python
 
 ADMIN = ("ann+administrator", "right")
 ONLY_HTTP = "auth_backends.1 = http\n"
@@ -48,6 +48,7 @@ def test_certificate_of_the_service_is_verified(tmp_path):
             assert probes.log_in(broker, "bob", "right") == probes.OK
 
 
+@posix_only
 def test_cache_shares_a_question_and_forgets_in_time_or_when_told(configured, tmp_path):
     def rule(subject, asked):
         answering.wait(30)
@@ -61,8 +62,8 @@ def test_cache_shares_a_question_and_forgets_in_time_or_when_told(configured, tm
     settings = "auth_backends.1 = internal\nauth_backends.2 = cache\n"
     settings += "auth_cache.cached_backend = http\nauth_cache.cache_ttl = 100000\n"
     with Judge(rule) as judge, ThreadPoolExecutor(5) as threads:
-        data = tmp_path / "data"
-        broker = configured(settings + judge.settings, "--data-dir", data, "--test-controls")
+        env = {"RABBITMQ_MNESIA_BASE": str(tmp_path)}
+        broker = configured(settings + judge.settings, "--test-controls", **env)
         crowd = [threads.submit(probes.log_in, broker, "bob+management", "right") for _ in range(5)]
         eventually(lambda: judge.asked)
         assert probes.log_in(broker, "guest", "guest") == probes.OK
@@ -73,7 +74,7 @@ def test_cache_shares_a_question_and_forgets_in_time_or_when_told(configured, tm
         Api(broker).post("test/advance", seconds=101)
         assert (questions(), questions()) == (1, 0)
         tool = ["-m", "leveret.cli.rabbitmq", "rabbitmqctl", "clear_auth_backend_cache"]
-        done = run_python(*tool, env={"LEVERET_DATA_DIR": str(data)})
+        done = run_python(*tool, env=env)
         assert (done.returncode, done.stderr, questions()) == (0, "", 1)
 
 

@@ -221,6 +221,24 @@ def test_client_that_waits_holds_up_nobody_and_may_leave(broker, judge, own, wor
         device.last_words()
 
 
+def test_crowd_of_one_user_leaves_room_for_another(broker, judge, word):
+    def rule(subject, asked):
+        return (
+            over.wait(30) and "deny" if asked["username"] == "crowd" else usual_rule(subject, asked)
+        )
+
+    over, judge.rule = threading.Event(), rule
+    with contextlib.ExitStack() as crowd:
+        crowd.callback(over.set)
+        for _ in range(100):
+            client = crowd.enter_context(Stomp(broker.stomp_port, None))
+            client.send("CONNECT", login="crowd", passcode="right")
+        eventually(lambda: len(judge.asked) >= 64)
+        assert (probes.log_in(broker, *BOB), len(judge.asked)) == (probes.OK, 64 + 2)
+        over.set()
+        eventually(lambda: len(judge.asked) == 100 + 2)
+
+
 def test_will_is_judged_when_it_is_sent(broker, judge, own, word):
     for topic in ("secret", "open"):
         with Mqtt(broker.mqtt_port, login=BOB, will=Will(f"{word}/{topic}", topic.encode())) as one:

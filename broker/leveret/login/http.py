@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 from urllib.parse import urlencode
+from weakref import WeakValueDictionary
 
 import aiohttp
 from yarl import URL
@@ -18,7 +19,8 @@ from leveret.login.backend import Authority, Credentials, Denied, Unanswered
 from leveret.net.tls import client_context
 
 MAX_ANSWER_BYTES = 64 * 1024
-MAX_CONNECTIONS = 256
+MAX_CONNECTIONS = 1024
+MAX_FOR_ONE_USER = 64  # So that the others get through, if the service hangs on one.
 MAX_PATIENCE_SECONDS = 300
 _FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
@@ -41,6 +43,7 @@ class HttpBackend(Authority):
             raise StartupError(f"cannot use the files in auth_http.ssl_options: {error}") from None
         if is_nameless:  # Erlang then checks no name either.
             self._context.check_hostname = False
+        self._turns: WeakValueDictionary[str | None, asyncio.Semaphore] = WeakValueDictionary()
         self._client: aiohttp.ClientSession | None = None
 
     async def authenticate(self, credentials: Credentials) -> Identity:
@@ -75,6 +78,12 @@ class HttpBackend(Authority):
             await self._client.close()
 
     async def _ask(self, subject: str, parameters: Parameters) -> str:
+        async with self._turns.setdefault(
+            parameters["username"], asyncio.Semaphore(MAX_FOR_ONE_USER)
+        ):
+            return await self._send(subject, parameters)
+
+    async def _send(self, subject: str, parameters: Parameters) -> str:
         """No error of aiohttp's is quoted whole, since its address may hold the password."""
         given = {name: to_bytes(value) for name, value in parameters.items() if value is not None}
         key, url = f"auth_http.{subject}_path", URL(self._settings.urls[subject])

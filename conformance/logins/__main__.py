@@ -11,7 +11,7 @@ from importlib import import_module
 from conformance.logins import recordings
 from conformance.logins.brokers import on_leveret, on_rabbitmq
 
-SUBJECTS = ("chains", "expiry", "http", "ldap", "oauth2", "proxy")
+SUBJECTS = ("chains", "expiry", "http", "ldap", "oauth2", "proxy", "sign_in")
 
 
 def main():

@@ -29,15 +29,14 @@ ALREADY_SO = {
         tcp_listen_options.send_timeout_close
     """,
     "false": """
-        hipe_compile log.journald management.oauth_enabled
-        *.proxy_protocol reverse_dns_lookups ssl_allow_poodle_attack TLS.crl_check
+        hipe_compile log.journald *.proxy_protocol reverse_dns_lookups ssl_allow_poodle_attack
+        TLS.crl_check
     """,
 }
 # Ignoring one of these would admit clients that RabbitMQ refuses, or refuse them all.
 REFUSED = """
     auth_backends auth_cache auth_http auth_ldap auth_mechanisms auth_oauth2
-    definitions.import_backend http_dispatch.auth_backends
-    management.oauth_enabled *.proxy_protocol
+    definitions.import_backend http_dispatch.auth_backends *.proxy_protocol
     trust_store TLS.cacerts TLS.cert TLS.certs_keys TLS.crl_check TLS.key
     TLS.partial_chain TLS.psk_identity TLS.sni_fun TLS.sni_hosts TLS.verify_fun
 """
@@ -89,7 +88,7 @@ IGNORED = {
     """,
     "since Leveret lacks that feature": """
         amqp1_0 deprecated_features event_exchange federation
-        management.oauth_* management.require_auth_for_api_reference message_interceptors.outgoing
+        management.require_auth_for_api_reference message_interceptors.outgoing
         reverse_dns_lookups runtime_parameters shovel stomp.trailing_lf
         stream.ssl_cert_login tracing track_auth_attempt_source
         *.filter_aggregated_queue_metrics_pattern TLS.crl_sources

@@ -30,7 +30,7 @@ def test_log_says_why_there_was_no_answer_and_holds_no_secret():
             outcomes = {probes.log_in(broker, name, "hunter2") for name in answers}
         outcomes.add(probes.log_in(broker, "eyJhbGciOiJIUzI1NiJ9.hunter2", "hunter2"))
     assert outcomes == {probes.LOGIN_REFUSED}
-    for cause in ("status 503", "neither allow nor deny", "more than 65536 bytes", "(a token)"):
+    for cause in ("status 503", "neither allow nor deny", "more than 65536 bytes", "'(a token)'"):
         assert cause in broker.leveret.log
     assert "hunter2" not in broker.leveret.log
 

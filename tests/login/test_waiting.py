@@ -3,6 +3,7 @@
 import contextlib
 import secrets
 import threading
+import time
 from types import SimpleNamespace
 
 import pika
@@ -140,7 +141,7 @@ def over_a_shovel(broker, word):
             channel.basic_publish("amq.fanout", f"{word}.{body}", body)
     uri = "amqp://bob:right@"
     value = {"src-uri": uri, "src-queue": source, "dest-uri": uri, "dest-exchange": "amq.topic"}
-    value["src-delete-after"] = len(NUMBERS)
+    value |= {"src-delete-after": len(NUMBERS), "ack-mode": "on-publish"}
     Api(broker).put(f"parameters/shovel/%2F/{word}", value=value)
     eventually(lambda: Api(broker).get("parameters/shovel") == [])
 
@@ -247,6 +248,20 @@ def test_will_is_judged_when_it_is_sent(broker, judge, own, word):
     eventually(lambda: "the will was not published: write access to topic" in broker.leveret.log)
 
 
+def test_device_that_connects_again_overtakes_nothing_of_its_last_connection(broker, own, word):
+    def device():
+        return Mqtt(broker.mqtt_port, word, login=BOB, will=Will(f"{word}/state", b"will"))
+
+    for body in NUMBERS[:5]:
+        with device() as leaving:
+            leaving.send(mqtt.publish(5, f"{word}/{body}", body) + mqtt.packet(mqtt.DISCONNECT))
+    with device() as stale, device() as fresh:
+        stale.last_words()
+        fresh.publish(f"{word}/state", b"back", 1)
+        fresh.disconnect()
+    assert drain_bodies(own, word) == [*NUMBERS[:5], b"will", b"back"]
+
+
 def test_internal_namesake_gives_no_rights_and_takes_none(broker, word):
     api = Api(broker)
     api.add_user("namesake")
@@ -286,6 +301,9 @@ def test_script_gives_up_on_a_slow_verdict_for_a_key_that_it_did_not_name(judge,
     with hanging(judge, word), pytest.raises(redis.ResponseError, match="back end is too slow"):
         keys.eval(script, 0, word)
     assert keys.eval(script, 1, word, word) == 1
+    judge.rule = lambda subject, asked: time.sleep(0.1) or "allow"
+    with pytest.raises(redis.ResponseError, match="back end is too slow"):
+        keys.eval("for n = 1, 5 do redis.call('GET', ARGV[1] .. n) end", 0, word)
 
 
 def test_redis_subscription_is_judged_as_a_binding(broker, judge, word, keys):
@@ -295,13 +313,29 @@ def test_redis_subscription_is_judged_as_a_binding(broker, judge, word, keys):
         subscriber.psubscribe(f"{word}.*", "__keyevent@0__:set")
         heard = subscriber.listen()
         assert [next(heard)["type"] for _ in range(2)] == ["psubscribe"] * 2
-        publisher.publish(f"{word}.a", "news")
-        publisher.mset({"secret": 1, word: 1})
-        assert [next(heard)["data"] for _ in range(2)] == [b"news", word.encode()]
+        publisher.pipeline().mset({"secret": 1, word: 1}).publish(f"{word}.a", "news").execute()
+        assert [next(heard)["data"] for _ in range(2)] == [word.encode(), b"news"]
         subscriber.psubscribe("secret.*")
         with pytest.raises(redis.exceptions.NoPermissionError):
             next(heard)
     publisher.config_set("notify-keyspace-events", "")
+
+
+def test_new_login_must_allow_the_subscriptions_that_it_takes_over(broker):
+    line = connect_redis(broker.leveret, protocol=3).connection_pool.get_connection()
+    line.send_packed_command(line.pack_commands([["PSUBSCRIBE", "secret*"], ["AUTH", *BOB]]))
+    line.read_response(push_request=True)
+    with pytest.raises(redis.exceptions.NoPermissionError, match="topic 'secret"):
+        line.read_response()
+    line.disconnect()
+
+
+def test_request_for_many_verdicts_ends_with_the_first_failure(judge, word, keys):
+    keys.ping()
+    judge.rule, judge.asked = lambda subject, asked: (503, ""), []
+    with pytest.raises(redis.exceptions.NoPermissionError, match="back end gave no answer"):
+        keys.mget([f"{word}{n}" for n in range(5000)])
+    assert len(judge.asked) <= 16
 
 
 def test_token_ends_or_is_renewed_as_on_rabbitmq():

@@ -328,6 +328,8 @@ class Session(Topology):
                     consumer.announce_cancel()
 
     def close(self) -> None:
+        if self.identity is not None and self.is_judged_outside:
+            self.identity.verdicts.abandon()
         self.release(list(self._holders))
         self.delete_exclusive_queues()
 

@@ -1,7 +1,9 @@
 """The end of a link that is in this broker: a client like any other, but without a socket."""
 
+import asyncio
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, Final
 
@@ -32,6 +34,7 @@ from leveret.protocols.amqp.methods import HANDLERS
 from leveret.protocols.amqp.methods.queue import name_or_last
 
 PROTOCOL: Final = "Direct 0-9-1"
+CLOSE_SECONDS: Final = 5  # For what it has published to get its permission.
 
 
 class LocalEnd(End):
@@ -65,6 +68,13 @@ class LocalEnd(End):
         assert self.session is not None
         self._last_number += 1
         return LocalLine(self, self.session, self._last_number)
+
+    async def close(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CLOSE_SECONDS):
+                while any(line.is_waiting() for line in self._own_lines()):
+                    await asyncio.sleep(0.01)
+        await super().close()
 
     def let_go(self) -> None:
         session, self.session = self.session, None
@@ -206,6 +216,9 @@ class LocalLine(Line):
         if len(self._postponed) == 1:
             self.session.review_verdicts()
             self._catch_up()
+
+    def is_waiting(self) -> bool:
+        return len(self._postponed) > 0
 
     def _catch_up(self) -> None:
         while self._postponed and self.failure is None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import replace
@@ -10,7 +9,7 @@ from typing import Any, TypeVar
 
 from leveret.config.logins import ONLY_INTERNAL, Pairing
 from leveret.config.model import Config
-from leveret.core.auth.identity import INTERNAL, Identity
+from leveret.core.auth.identity import INTERNAL, Identity, without_token
 from leveret.core.auth.verdicts import Question, Verdict
 from leveret.core.base.actor import BROKER, Actor
 from leveret.core.base.message import NEVER
@@ -23,7 +22,6 @@ from leveret.login.internal import ONLY_LOCAL, InternalBackend
 
 T = TypeVar("T")
 
-_TOKEN = re.compile(r"\beyJ[\w-]{8}")
 _UNANSWERED = Verdict(False, "its back end gave no answer. For details see the broker logfile.")
 
 
@@ -72,8 +70,7 @@ class Logins:
         return self._start(self._renew(identity, secret, origin))
 
     def log_refusal(self, name: str, reason: str, origin: Actor) -> None:
-        shown = "(a token)" if _TOKEN.search(name) else repr(name)  # It is in the wrong field.
-        self._warn(origin, f": login refused for user {shown}: {reason}")
+        self._warn(origin, f": login refused for user {without_token(name)!r}: {reason}")
 
     def clear_cache(self) -> None:
         for backend in self._backends.values():

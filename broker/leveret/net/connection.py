@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from time import perf_counter
 from typing import Any, Final, cast
 
-from leveret.core.auth.identity import NOBODY, Identity
+from leveret.core.auth.identity import NOBODY, Identity, without_token
 from leveret.core.auth.users import is_loopback
 from leveret.core.base.actor import Actor
 from leveret.core.base.clock import Timer
@@ -301,7 +301,8 @@ class Connection:
         self.after(future, lambda _: None if then is None else then())
 
     def _arrived(self, then: Callable[[Any], None], future: Future[Any]) -> None:
-        self._awaited = None
+        if future is self._awaited:
+            self._awaited = None
         if not self.closing:
             then(future.result())
         self.resume()
@@ -338,10 +339,13 @@ class Connection:
             text += f", and some of {more} more" if more > 0 else ""
             self.write_log(self.logbook.unacked, logging.WARNING, text, ", ".join(places))
 
-    def announce_login(self, name: str, protocol: str, mechanism: str, succeeded: bool) -> None:
+    def announce_login(
+        self, name: str, protocol: str, mechanism: str, identity: Identity | None
+    ) -> None:
         if self.node.events.is_heard():
             details = self.socket_details() | {"protocol": protocol, "auth_mechanism": mechanism}
-            traffic.login_tried(self.node.events, Actor(name, self.name), details, succeeded)
+            actor = Actor(without_token(name) if identity is None else identity.name, self.name)
+            traffic.login_tried(self.node.events, actor, details, identity is not None)
 
     # Its session.
 

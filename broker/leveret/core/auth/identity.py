@@ -1,5 +1,6 @@
 """Who a client has proved to be."""
 
+import re
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Final
@@ -8,6 +9,7 @@ from leveret.core.auth.verdicts import Verdicts
 from leveret.core.base.message import NEVER
 
 INTERNAL: Final = "internal"
+_TOKEN: Final = re.compile(r"\beyJ[\w-]{8}")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,11 @@ class Identity:
             name: tuple(value) if isinstance(value, list) else value for name, value in note.items()
         }
         return cls(**fields)
+
+
+def without_token(name: str) -> str:
+    """For showing the name of a refused login. A client may have put its token in that field."""
+    return "(a token)" if _TOKEN.search(name) else name
 
 
 # A link without a user, as another node vouches for it. No login yields this object.

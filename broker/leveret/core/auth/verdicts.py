@@ -5,7 +5,9 @@ changed, and the request is made again when the answer has come. Answers are for
 requests, so every attempt gets further than the last.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Final, NamedTuple
 
 from leveret.core.base.errors import BrokerError
@@ -33,40 +35,52 @@ _TOO_SLOW: Final = Verdict(False, "its back end is too slow")
 
 
 class Undecided(Exception):
-    """The answer has been sent for."""
+    """The answers have been sent for."""
 
     def __init__(self, verdicts: "Verdicts", question: Question) -> None:
         super().__init__()
+        self.questions = [question]
         self._verdicts = verdicts
-        self._question = question
 
     def when_over(self, callback: Callable[[], None]) -> None:
-        self._verdicts.awaited[self._question].append(callback)
+        questions, awaited = self.questions, self._verdicts.awaited
+        while questions and questions[-1] not in awaited:
+            questions.pop()
+        if questions:
+            awaited[questions[-1]].append(partial(self.when_over, callback))
+        else:
+            callback()
 
     def give_up(self) -> None:
-        """The real answer, when it comes, serves the next request."""
-        if self._question in self._verdicts.awaited:
-            self._verdicts.hear(self._question, _TOO_SLOW)
+        """A real answer, when it comes, serves the next request."""
+        for question in list(self.questions):
+            if question in self._verdicts.awaited:
+                self._verdicts.hear(question, _TOO_SLOW)
 
 
 def ask_together(checks: Iterable[Callable[[], object]]) -> None:
     """So that a request is not begun again for each of many answers. It refuses nothing."""
-    latest: Undecided | None = None
+    first: Undecided | None = None
     for check in checks:
         try:
             check()
         except Undecided as undecided:
-            latest = undecided
+            if first is None:
+                first = undecided
+            else:
+                first.questions += undecided.questions
         except BrokerError:
             pass
-    if latest is not None:
-        raise latest
+    if first is not None:
+        raise first
 
 
 class Verdicts:
     def __init__(self) -> None:
         self.known: dict[Question, Verdict] = {}
         self.awaited: dict[Question, list[Callable[[], None]]] = {}
+        self.underway = 0
+        self.queued: deque[Question] | None = None  # Those of the awaited that are not yet asked.
         self._denied: list[Question] = []
         self._since = 0
 
@@ -89,6 +103,11 @@ class Verdicts:
     def are_stale(self, now: int) -> bool:
         self._since = self._since or now
         return len(self.known) >= MOST_KEPT or now > self._since + LIFETIME_MS
+
+    def abandon(self) -> None:
+        """Its session has ended."""
+        while self.queued:
+            self.awaited.pop(self.queued.pop(), None)
 
     def forget(self) -> None:
         self.known, self._denied, self._since = {}, [], 0

@@ -1,9 +1,8 @@
 """One client id's session. Its subscriptions are the bindings of its two queues."""
 
 import secrets
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Final
+from typing import Final, Protocol
 
 from leveret.core.auth.identity import INTERNAL, Identity
 from leveret.core.base.empty import EMPTY
@@ -24,6 +23,13 @@ def queue_name(client_id: str, qos: int) -> str:
     return f"{QUEUE_PREFIX}{client_id}qos{min(qos, 1)}"
 
 
+class Occupant(Protocol):
+    """A session's connection."""
+
+    def is_catching_up(self) -> bool: ...
+    def evict(self) -> None: ...
+
+
 class Will:
     __slots__ = ("delay", "identity", "message")
 
@@ -35,9 +41,24 @@ class Will:
 
 class Device:
     __slots__ = (
-        "_serial", "client_id", "evict", "expiry", "generation", "is_stored", "last_id",
-        "left_at", "marks", "queues_made",
-        "received", "replays", "sending", "sending_bytes", "shares", "task", "vhost", "will",
+        "_serial",
+        "client_id",
+        "expiry",
+        "generation",
+        "is_stored",
+        "last_id",
+        "left_at",
+        "marks",
+        "occupant",
+        "queues_made",
+        "received",
+        "replays",
+        "sending",
+        "sending_bytes",
+        "shares",
+        "task",
+        "vhost",
+        "will",
     )  # fmt: skip
 
     def __init__(self, vhost: Vhost, client_id: str) -> None:
@@ -47,7 +68,7 @@ class Device:
         self.is_stored = False
         self.generation = 0  # Tells its records of QoS 2 from any that an earlier session left.
         self.queues_made = 0  # A bit for each of the two.
-        self.evict: Callable[[], None] | None = None  # While it has a connection.
+        self.occupant: Occupant | None = None
         self.left_at = NEVER
         self.task: Task | None = None  # While it has none.
         self.will: Will | None = None

@@ -1,7 +1,7 @@
 """A vhost's MQTT sessions, from the first connection until they expire, and their wills."""
 
 import logging
-from collections.abc import Callable
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +11,7 @@ from leveret.core.base.actor import Actor
 from leveret.core.base.errors import BrokerError, Refused
 from leveret.core.base.message import NEVER, Message
 from leveret.core.base.scheduler import Task
-from leveret.core.devices.device import Device, Will, queue_name
+from leveret.core.devices.device import Device, Occupant, Will, queue_name
 from leveret.core.devices.records import RECEIVED, SENDING, SESSION, SHARE, envelope_of
 from leveret.core.devices.retained import Retained
 from leveret.core.events.logbook import note
@@ -27,6 +27,7 @@ from leveret.core.vhost import Vhost
 class Devices(Annex):
     def __init__(self, vhost: Vhost) -> None:
         self.by_id: dict[str, Device] = {}
+        self.undecided_wills: Counter[str] = Counter()  # By client id.
         self.retained = Retained(vhost.journal, vhost.commons.scheduler)
         self._vhost = vhost
         self._clock = vhost.commons.clock
@@ -71,13 +72,11 @@ class Devices(Annex):
         found = [self._vhost.queues.get(queue_name(client_id, qos)) for qos in (0, 1)]
         return [queue for queue in found if queue is not None]
 
-    def admit(
-        self, client_id: str, is_clean: bool, evict: Callable[[], None]
-    ) -> tuple[Device, bool]:
+    def admit(self, client_id: str, is_clean: bool, occupant: Occupant) -> tuple[Device, bool]:
         """Also returns whether its session was present. Queues alone count, as after an import."""
         device = self.by_id.get(client_id)
-        if device is not None and device.evict is not None:
-            device.evict()
+        if device is not None and device.occupant is not None:
+            device.occupant.evict()
         if (device := self.by_id.get(client_id)) is not None:
             self._tend(device)
         if is_clean and client_id in self.by_id:
@@ -93,7 +92,7 @@ class Devices(Annex):
             is_present = False
             device.release_all()
         _stop_watching(device)
-        device.evict, device.left_at, device.will = evict, NEVER, None
+        device.occupant, device.left_at, device.will = occupant, NEVER, None
         return device, is_present
 
     def _forget_lost_queues(self, device: Device) -> bool:
@@ -109,7 +108,7 @@ class Devices(Annex):
 
     def dismiss(self, device: Device) -> None:
         """Its connection has ended, and has given back what it held."""
-        device.evict, device.left_at = None, self._clock.now()
+        device.occupant, device.left_at = None, self._clock.now()
         if self._vhost.is_deleted:
             return
         will = device.will
@@ -172,12 +171,16 @@ class Devices(Annex):
         try:
             self._publish_will(will, client_id, actor)
         except Undecided as undecided:
+            self.undecided_wills[client_id] += 1
             undecided.when_over(partial(self._try_will_again, will, client_id))
         except BrokerError as error:
             text = f": the will was not published: {error}"
             note(self._vhost.events.logbook.connections, logging.WARNING, actor, text, text)
 
     def _try_will_again(self, will: Will, client_id: str) -> None:
+        self.undecided_wills[client_id] -= 1
+        if not self.undecided_wills[client_id]:
+            del self.undecided_wills[client_id]
         if not self._vhost.closing:
             self._try_will(will, client_id)
 
@@ -223,14 +226,14 @@ class Devices(Annex):
     def is_idle(self) -> bool:
         for device in self.by_id.values():
             is_replaying = any(not replay.is_done for replay in device.replays.values())
-            if device.evict is not None and (device.sending or is_replaying):
+            if device.occupant is not None and (device.sending or is_replaying):
                 return False
         return True
 
     def clear(self) -> None:
         self.retained.clear()
         for device in self.by_id.values():
-            if device.evict is None:
+            if device.occupant is None:
                 device.will = None
                 device.save()
                 for packet_id in list(device.sending):

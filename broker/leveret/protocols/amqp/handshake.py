@@ -101,7 +101,7 @@ class Handshake:
         return self.client_properties.text("connection_name") or ""
 
     def _checked(self, name: str, identity: Identity | None) -> None:
-        self._connection.announce_login(name, "AMQP 0-9-1", self.mechanism, identity is not None)
+        self._connection.announce_login(name, "AMQP 0-9-1", self.mechanism, identity)
         self._logged_in(identity)
 
     def _logged_in(self, identity: Identity | None) -> None:

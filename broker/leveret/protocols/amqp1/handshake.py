@@ -90,7 +90,7 @@ class Opening:
             self._logged_in(None)
 
     def _checked(self, name: str, identity: Identity | None) -> None:
-        self._connection.announce_login(name, PROTOCOL, self.mechanism, identity is not None)
+        self._connection.announce_login(name, PROTOCOL, self.mechanism, identity)
         self._logged_in(identity)
 
     def _logged_in(self, identity: Identity | None) -> None:

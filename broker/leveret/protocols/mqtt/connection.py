@@ -195,7 +195,7 @@ class MqttConnection(MqttWire):
         self._keep_alive = connect.keep_alive
         if pairs := connect.properties.pairs:
             self._user_properties = {k.decode(): v.decode() for k, v in pairs if len(k) < 256}
-        MqttHandshake(self, connect, self._evict, self._on_open).begin()
+        MqttHandshake(self, connect, self._on_open).begin()
 
     def _on_open(self, session: Session, device: Device) -> None:
         self._device, self._largest = device, self.largest_packet()
@@ -221,9 +221,6 @@ class MqttConnection(MqttWire):
 
     def on_expiry(self) -> None:
         self.fail(Violation(codes.MAXIMUM_CONNECT_TIME, "the token has expired"))
-
-    def _evict(self) -> None:
-        self.fail(Violation(codes.TAKEN_OVER, "another connection has taken over its client id"))
 
     def _on_disconnect(self, reader: FieldReader, device: Device) -> None:
         reason = reader.number(1) if self.version == V5 and reader.has_more() else codes.SUCCESS

@@ -1,5 +1,6 @@
 """From a CONNECT to a session: who the client is, its vhost, and the terms of its connection."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -10,7 +11,7 @@ from leveret.core.base.actor import Actor
 from leveret.core.base.text import SHORT_STRING_MAX, to_text, unique_name
 from leveret.core.devices.device import FOREVER, Device, Will, queue_name
 from leveret.core.devices.records import SESSION
-from leveret.core.devices.registry import devices_of
+from leveret.core.devices.registry import Devices, devices_of
 from leveret.core.log.batch import definition_key
 from leveret.core.mqtt import fields
 from leveret.core.mqtt.fields import BYTES, MAX_VARINT, number_property
@@ -26,6 +27,8 @@ from leveret.protocols.mqtt.wire import MqttWire
 
 MAX_CLIENT_ID = SHORT_STRING_MAX - len(queue_name("", 0))
 MAX_ALIASES_OUT = 256
+# For the verdicts that an earlier connection with the same client id is waiting for.
+PATIENCE_MS, LOOK_SECONDS = 5000, 0.005
 
 
 class MqttHandshake:
@@ -35,13 +38,12 @@ class MqttHandshake:
         self,
         wire: MqttWire,
         connect: ConnectPacket,
-        evict: Callable[[], None],
         on_open: Callable[[Session, Device], None],
     ) -> None:
         self._wire = wire
         self._settings = wire.settings
         self._connect = connect
-        self._evict = evict
+        self._patient_until = 0
         self._on_open = on_open
         self.client_id = connect.client_id
 
@@ -118,7 +120,7 @@ class MqttHandshake:
 
     def _checked(self, vhost: str, name: str, identity: Identity | None) -> None:
         wire = self._wire
-        wire.announce_login(name, wire.protocol_name(), "none", identity is not None)
+        wire.announce_login(name, wire.protocol_name(), "none", identity)
         if identity is not None:
             self._enter(vhost, identity)
         elif name in wire.node.tuning.loopback_users and not wire.is_local():
@@ -152,8 +154,31 @@ class MqttHandshake:
         require_resumable(session, devices, client_id, connect.is_clean, wire.settings.exchange)
         if client_id not in devices.by_id:
             session.require_room(len(devices.by_id), "MQTT sessions in a vhost")
-        device, is_present = devices.admit(client_id, connect.is_clean, self._evict)
+        earlier = devices.by_id.get(client_id)
+        if (
+            earlier
+            and earlier.occupant
+            and earlier.occupant.is_catching_up()
+            and self._is_patient()
+        ):
+            self._soon(partial(self._enter, vhost, identity))
+            return
+        device, is_present = devices.admit(client_id, connect.is_clean, wire)
         self._accept(session, device, will, is_present)
+        self._let_will_go_first(devices)
+
+    def _let_will_go_first(self, devices: Devices) -> None:
+        """Or the last connection's "offline" would follow this one's "online"."""
+        if self.client_id in devices.undecided_wills and self._is_patient():
+            self._soon(partial(self._let_will_go_first, devices))
+
+    def _is_patient(self) -> bool:
+        now = self._wire.node.clock.running()
+        self._patient_until = self._patient_until or now + PATIENCE_MS
+        return now < self._patient_until
+
+    def _soon(self, look_again: Callable[[], None]) -> None:
+        self._wire.after(asyncio.ensure_future(asyncio.sleep(LOOK_SECONDS)), lambda _: look_again())
 
     def _accept(self, session: Session, device: Device, will: Will | None, present: bool) -> None:
         wire, connect = self._wire, self._connect

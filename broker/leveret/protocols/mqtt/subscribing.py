@@ -46,7 +46,7 @@ def require_resumable(
     """Another user may have left the session, or be using it. Raises AccessRefused."""
     queues, device = devices.queues_of(client_id), devices.by_id.get(client_id)
     for queue in queues:
-        if queue.owner is not None and (device is None or device.evict is None):
+        if queue.owner is not None and (device is None or device.occupant is None):
             session.find_queue(queue.name)  # It raises: the queue is another protocol's.
         if is_clean:
             session.require("configure", "queue", queue.name)

@@ -50,6 +50,16 @@ class MqttWire(Connection):
         """Of the client's."""
         return min(self.settings.max_packet, MAX_VARINT)
 
+    def is_catching_up(self) -> bool:
+        """What it has sent may be waiting for a verdict, and end with a DISCONNECT."""
+        session = self.session
+        return (
+            session is not None and session.is_judged_outside and (self.paused or self.has_input())
+        )
+
+    def evict(self) -> None:
+        self.fail(Violation(codes.TAKEN_OVER, "another connection has taken over its client id"))
+
     def warn_of(self, what: str, error: Exception) -> None:
         self.write_log(self.logbook.connections, logging.WARNING, f"{what}: {error}", what)
 

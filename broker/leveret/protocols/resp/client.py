@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Final
 
-from leveret.core.auth.identity import Identity
+from leveret.core.auth.identity import INTERNAL, Identity
 from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import AccessRefused, BrokerError, PublishersBlocked
@@ -42,6 +42,7 @@ from leveret.protocols.resp.replies import (
     is_compound,
     shown,
 )
+from leveret.protocols.resp.screening import Screening
 from leveret.protocols.resp.table import Command, CommandTable
 from leveret.protocols.site import Site
 
@@ -49,7 +50,7 @@ MAX_NAME: Final = 64 * 1024
 MAX_REPLY: Final = 512 * 1024 * 1024
 # A large reply in parts of this size is written from where it lies.
 LARGE_PART_BYTES: Final = 4096
-# A script that needs an unforeseen permission holds up its vhost's keys for at most this long.
+# A script that needs unforeseen permissions holds up its vhost for at most this long in all.
 VERDICT_SECONDS: Final = 0.25
 MAX_MEMBERS_REMEMBERED: Final = 100
 BUSY: Final = "BUSY Redis is busy running a script. You can only call SCRIPT KILL."
@@ -105,6 +106,8 @@ class RespClient(Connection, Subscriber):
         self._members: dict[Member, tuple[Stream, Group]] = {}  # Whom it has read as.
         self._flags = 0  # Of the command that is running.
         self._touched: list[bytes] = []
+        self._screening: Screening | None = None
+        self._verdicts_due = 0.0
         self._running = False
         self._own_messages = bytearray()  # They follow the reply to the command that sent them.
 
@@ -244,6 +247,7 @@ class RespClient(Connection, Subscriber):
     ) -> None:
         if self.executing or self._is_half_done():
             return
+        self._verdicts_due = 0.0
         if command.name == "exec" and self.transaction is not None:
             foresee(session, self.transaction.commands)
         elif command.name.startswith("eval") or len(command.keys.among(words)) > 2:
@@ -252,7 +256,8 @@ class RespClient(Connection, Subscriber):
     def wait_on(self, undecided: Undecided) -> Cold:
         """It waits as for a page."""
         if self.executing:
-            self.loop.call_later(VERDICT_SECONDS, undecided.give_up)
+            self._verdicts_due = self._verdicts_due or self.loop.time() + VERDICT_SECONDS
+            self.loop.call_at(self._verdicts_due, undecided.give_up)
         return Cold(undecided.when_over)
 
     def may_add(self, command: "Command[RespClient]") -> bool:
@@ -350,7 +355,7 @@ class RespClient(Connection, Subscriber):
 
         def announced(identity: Identity | None) -> Identity | None:
             protocol = "RESP3" if self.resp3 else "RESP2"
-            self.announce_login(name, protocol, "PLAIN", identity is not None)
+            self.announce_login(name, protocol, "PLAIN", identity)
             return identity
 
         origin = Actor("", self.name, to_text(self.client_name))
@@ -371,9 +376,20 @@ class RespClient(Connection, Subscriber):
             self.wait_for(undecided.when_over, partial(self._answer_login, then, identity))
 
     def log_in(self, identity: Identity) -> None:
-        """Raises NotAllowed, leaving it as it was."""
+        """Raises NotAllowed or AccessRefused, leaving it as it was."""
+        if self.subscriptions and identity.authority != INTERNAL:
+            trial = Session(self.logged_in().vhost, identity)
+            names = [name for kind in self.kinds_of_subscription() for name in kind.names_of(self)]
+            trial.require_all([partial(require_channel, trial, "read", name) for name in names])
         self.open_session(identity, self.vhost_name, to_text(self.client_name))
-        self.logged_in().vhost.serves_redis = True
+        session = self.logged_in()
+        session.vhost.serves_redis = True
+        self._stop_screening()
+        self._screening = Screening(session, self._pass_on) if session.is_judged_outside else None
+
+    def _stop_screening(self) -> None:
+        if self._screening is not None:
+            self._screening.clear()
 
     def log_in_as_guest(self) -> None:
         login = self.node.tuning.anonymous_login
@@ -413,6 +429,7 @@ class RespClient(Connection, Subscriber):
         if self.errand is not None:
             self.errand.cancel()
         self.unwatch()
+        self._stop_screening()
         if self.session is not None:
             for kind in self.kinds_of_subscription():
                 for name in kind.names_of(self):
@@ -491,43 +508,36 @@ class RespClient(Connection, Subscriber):
         require_channel(self.logged_in(), action, channel)
 
     def receive(self, kind: bytes, pattern: bytes | None, post: Post) -> bool:
-        session = self.session
-        if session is not None and session.is_judged_outside and self._is_between_requests():
-            session.review_verdicts()
-        return self._pass_on(kind, pattern, post)
-
-    def _is_between_requests(self) -> bool:
-        return not (self.paused or self._running) and self.errand is None
-
-    def _pass_on(self, kind: bytes, pattern: bytes | None, post: Post) -> bool:
-        channel, payload, session = post.channel, post.payload, self.session
-        if session is None:
+        channel, payload, screening = post.channel, post.payload, self._screening
+        if self.session is None:
             return False
         try:
-            if session.is_judged_outside:  # It was asked at the subscription, as for a binding.
-                session.require_unexpired()
-            else:
+            if screening is None:
                 self.require_channel("read", channel)
-            if post.key is not None:
-                self.require_key(post.key, "read")
+                if post.key is not None:
+                    self.require_key(post.key, "read")
         except BrokerError:
             return False
-        except Undecided as undecided:
-            undecided.when_over(partial(self._pass_on_late, kind, pattern, post))
-            return True
         items: list[object] = (
             [kind, channel, payload] if pattern is None else [kind, pattern, channel, payload]
         )
         data = encode_push(items, self.resp3)
+        if screening is None:
+            self._pass_on(data)
+        elif screening.is_full():
+            self.warn("dropping a subscriber whose back end has fallen behind")
+            self.abort()
+        else:
+            if not (screening.is_holding() or self.paused or self._running or self.errand):
+                screening.session.review_verdicts()
+            screening.offer(post.key, data)
+        return True
+
+    def _pass_on(self, data: bytes) -> None:
         if self._running and len(self._own_messages) < FLOOD_BYTES:
             self._own_messages += data
         else:
             self.push(data)
-        return True
-
-    def _pass_on_late(self, kind: bytes, pattern: bytes | None, post: Post) -> None:
-        if self.subscriptions:
-            self._pass_on(kind, pattern, post)
 
 
 def check_name(name: bytes) -> bytes:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from leveret.core.auth.identity import Identity
+from leveret.core.auth.identity import Identity, without_token
 from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import NotAllowed, TooManyConnections
@@ -87,9 +87,9 @@ class StompHandshake:
 
     def _checked(self, identity: Identity | None) -> None:
         wire = self._wire
-        wire.announce_login(self.login, self.protocol(), self.login_source, bool(identity))
+        wire.announce_login(self.login, self.protocol(), self.login_source, identity)
         if identity is None:
-            name = shown(to_bytes(self.login))
+            name = shown(to_bytes(without_token(self.login)))
             wire.fail(Dismissal("Bad CONNECT", f"Access refused for user '{name}'"))
         else:
             self._enter(identity)

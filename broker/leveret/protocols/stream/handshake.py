@@ -96,7 +96,7 @@ class StreamHandshake:
 
     def _checked(self, correlation: int, name: str, identity: Identity | None) -> None:
         wire = self._wire
-        wire.announce_login(name, STREAM_PROTOCOL, self.mechanism, identity is not None)
+        wire.announce_login(name, STREAM_PROTOCOL, self.mechanism, identity)
         if identity is None:
             is_far = name in self._tuning.loopback_users and not wire.is_local()
             self._refuse(correlation, codes.ONLY_LOOPBACK if is_far else codes.LOGIN_REFUSED, "")

@@ -193,3 +193,38 @@ def test_hash_begins_a_comment_unless_it_is_quoted(read):
     cut, whole = read("default_pass = abc#def"), read("default_pass = 'abc#def'#note")
     assert (cut.default_password, whole.default_password) == ("abc", "abc#def")
     assert ("single quotes" in cut.warnings[0], whole.warnings) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("term", "password"),
+    [
+        (r'"open\x20sesame\041\e\^a\x{e9}\\"', "open sesame!\x1b\x01é\\"),
+        (r'<<"a", 16#62, 99, "\xc3", 169>>', "abcé"),
+        ('<<"é"/utf8, 233/utf8>>', "éé"),
+        (r'~"a\sb"', "a b"),
+    ],
+)
+def test_secret_is_read_as_erlang_reads_it(read, term, password):
+    assert read(advanced=f"[{{rabbit, [{{default_pass, {term}}}]}}].").default_password == password
+
+
+@pytest.mark.parametrize("term", ['"""\n  a\n  """', "<<256>>", "<<1:16>>", '<<"a"/utf16>>'])
+def test_secret_that_would_be_misread_stops_the_start(read, term):
+    with pytest.raises(StartupError, match=r"advanced\.config:1 is not an Erlang list"):
+        read(advanced=f"[{{rabbit, [{{default_pass, {term}}}]}}].")
+
+
+def test_examples_in_the_manuals_of_the_back_ends_are_taken(read):
+    config = read(
+        "auth_backends.1 = cache", "auth_backends.2 = oauth2", "auth_cache.cached_backend = http",
+        "auth_http.ssl_options.depth = 2", "auth_oauth2.resource_server_id = rabbitmq",
+        advanced="""[
+            {rabbitmq_auth_backend_cache, [{cache_module_args, [10000]}]},
+            {rabbitmq_auth_backend_oauth2, [{key_config, [{jwks_uri, <<"https://id/keys">>}]}]}].""",
+    )  # fmt: skip
+    assert [each.jwks_uri for each in config.logins.oauth2.providers.values()] == [
+        "https://id/keys"
+    ]
+    assert config.warnings == [
+        "ignoring auth_http.ssl_options.depth, which Leveret leaves to OpenSSL"
+    ]

@@ -231,13 +231,13 @@ def test_crowd_of_one_user_leaves_room_for_another(broker, judge, word):
     over, judge.rule = threading.Event(), rule
     with contextlib.ExitStack() as crowd:
         crowd.callback(over.set)
-        for _ in range(100):
+        for _ in range(300):
             client = crowd.enter_context(Stomp(broker.stomp_port, None))
             client.send("CONNECT", login="crowd", passcode="right")
-        eventually(lambda: len(judge.asked) >= 64)
-        assert (probes.log_in(broker, *BOB), len(judge.asked)) == (probes.OK, 64 + 2)
+        eventually(lambda: len(judge.asked) >= 256)
+        assert (probes.log_in(broker, *BOB), len(judge.asked)) == (probes.OK, 256 + 2)
         over.set()
-        eventually(lambda: len(judge.asked) == 100 + 2)
+        eventually(lambda: len(judge.asked) == 300 + 2)
 
 
 def test_will_is_judged_when_it_is_sent(broker, judge, own, word):

@@ -19,8 +19,9 @@ from leveret.login.backend import Authority, Credentials, Denied, Unanswered
 from leveret.net.tls import client_context
 
 MAX_ANSWER_BYTES = 64 * 1024
-MAX_CONNECTIONS = 1024
-MAX_FOR_ONE_USER = 64  # So that the others get through, if the service hangs on one.
+MAX_CONNECTIONS = 2048
+# At one path. So others get through if the service hangs on one user, and permissions pass logins.
+MAX_FOR_ONE_USER = 256
 MAX_PATIENCE_SECONDS = 300
 _FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
@@ -43,7 +44,7 @@ class HttpBackend(Authority):
             raise StartupError(f"cannot use the files in auth_http.ssl_options: {error}") from None
         if is_nameless:  # Erlang then checks no name either.
             self._context.check_hostname = False
-        self._turns: WeakValueDictionary[str | None, asyncio.Semaphore] = WeakValueDictionary()
+        self._turns: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
         self._client: aiohttp.ClientSession | None = None
 
     async def authenticate(self, credentials: Credentials) -> Identity:
@@ -78,9 +79,8 @@ class HttpBackend(Authority):
             await self._client.close()
 
     async def _ask(self, subject: str, parameters: Parameters) -> str:
-        async with self._turns.setdefault(
-            parameters["username"], asyncio.Semaphore(MAX_FOR_ONE_USER)
-        ):
+        asker = subject, parameters["username"]
+        async with self._turns.setdefault(asker, asyncio.Semaphore(MAX_FOR_ONE_USER)):
             return await self._send(subject, parameters)
 
     async def _send(self, subject: str, parameters: Parameters) -> str:

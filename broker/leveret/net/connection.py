@@ -2,7 +2,7 @@
 
 import logging
 import selectors
-from asyncio import BaseTransport, Future, TimerHandle, Transport
+from asyncio import BaseTransport, Future, Task, TimerHandle, Transport
 from collections.abc import Callable
 from functools import lru_cache, partial
 from time import perf_counter
@@ -434,6 +434,8 @@ class Connection:
         """Give back all that it holds. The socket stays open."""
         if not self.closing:
             self.closing = True
+            if isinstance(self._awaited, Task):  # Nobody needs that login now.
+                self._awaited.cancel()
             if self.heartbeat is not None:
                 self.heartbeat.stop()
             self.warn_of_unacked("the connection", self.count_unacked())

@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 from leveret.config import values
 from leveret.config.given import Given
-from leveret.config.keys.listeners import CLIENT_TLS_KEYS, read_tls_choices
+from leveret.config.keys.listeners import read_backend_tls
 from leveret.config.model import Config
 from leveret.core.base.errors import StartupError
 
@@ -26,11 +26,7 @@ def read(config: Config, given: Given) -> None:
         settings.request_timeout = timeout
     if timeout := given.get("auth_http.connection_timeout", milliseconds):
         settings.connection_timeout = timeout
-    given.fill(settings.tls, CLIENT_TLS_KEYS, f"{_TLS}.")
-    config.warnings += read_tls_choices(settings.tls, given, _TLS)
-    # A wildcard in a certificate is always understood.
-    for key in (f"{_TLS}.hostname_verification", "auth_http.ssl_hostname_verification"):
-        given.get(key, values.one_of("wildcard", "none"))
+    config.warnings += read_backend_tls(settings.tls, given, "auth_http")
     for key in (f"{_TLS}.sni", f"{_TLS}.server_name_indication"):
         if (name := given.get(key, str)) and name != "none":
             settings.server_name = name

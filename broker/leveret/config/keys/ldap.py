@@ -8,7 +8,7 @@ from leveret.config import values
 from leveret.config.advanced import whole_term
 from leveret.config.erlang import Term, parse_list
 from leveret.config.given import Attributes, Given
-from leveret.config.keys.listeners import CLIENT_TLS_KEYS, read_tls_choices
+from leveret.config.keys.listeners import read_backend_tls
 from leveret.config.ldap import ANONYMOUS, LdapAccount, LdapSettings
 from leveret.config.ldap_queries import checked_query, checked_tag_queries
 from leveret.config.model import Config
@@ -50,10 +50,6 @@ _KEYS: Attributes = {
     "dn_lookup_base": ("lookup_base", _unless_none),
     "group_lookup_base": ("group_base", _unless_none),
 }
-_LEFT_TO_OPENSSL = """
-    client_renegotiation depth dh dhfile fail_if_no_peer_cert honor_cipher_order honor_ecc_order
-    log_alert log_level reuse_sessions secure_renegotiate
-"""
 
 
 def read(config: Config, given: Given) -> None:
@@ -64,7 +60,7 @@ def read(config: Config, given: Given) -> None:
     allows_empty = bool(given.get("auth_ldap.anon_auth", values.boolean))
     settings.lookup_account = _read_account(given, "auth_ldap.dn_lookup_bind", allows_empty)
     settings.other_account = _read_account(given, "auth_ldap.other_bind", allows_empty)
-    config.warnings += _read_tls(settings, given)
+    config.warnings += read_backend_tls(settings.tls, given, "auth_ldap")
     _read_queries(settings, given)
     if settings.log == "network_unsafe":
         config.warnings.append("auth_ldap.log = network_unsafe logs no password here")
@@ -90,19 +86,6 @@ def _read_account(given: Given, key: str, allows_empty: bool) -> LdapAccount | N
                 raise StartupError(f"{key} has an empty DN or password: for no account, say anon")
             return LdapAccount(dn, password) if dn and password else ANONYMOUS
     raise StartupError(f"{key} must be as_user, anon, or a user_dn and a password")
-
-
-def _read_tls(settings: LdapSettings, given: Given) -> list[str]:
-    """Returns warnings."""
-    given.fill(settings.tls, CLIENT_TLS_KEYS, f"{_TLS}.")
-    # A wildcard in a certificate is always understood.
-    for key in (f"{_TLS}.hostname_verification", "auth_ldap.ssl_hostname_verification"):
-        given.get(key, values.one_of("wildcard", "none"))
-    return read_tls_choices(settings.tls, given, _TLS) + [
-        f"ignoring {_TLS}.{name}, which Leveret leaves to OpenSSL"
-        for name in _LEFT_TO_OPENSSL.split()
-        if given.get(f"{_TLS}.{name}", str) is not None
-    ]
 
 
 def _read_queries(settings: LdapSettings, given: Given) -> None:

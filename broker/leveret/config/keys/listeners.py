@@ -26,6 +26,10 @@ _SERVER_TLS_KEYS: Attributes = {
     "honor_cipher_order": ("honor_cipher_order", values.boolean),
     "client_renegotiation": ("client_renegotiation", values.boolean),
 }
+_LEFT_TO_OPENSSL = """
+    client_renegotiation depth dh dhfile fail_if_no_peer_cert honor_cipher_order honor_ecc_order
+    log_alert log_level reuse_sessions secure_renegotiate
+"""
 _HTTP_KEYS: Attributes = {
     "compress": ("compress", values.boolean),
     "idle_timeout": ("idle_timeout", values.integer(0)),
@@ -152,6 +156,20 @@ def _read_http(config: Config, given: Given, family: str, protocol: str) -> None
 def read_tls(config: Config, given: Given, family: str, protocol: str) -> None:
     given.fill(config.tls[protocol], _SERVER_TLS_KEYS, f"{family}.")
     config.warnings += read_tls_choices(config.tls[protocol], given, family)
+
+
+def read_backend_tls(tls: Tls, given: Given, backend: str) -> list[str]:
+    """Returns warnings."""
+    family = f"{backend}.ssl_options"
+    given.fill(tls, CLIENT_TLS_KEYS, f"{family}.")
+    # A wildcard in a certificate is always understood.
+    for key in (f"{family}.hostname_verification", f"{backend}.ssl_hostname_verification"):
+        given.get(key, values.one_of("wildcard", "none"))
+    return read_tls_choices(tls, given, family) + [
+        f"ignoring {family}.{name}, which Leveret leaves to OpenSSL"
+        for name in _LEFT_TO_OPENSSL.split()
+        if given.get(f"{family}.{name}", str) is not None
+    ]
 
 
 def read_tls_choices(tls: Tls, given: Given, family: str) -> list[str]:

@@ -22,6 +22,7 @@ def read(config: Config, given: Given) -> None:
     # They differ only in how Erlang keeps the entries.
     modules = values.one_of(*(f"rabbit_auth_cache_{name}" for name in _CACHE_MODULES))
     given.get("auth_cache.cache_module", modules)
+    given.each("auth_cache.cache_module_args.*", str)
     cached = _read_cached(given)
     logins.chain = _read_chain(given, "auth_backends", cached) or logins.chain
     logins.api_chain = _read_chain(given, "http_dispatch.auth_backends", cached)

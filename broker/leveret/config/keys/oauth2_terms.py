@@ -42,7 +42,7 @@ def _entry(family: str, name: str, term: Term) -> Lines:
         yield key, term
     elif name == "key_config":
         for inner, value in _pairs(key, term):
-            is_own = is_within(f"{family}.{inner}", _IN_KEY_CONFIG)
+            is_own = inner == "jwks_uri" or is_within(f"{family}.{inner}", _IN_KEY_CONFIG)
             yield from _entry(family if is_own else f"{family}.https", inner, value)
     elif name in ("resource_servers", "oauth_providers"):
         for member, entries in _pairs(key, term):

@@ -11,6 +11,7 @@ from jwt import PyJWTError
 from jwt.algorithms import get_default_algorithms
 
 from leveret.config.oauth2 import GivenKey
+from leveret.core.base.text import to_bytes
 from leveret.login.oauth2.token import WebToken
 
 ALGORITHMS = {name: each for name, each in get_default_algorithms().items() if name != "none"}
@@ -47,7 +48,7 @@ class SigningKey:
 def from_jwk(jwk: Any) -> SigningKey | None:
     try:
         if jwk["kty"] == "MAC":  # UAA's form.
-            return _usable(jwk["value"].encode())
+            return _usable(to_bytes(jwk["value"]))
         public = {name: value for name, value in jwk.items() if name != "d"}
         return _usable(ALGORITHMS[_READERS[jwk["kty"]]].from_jwk(public))
     except _MALFORMED:

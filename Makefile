@@ -4,6 +4,9 @@ NODE_MODULES := conformance/jobs/apps/node_modules
 BROWSER_MODULES := conformance/browsers/node_modules
 FRAMEWORKS := .venv-test/installed .venv-jobs/installed .venv-arq/installed $(NODE_MODULES)
 
+# The tests start hundreds of brokers, and without bytecode each takes twice as long.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint simulate clients browsers jobs jobs-crash crash upgrade backup import links logins federation full-disk faults differential redis-differential hostile soak fuzz shapes bench
 
 run: .venv/installed

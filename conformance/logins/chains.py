@@ -85,7 +85,7 @@ def judged_outside(start):
 
 def _cached(start, settings):
     def round_of_requests():
-        outcomes = [_declares(connection, name) for name in ("open", "secret")]
+        outcomes = [_declares(connection, each) for each in ("open", "secret")]
         outcomes += [probes.api(broker, "whoami", (name, each))[0] for each in ("right", "wrong")]
         return outcomes, sorted({(s, a.get("name", "")) for _, s, a in judge.take_asked()})
 

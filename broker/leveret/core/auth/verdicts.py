@@ -13,7 +13,7 @@ from typing import Final, NamedTuple
 from leveret.core.base.errors import BrokerError
 
 LIFETIME_MS: Final = 60_000
-MOST_KEPT: Final = 1000
+MOST_KEPT: Final = 10_000
 
 
 class Question(NamedTuple):

@@ -1,8 +1,10 @@
 """A web service for the HTTP back end. It remembers what it was asked."""
 
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlsplit
+
+from conformance.logins.web import QuietServer
 
 SUBJECTS = ("user", "vhost", "resource", "topic")
 
@@ -14,13 +16,6 @@ def usual_rule(subject, asked):
         return " ".join(["allow", *tags]) if asked.get("password") == "right" else "deny"
     named = [asked.get(name, "") for name in ("vhost", "name", "routing_key")]
     return "deny" if any("secret" in each for each in named) else "allow"
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 1024
-
-    def handle_error(self, request, address):
-        """A broker that has given up has hung up."""
 
 
 class Judge:
@@ -55,7 +50,7 @@ class Judge:
             def log_message(self, *arguments):
                 pass
 
-        self._server = _Server(("127.0.0.1", 0), Handler)
+        self._server = QuietServer(("127.0.0.1", 0), Handler)
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         url = f"{'https://localhost' if tls else 'http://127.0.0.1'}:{self._server.server_port}"

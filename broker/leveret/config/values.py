@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from leveret.config.model import Endpoint
 from leveret.core.base.errors import BrokerError
@@ -72,6 +73,15 @@ def url_path(text: str) -> str:
     if not re.fullmatch(r"[\w/.~@:-]*", text, re.ASCII):
         raise ValueError("a path such as /rabbitmq")
     return f"/{text.strip('/')}".rstrip("/")
+
+
+def web_scheme(url: str) -> str:
+    """Empty unless it is http or https. It does not raise, since an error would quote the URL."""
+    try:
+        parts = urlsplit(url)
+        return parts.scheme if parts.hostname and parts.scheme in ("http", "https") else ""
+    except ValueError:
+        return ""
 
 
 def share(text: str) -> float:

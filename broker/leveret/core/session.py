@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from leveret.core.auth.identity import INTERNAL, Identity
+from leveret.core.auth.identity import Identity
 from leveret.core.auth.verdicts import ask_together
 from leveret.core.base.actor import BROKER, Actor
 from leveret.core.base.empty import EMPTY
@@ -236,7 +236,7 @@ class Session(Topology):
 
     def assume(self, identity: Identity) -> None:
         """Its user has shown a new secret."""
-        self.identity, self.is_judged_outside = identity, identity.authority != INTERNAL
+        self.identity, self.is_judged_outside = identity, identity.is_judged_outside
         self._publishable = EMPTY
 
     # Transactions.

@@ -10,6 +10,7 @@ from typing import Any, Final, cast
 
 from leveret.core.auth.identity import NOBODY, Identity, without_token
 from leveret.core.auth.users import is_loopback
+from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.actor import Actor
 from leveret.core.base.clock import Timer
 from leveret.core.base.counters import Counters, SocketCounts
@@ -299,6 +300,15 @@ class Connection:
         future: Future[None] = self.loop.create_future()
         job(partial(future.set_result, None))
         self.after(future, lambda _: None if then is None else then())
+
+    def insist(self, step: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
+        """Takes it again after each verdict. That is outside a read, hence `on_error`."""
+        try:
+            step()
+        except Undecided as undecided:
+            self.wait_for(undecided.when_over, partial(self.insist, step, on_error))
+        except Exception as error:
+            on_error(error)
 
     def _arrived(self, then: Callable[[Any], None], future: Future[Any]) -> None:
         if future is self._awaited:

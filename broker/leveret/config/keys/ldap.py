@@ -33,7 +33,6 @@ def _host(text: str) -> str:
     return text
 
 
-_TLS = "auth_ldap.ssl_options"
 _KEYS: Attributes = {
     "port": ("port", values.port),
     "timeout": ("timeout", _timeout),

@@ -58,8 +58,10 @@ def _read_chain(given: Given, family: str, cached: Pairing) -> list[Pairing]:
         for place in sorted(places, key=int)
     ]
     return [
-        Pairing(*(instead if name == "cache" else name for name, instead in pairs))
-        for pairs in (zip(pairing, cached, strict=True) for pairing in chain)
+        Pairing(
+            cached.authn if authn == "cache" else authn, cached.authz if authz == "cache" else authz
+        )
+        for authn, authz in chain
     ]
 
 

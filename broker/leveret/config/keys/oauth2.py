@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from urllib.parse import urlsplit
 
 from leveret.config import values
 from leveret.config.given import Attributes, Given, is_within
@@ -143,9 +141,7 @@ def _read_provider(given: Given, family: str, warnings: list[str]) -> Provider:
 
 def _check_address(key: str, url: str, warnings: list[str]) -> None:
     """It is not quoted, since it may hold a password."""
-    scheme = ""
-    with suppress(ValueError):
-        scheme = parts.scheme if (parts := urlsplit(url)).hostname else ""
+    scheme = values.web_scheme(url)
     if scheme == "http":
         warnings.append(f"{key} is not https, so whoever is on the way can forge its answers")
     elif scheme != "https":

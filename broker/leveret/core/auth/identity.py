@@ -26,6 +26,10 @@ class Identity:
     outside_tags: tuple[str, ...] = ()  # Those of its tags that no internal user gave it.
     is_proved_outside: bool = False  # Then no internal user has its password.
 
+    @property
+    def is_judged_outside(self) -> bool:
+        return self.authority != INTERNAL
+
     @cached_property
     def verdicts(self) -> Verdicts:
         """Each copy begins with none."""

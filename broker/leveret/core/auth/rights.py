@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from leveret.core.auth.access import Access
 from leveret.core.auth.court import Court
-from leveret.core.auth.identity import INTERNAL, Identity
+from leveret.core.auth.identity import Identity
 from leveret.core.auth.users import TopicPermission
 from leveret.core.auth.verdicts import Question, Verdict, ask_together
 from leveret.core.base.errors import AccessRefused, NotAllowed
@@ -44,7 +44,7 @@ class Rights:
         self._vhost_name = vhost_name
         self.identity = identity
         self.user = None if identity is None else identity.name
-        self.is_judged_outside = identity is not None and identity.authority != INTERNAL
+        self.is_judged_outside = identity is not None and identity.is_judged_outside
         self.client_id: str | None = None  # Only MQTT has one.
         self._anything = False
         self._anything_version = -1

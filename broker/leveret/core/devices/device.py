@@ -4,7 +4,7 @@ import secrets
 from dataclasses import replace
 from typing import Final, Protocol
 
-from leveret.core.auth.identity import INTERNAL, Identity
+from leveret.core.auth.identity import Identity
 from leveret.core.base.empty import EMPTY
 from leveret.core.base.message import NEVER, Message
 from leveret.core.base.scheduler import Task
@@ -41,24 +41,9 @@ class Will:
 
 class Device:
     __slots__ = (
-        "_serial",
-        "client_id",
-        "expiry",
-        "generation",
-        "is_stored",
-        "last_id",
-        "left_at",
-        "marks",
-        "occupant",
-        "queues_made",
-        "received",
-        "replays",
-        "sending",
-        "sending_bytes",
-        "shares",
-        "task",
-        "vhost",
-        "will",
+        "_serial", "client_id", "expiry", "generation", "is_stored", "last_id", "left_at", "marks",
+        "occupant", "queues_made", "received", "replays", "sending", "sending_bytes", "shares",
+        "task", "vhost", "will",
     )  # fmt: skip
 
     def __init__(self, vhost: Vhost, client_id: str) -> None:
@@ -100,7 +85,7 @@ class Device:
         }
         if (will := self.will) is not None:
             record["will"] = packed(will.message) | {"delay": will.delay, "by": will.identity.name}
-            if will.identity.authority != INTERNAL:
+            if will.identity.is_judged_outside:
                 record["will"]["identity"] = replace(will.identity, secret=None).to_note()
         return self.vhost.journal.topology.define(definition_key(SESSION, self.client_id), record)
 

@@ -1,4 +1,3 @@
-from leveret.core.auth.identity import INTERNAL
 from leveret.management.call import OPEN, Call, Routes, present
 from leveret.management.listing import with_columns
 from leveret.management.views import erlang, node, totals
@@ -55,7 +54,7 @@ async def overview(call: Call) -> object:
 @routes.on("GET", "/whoami")
 def whoami(call: Call) -> object:
     user = present(call.user)
-    shown = {"name": user.name, "tags": user.tags, "is_internal_user": user.authority == INTERNAL}
+    shown = {"name": user.name, "tags": user.tags, "is_internal_user": not user.is_judged_outside}
     minutes = call.host.config.http.session_minutes
     return shown | {"login_session_timeout": minutes} if minutes else shown
 

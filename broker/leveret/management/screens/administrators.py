@@ -1,6 +1,6 @@
 """Keeps the page from locking everybody out. Tools may do so, as they may on RabbitMQ."""
 
-from leveret.core.auth.identity import INTERNAL, Identity
+from leveret.core.auth.identity import Identity
 from leveret.core.node import Node
 from leveret.management.call import Ask
 from leveret.management.replies import bad_request
@@ -16,7 +16,7 @@ def require_one_left(node: Node, ask: Ask) -> None:
     asker, changes = ask.user, _changes(ask)
     if asker is None or asker.name not in changes:
         return
-    if asker.is_proved_outside and asker.authority != INTERNAL:
+    if asker.is_proved_outside and asker.is_judged_outside:
         return  # The account only shares its name.
     if not any(_administers(node, name, changes, asker) for name in {*node.users, *changes}):
         raise bad_request("that would leave no administrator who can log in")

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from leveret.core.auth.identity import INTERNAL
 from leveret.core.auth.verdicts import ask_together
 from leveret.core.base.message import NEVER
 from leveret.core.queues import arguments, policies
@@ -24,7 +23,7 @@ def me(call: Call) -> object:
     return {
         "name": user.name,
         "has_internal_password": not user.is_proved_outside,
-        "has_internal_rights": user.authority == INTERNAL,
+        "has_internal_rights": not user.is_judged_outside,
         "seconds_left": None if user.expires == NEVER else seconds_left,
         "levels": [level for level in LEVELS if call.has_level(level)],
         "session_minutes": http.session_minutes,

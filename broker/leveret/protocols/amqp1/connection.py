@@ -189,14 +189,12 @@ class Amqp1Connection(Connection, FrameCutter):
         self.resume()
 
     def _publish_parked(self) -> None:
-        try:
-            for session in list(self.sessions.values()):
-                if not session.is_blocked:
-                    session.publish_parked()
-        except Undecided as undecided:
-            self.wait_for(undecided.when_over, self._publish_parked)
-        except Exception as error:
-            self.fail(error)
+        self.insist(self._publish_unblocked, self.fail)
+
+    def _publish_unblocked(self) -> None:
+        for session in list(self.sessions.values()):
+            if not session.is_blocked:
+                session.publish_parked()
 
     # Tokens.
 

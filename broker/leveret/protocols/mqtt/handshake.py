@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 
 from leveret.core.auth.identity import Identity
-from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.actor import Actor
 from leveret.core.base.text import SHORT_STRING_MAX, to_text, unique_name
 from leveret.core.devices.device import FOREVER, Device, Will, queue_name
@@ -129,13 +128,7 @@ class MqttHandshake:
             wire.disconnect(Violation(codes.BAD_LOGIN, "the login was refused"))
 
     def _enter(self, vhost: str, identity: Identity) -> None:
-        """It may be called outside a read, where nothing else would catch an error."""
-        try:
-            self._open(vhost, identity)
-        except Undecided as undecided:
-            self._wire.wait_for(undecided.when_over, partial(self._enter, vhost, identity))
-        except Exception as error:
-            self._wire.fail(error)
+        self._wire.insist(partial(self._open, vhost, identity), self._wire.fail)
 
     def _open(self, vhost: str, identity: Identity) -> None:
         wire, connect, client_id = self._wire, self._connect, self.client_id

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Final
 
-from leveret.core.auth.identity import INTERNAL, Identity
+from leveret.core.auth.identity import Identity
 from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import AccessRefused, BrokerError, PublishersBlocked
@@ -20,7 +20,6 @@ from leveret.core.keys.streams import Stream
 from leveret.core.log.pages import Cold, Reading
 from leveret.core.routing.exchange import BRIDGE
 from leveret.core.session import Session
-from leveret.login.backend import Credentials
 from leveret.net.connection import Connection
 from leveret.net.outbox import FLOOD_BYTES, TURN_BYTES
 from leveret.net.outlet import Outlet
@@ -326,14 +325,14 @@ class RespClient(Connection, Subscriber):
     def _guarded_while_blocked(self, attempt: Attempt, name: bytes) -> object:
         self.reply_size = 0
         try:
-            reply = self._guarded(attempt, name)
+            reply = self.guarded(attempt, name)
         except (Cold, Undecided) as wait:
             wait.when_over(partial(self.database().stir, name))
             return None
         self._forget_pages()
         return reply
 
-    def _guarded(self, attempt: Callable[[Any], object], argument: object) -> object:
+    def guarded(self, attempt: Callable[[Any], object], argument: object) -> object:
         try:
             reply = attempt(argument)
         except (ReplyError, BrokerError) as failure:
@@ -348,36 +347,9 @@ class RespClient(Connection, Subscriber):
 
     # Who it is.
 
-    def attempt_login(
-        self, name: str, password: str, then: Callable[[Identity | None], object]
-    ) -> object:
-        """`then` gives the reply."""
-
-        def announced(identity: Identity | None) -> Identity | None:
-            protocol = "RESP3" if self.resp3 else "RESP2"
-            self.announce_login(name, protocol, "PLAIN", identity)
-            return identity
-
-        origin = Actor("", self.name, to_text(self.client_name))
-        attempt = self.logins.attempt(Credentials(name, password, self.is_local()), "resp", origin)
-        if attempt.done():
-            return then(announced(attempt.result()))
-        if self.executing:
-            raise error("this login has to wait, so it cannot be in a transaction")
-        self.after(attempt, lambda identity: self._answer_login(then, announced(identity)))
-        return NOTHING
-
-    def _answer_login(
-        self, then: Callable[[Identity | None], object], identity: Identity | None
-    ) -> None:
-        try:
-            self.answer(self._guarded(then, identity))
-        except Undecided as undecided:
-            self.wait_for(undecided.when_over, partial(self._answer_login, then, identity))
-
     def log_in(self, identity: Identity) -> None:
         """Raises NotAllowed or AccessRefused, leaving it as it was."""
-        if self.subscriptions and identity.authority != INTERNAL:
+        if self.subscriptions and identity.is_judged_outside:
             trial = Session(self.logged_in().vhost, identity)
             names = [name for kind in self.kinds_of_subscription() for name in kind.names_of(self)]
             trial.require_all([partial(require_channel, trial, "read", name) for name in names])
@@ -390,23 +362,6 @@ class RespClient(Connection, Subscriber):
     def _stop_screening(self) -> None:
         if self._screening is not None:
             self._screening.clear()
-
-    def log_in_as_guest(self) -> None:
-        login = self.node.tuning.anonymous_login
-        if login is not None:
-            attempt = self.logins.attempt(
-                Credentials(*login, self.is_local()), "resp", is_unasked=True
-            )
-            self.after(attempt, self._admit_guest)
-
-    def _admit_guest(self, identity: Identity | None) -> None:
-        try:
-            if identity is not None:
-                self.log_in(identity)
-        except Undecided as undecided:
-            self.wait_for(undecided.when_over, partial(self._admit_guest, identity))
-        except BrokerError:
-            pass
 
     def read_as(self, member: Member, stream: Stream, group: Group) -> None:
         if len(self._members) < MAX_MEMBERS_REMEMBERED:

@@ -11,6 +11,7 @@ from leveret.net.connection import FIRST_LOOK
 from leveret.net.keepalive import keep_alive
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.habits import Habits
+from leveret.protocols.resp.logins import log_in_as_guest
 from leveret.protocols.resp.parser import Parser, ProtocolError
 from leveret.protocols.resp.replies import NOTHING, Raw, ReplyError, encode, error
 from leveret.protocols.resp.table import GROWS, PUBLISHES, WHILE_BUSY, WRITES, CommandTable
@@ -36,7 +37,7 @@ class RespConnection(RespClient):
         self.open_outlet()
         self.node.churn["redis_clients"] += 1
         self.id = self.node.churn["redis_clients"]
-        self.log_in_as_guest()
+        log_in_as_guest(self)
 
     def connection_lost(self, error: Exception | None) -> None:
         if self in self.node.clients:

@@ -3,7 +3,6 @@
 from functools import partial
 
 from leveret.core.auth.identity import Identity, without_token
-from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import NotAllowed, TooManyConnections
 from leveret.core.base.text import to_bytes, to_text, unique_name
@@ -95,13 +94,7 @@ class StompHandshake:
             self._enter(identity)
 
     def _enter(self, identity: Identity) -> None:
-        """It may be called outside a read, where nothing else would catch an error."""
-        try:
-            self._open(identity)
-        except Undecided as undecided:
-            self._wire.wait_for(undecided.when_over, partial(self._enter, identity))
-        except Exception as error:
-            self._wire.fail(error)
+        self._wire.insist(partial(self._open, identity), self._wire.fail)
 
     def _open(self, identity: Identity) -> None:
         wire, vhost = self._wire, self._vhost()

@@ -4,6 +4,7 @@ from leveret.core.base.text import to_text
 from leveret.protocols.resp.arguments import Options, integer
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands.clients import printable_name, user_name
+from leveret.protocols.resp.logins import attempt_login, log_in_as_guest
 from leveret.protocols.resp.replies import (
     NOTHING,
     OK,
@@ -63,7 +64,7 @@ def auth(client: RespClient, words: list[bytes]) -> object:
         return OK
 
     name = user_name(client, words[1] if len(words) == 3 else b"default")
-    return client.attempt_login(name, to_text(words[-1]), finish)
+    return attempt_login(client, name, to_text(words[-1]), finish)
 
 
 def hello(client: RespClient, words: list[bytes]) -> object:
@@ -87,7 +88,7 @@ def hello(client: RespClient, words: list[bytes]) -> object:
         return _greeting(client, version, name)
 
     if login:
-        return client.attempt_login(user_name(client, login[0]), to_text(login[1]), finish)
+        return attempt_login(client, user_name(client, login[0]), to_text(login[1]), finish)
     return _greeting(client, version, name)
 
 
@@ -113,7 +114,7 @@ def quit_(client: RespClient, words: list[bytes]) -> object:
 def reset(client: RespClient, words: list[bytes]) -> object:
     client.wind_up()
     client.end_session()
-    client.log_in_as_guest()
+    log_in_as_guest(client)
     return Raw(b"+RESET\r\n")
 
 

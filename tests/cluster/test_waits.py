@@ -66,7 +66,7 @@ def test_health_fails_while_a_stranger_holds_a_lock(start, postgres, database, p
     with postgres.holding(USERS_LOCK, database):
         change = pool.submit(Api(node).add_user, "ann")
         eventually(lambda: not is_healthy(node), 10)
-        assert "lock timeout" in node.log
+        eventually(lambda: "lock timeout" in node.log, 10)  # Another thread reads the log.
     change.result(10)
     eventually(lambda: is_healthy(node))
 

@@ -11,8 +11,8 @@ from conformance.amqp1 import conversations
 from conformance.amqp1.client import Client, frame, message
 from conformance.metrics.scrapes import values_in
 from leveret.protocols.amqp1 import frames
-from tests.amqp1.tools import ended, fill
 from tests.helpers import Api, Gate, bodies, run_python
+from tests.protocols.amqp1.tools import ended, fill
 
 Q = "/queues/q"
 NAMED = {"product": "test"}

@@ -5,8 +5,8 @@ import pytest
 
 from conformance.amqp1.client import Client
 from leveret.core.amqp1.kinds import Described, Int, Symbol, ULong
-from tests.amqp1.tools import ended, fill, name_in
 from tests.helpers import bodies
+from tests.protocols.amqp1.tools import ended, fill, name_in
 
 VOLATILE = {
     "dynamic": True, "expiry_policy": "link-detach", "capabilities": ["rabbitmq:volatile-queue"],

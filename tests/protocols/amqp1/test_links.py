@@ -5,8 +5,8 @@ import socket
 import pytest
 
 from conformance.amqp1.client import AMQP_HEADER, MASK, SASL_HEADER, Client, Item, message
-from tests.amqp1.tools import ended, fill, name_in
 from tests.helpers import bodies
+from tests.protocols.amqp1.tools import ended, fill, name_in
 
 TEMPORARY = {"dynamic": True, "capabilities": ["temporary-queue"]}
 

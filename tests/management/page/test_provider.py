@@ -9,7 +9,7 @@ from conformance.logins.brokers import on_leveret
 from conformance.logins.issuer import DISCOVERY, new_key, scopes
 from conformance.logins.provider import Provider
 from tests.helpers import eventually
-from tests.page.browsing import INSECURE_HOST
+from tests.management.page.browsing import INSECURE_HOST
 
 
 @pytest.fixture(scope="module")

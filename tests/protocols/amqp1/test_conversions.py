@@ -5,8 +5,8 @@ import pytest
 
 from conformance.amqp1.client import Client, message, section
 from conformance.amqp1.conversions import DATA, FOOTER, observe, recorded
-from tests.amqp1.tools import ended
 from tests.helpers import Api, connect, drain
+from tests.protocols.amqp1.tools import ended
 
 # With a list that is wider than it need be, which encoding it anew would change.
 BARE = b"\x00\x53\x73\xd0\0\0\0\x07\0\0\0\x01\xa1\x01m" + DATA + DATA + FOOTER

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.helpers import need
-from tests.page.browsing import INSECURE_HOST, Visitor
+from tests.management.page.browsing import INSECURE_HOST, Visitor
 
 expect.set_options(timeout=20_000)
 

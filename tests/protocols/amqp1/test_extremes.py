@@ -8,9 +8,9 @@ from conformance.amqp1.client import Client, message
 from leveret.core.amqp1.kinds import Array
 from leveret.core.amqp1.values import encode
 from leveret.core.base.tuning import Tuning
-from tests.amqp1.test_management import Manager
-from tests.amqp1.tools import ended, fill
 from tests.helpers import Api, bodies
+from tests.protocols.amqp1.test_management import Manager
+from tests.protocols.amqp1.tools import ended, fill
 
 Q = "/queues/q"
 

@@ -142,14 +142,10 @@ class RemoteLine(Line):
         address = message.address.encoded
         if address != self._published_to or mandatory != self._was_mandatory:
             self._published_to, self._was_mandatory = address, mandatory
-            head = frames.pack_method_head(
-                frames.METHOD, self.number, 7 + len(address), frames.PUBLISH
-            )
-            self._publish_frame = head + b"\0\0" + address + (b"\1" if mandatory else b"\0")
+            self._publish_frame = frames.publish_frame(self.number, address, mandatory)
         if message.properties.encoding or message.properties.needs_review:
             message = passable(message)
-        self._outlet.parts.append(self._publish_frame)
-        self._content.write(message, len(self._publish_frame))
+        self._content.write(self._publish_frame, message)
 
     def on_frame(self, kind: int, data: bytes, start: int, end: int) -> None:
         if kind == frames.BODY:

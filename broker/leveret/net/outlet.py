@@ -4,7 +4,7 @@ from collections import deque
 from typing import Final
 
 from leveret.core.log.ticket import Ticket
-from leveret.net.outbox import TURN_BYTES, Outbox
+from leveret.net.outbox import TURN_BYTES, VIEW_BYTES, Outbox
 
 # About what a hold takes in memory, so that tiny replies cannot pile up without limit.
 _HOLD_BYTES: Final = 256
@@ -22,7 +22,7 @@ class Outlet:
 
     def __init__(self, outbox: Outbox) -> None:
         self.outbox = outbox
-        self.parts = outbox.parts  # Where a frame goes now. Call `added` after appending to it.
+        self._parts = outbox.parts  # Where a frame goes now.
         self.held = 0
         self._last: _Hold | None = None
         self._holds: deque[_Hold] | None = None
@@ -34,19 +34,31 @@ class Outlet:
         return self.outbox.has_room and (self._last is None or self.held < TURN_BYTES)
 
     def send(self, frame: bytes) -> None:
-        self.parts.append(frame)
-        self.added(len(frame))
+        self._parts.append(frame)
+        self._added(len(frame))
 
-    def added(self, size: int) -> None:
+    def send_between(self, head: bytes, body: bytes, tail: bytes) -> None:
+        """The three are not joined here, and a large body never is."""
+        parts = self._parts
+        parts.append(head)
+        if len(body) >= VIEW_BYTES:
+            self.outbox.has_views = True
+        parts.append(body)
+        parts.append(tail)
+        self._added(len(head) + len(body) + len(tail))
+
+    def send_view(self, view: memoryview) -> None:
+        """It is written from where it lies."""
+        self._parts.append(view)
+        self.outbox.has_views = True
+        self._added(len(view))
+
+    def _added(self, size: int) -> None:
         if self._last is None:
             self.outbox.added(size)
         else:
             self._last.size += size
             self._count(size)
-
-    def add_view(self, view: memoryview) -> None:
-        self.parts.append(view)
-        self.outbox.has_views = True
 
     def awaits(self, ticket: Ticket | None) -> bool:
         """Whether `wait_for` would have nothing to add."""
@@ -87,7 +99,7 @@ class Outlet:
         """For a stream that ends while the store is failing, so that its last frame gets out."""
         self._count(-self.held)
         self._holds = self._aside = self._last = None
-        self.parts = self.outbox.parts
+        self._parts = self.outbox.parts
         self._is_cut = False
         self.outbox.added(0)
 
@@ -99,7 +111,7 @@ class Outlet:
     def _append(self, hold: _Hold) -> None:
         holds = self._holds = self._holds or deque()
         holds.append(hold)
-        self._last, self.parts = hold, hold.parts
+        self._last, self._parts = hold, hold.parts
 
     def _watch(self, ticket: Ticket) -> None:
         self._count(_HOLD_BYTES)
@@ -118,12 +130,12 @@ class Outlet:
             self.outbox.parts += hold.parts
             self.outbox.added(hold.size)
         if not holds:
-            self._last, self.parts = None, self.outbox.parts
+            self._last, self._parts = None, self.outbox.parts
         while aside and aside[0].ticket.stored:
             hold = aside.popleft()
             self._count(-hold.size - _HOLD_BYTES)
-            self.parts += hold.parts
-            self.added(hold.size)
+            self._parts += hold.parts
+            self._added(hold.size)
         if (holds and holds[0].ticket.lost) or (aside and aside[0].ticket.lost):
             self.line_up()
             self._count(-self.held)

@@ -262,9 +262,7 @@ class Channel:
         self.outlet.reply(ticket, codec.encode(self.number, method, *values))
 
     def send_content(self, message: Message, method: codec.Method, *values: Any) -> None:
-        frame = codec.encode(self.number, method, *values)
-        self.outlet.parts.append(frame[:-1])
-        self.content.write(message, len(frame) - 1)
+        self.content.write(codec.encode(self.number, method, *values), message)
 
     def send_confirms(self) -> None:
         if self.confirms is not None:

@@ -33,7 +33,7 @@ class Receiver:
         self._awaiting_room = False
 
     def writer_for(self, consumer_tag: str) -> DeliverWriter:
-        return DeliverWriter(self.outlet, self._content, self._number, consumer_tag)
+        return DeliverWriter(self._content, self._number, consumer_tag)
 
     def await_room(self) -> None:
         if not self._awaiting_room:

@@ -29,10 +29,23 @@ unpack_method_id: Final = struct.Struct(">I").unpack_from
 unpack_tag: Final = struct.Struct(">Q").unpack_from
 
 pack_method_head: Final = struct.Struct(">BHII").pack
-# These two begin with the end of the frame before them.
-pack_header_head: Final = struct.Struct(">BBHIHHQ").pack
-pack_body_head: Final = struct.Struct(">BBHI").pack
+_pack_header_head: Final = struct.Struct(">BHIHHQ").pack
+_pack_head: Final = struct.Struct(">BHI").pack
 _pack_confirm: Final = struct.Struct(">BHIIQ?B").pack
+
+
+def header_head(channel: int, properties_size: int, body_size: int) -> bytes:
+    """A content header, up to its properties."""
+    return _pack_header_head(HEADER, channel, 12 + properties_size, BASIC_CLASS, 0, body_size)
+
+
+def body_head(channel: int, size: int) -> bytes:
+    return _pack_head(BODY, channel, size)
+
+
+def publish_frame(channel: int, address: bytes, mandatory: bool) -> bytes:
+    head = pack_method_head(METHOD, channel, 7 + len(address), PUBLISH)
+    return head + b"\0\0" + address + bytes([mandatory]) + END
 
 
 def confirm_frame(channel: int, method: int, tag: int, multiple: bool) -> bytes:

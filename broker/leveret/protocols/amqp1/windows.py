@@ -7,7 +7,6 @@ from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.meters import AMQP10
 from leveret.core.session import Session
 from leveret.net.connection import Connection
-from leveret.net.outbox import VIEW_BYTES
 from leveret.net.outlet import Outlet
 from leveret.protocols.amqp1 import frames
 from leveret.protocols.amqp1.composites import Composite
@@ -166,31 +165,22 @@ class Windows:
             self._rest = _Rest(heads, delivery_id, head + body + tail)
             self._send_rest()
             return
-        outlet = self.outlet
-        parts = outlet.parts
-        parts.append(heads.head(delivery_id, size, False))
-        parts.append(head)
-        if size >= VIEW_BYTES:
-            outlet.add_view(memoryview(body))
-        else:
-            parts.append(body)
-        if tail:
-            parts.append(tail)
-        self._count_sent(size)
+        self.outlet.send(heads.head(delivery_id, size, False))
+        self.outlet.send_between(head, body, tail)
+        self._count_sent()
 
     def _send_rest(self) -> None:
         while (rest := self._rest) is not None and self.remote_incoming_window:
             piece = memoryview(rest.whole)[rest.sent : rest.sent + self._room]
             rest.sent += len(piece)
             more = rest.sent < len(rest.whole)
-            self.outlet.parts.append(rest.heads.head(rest.delivery_id, len(piece), more))
-            self.outlet.add_view(piece)
-            self._count_sent(len(piece))
+            self.outlet.send(rest.heads.head(rest.delivery_id, len(piece), more))
+            self.outlet.send_view(piece)
+            self._count_sent()
             if not more:
                 self.abandon(rest.heads)
 
-    def _count_sent(self, size: int) -> None:
-        self.outlet.added(TRANSFER_SIZE + size)
+    def _count_sent(self) -> None:
         self.next_outgoing_id = (self.next_outgoing_id + 1) & MASK
         self.remote_incoming_window -= 1
 

@@ -9,7 +9,6 @@ from leveret.core.base.properties import NO_PROPERTIES, Properties
 from leveret.core.mqtt import conversion, fields, topics
 from leveret.core.mqtt.envelope import NO_EXPIRY, Envelope
 from leveret.core.mqtt.fields import BYTES, number_property, prefixed, two_bytes, varint
-from leveret.net.outbox import VIEW_BYTES
 from leveret.protocols.mqtt import codes
 from leveret.protocols.mqtt.codes import V5
 from leveret.protocols.mqtt.wire import MqttWire
@@ -84,10 +83,4 @@ class PublishWriter:
         return b"".join([BYTES[codes.PUBLISH | flags], counted, topic, numbered, listed])
 
     def write(self, head: bytes, body: bytes) -> None:
-        outlet = self._outlet
-        outlet.parts.append(head)
-        if len(body) < VIEW_BYTES:
-            outlet.parts.append(body)
-        else:
-            outlet.add_view(memoryview(body))
-        outlet.added(len(head) + len(body))
+        self._outlet.send_between(head, body, b"")

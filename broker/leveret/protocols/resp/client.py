@@ -137,8 +137,7 @@ class RespClient(Connection, Subscriber):
             self.outlet.send(b"".join(parts))
             return
         for part in parts:
-            self.outlet.add_view(memoryview(part))
-        self.outlet.added(size)
+            self.outlet.send_view(memoryview(part))
 
     def push(self, data: bytes) -> None:
         if self.outbox.is_flooded():

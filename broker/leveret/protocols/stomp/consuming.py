@@ -9,7 +9,6 @@ from leveret.core.base.table import Table
 from leveret.core.base.text import to_bytes
 from leveret.core.queues.queue import Queue
 from leveret.core.queues.unacked import Delivery, Holder, Subscription
-from leveret.net.outbox import VIEW_BYTES
 from leveret.protocols.stomp import frames
 from leveret.protocols.stomp.channel import StompChannel
 from leveret.protocols.stomp.destinations import Target, destination_of
@@ -53,21 +52,14 @@ class StompSubscription(Subscription):
 
     def send(self, tag: int, redelivered: bool, message: Message) -> None:
         self._prepare(message)
-        sent, outlet, body = self.sent, self._outlet, message.body
-        if sent is not None:
-            sent.append(tag)
+        if self.sent is not None:
+            self.sent.append(tag)
         number = str(tag).encode()
         flag = b"\nredelivered:true\n" if redelivered else b"\nredelivered:false\n"
         ack = b"".join([b"ack:", self._id_start, number, b"\n"]) if self._has_ack_header else b""
         lines = self._channel.header_lines(message.properties)
         head = b"".join([self._up_to_tag, number, flag, ack, lines, self._before_body])
-        outlet.parts.append(head)
-        if len(body) >= VIEW_BYTES:
-            outlet.add_view(memoryview(body))
-        else:
-            outlet.parts.append(body)
-        outlet.parts.append(frames.END)
-        outlet.added(len(head) + len(body) + len(frames.END))
+        self._outlet.send_between(head, message.body, frames.END)
 
     def _prepare(self, message: Message) -> None:
         address = message.address

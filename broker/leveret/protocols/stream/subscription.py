@@ -12,7 +12,6 @@ from leveret.core.queues.cursor import ValueFilter
 from leveret.core.queues.stream import StreamQueue
 from leveret.core.queues.tail import Succession, Tail
 from leveret.core.queues.unacked import Holder
-from leveret.net.outbox import VIEW_BYTES
 from leveret.protocols.stream import codec, codes
 from leveret.protocols.stream.codec import ChunkBuilder, CommandReader
 from leveret.protocols.stream.wire import StreamWire
@@ -106,12 +105,7 @@ class StreamSubscription(Tail):
                     self.holder.receipts(self.queue, self).note_delivery(entry.ids, True)
         committed = self._stream.visible_last if wire.deliver_version == 2 else -1
         start, data = chunk.finish(self.number, committed)
-        wire.outlet.send(start)
-        if len(data) >= VIEW_BYTES:
-            wire.outlet.add_view(memoryview(data))
-            wire.outlet.added(len(data))
-        else:
-            wire.outlet.send(data)
+        wire.outlet.send_between(start, data, b"")
         self.credit -= 1
         self._consumed, self._offset = self._consumed + chunk.count, run[0].seq
         for counters in self._counters:

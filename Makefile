@@ -98,7 +98,8 @@ bench: .venv/benchmarks $(NODE_MODULES)
 	@touch $@
 
 .venv/benchmarks: .venv/installed
-	.venv/bin/python -m pip install --quiet celery pika 'psycopg[binary]' redis rq
+	.venv/bin/python -m pip install --quiet \
+		aio-pika celery pika 'psycopg[binary]' python-qpid-proton redis rq trustme
 	@touch $@
 
 .venv-test/installed: pyproject.toml

@@ -1,21 +1,23 @@
-"""Runs the benchmarks, and writes their tables and chart into docs/performance.md."""
+"""Runs the benchmarks, and writes their tables and chart into the manual and the README."""
 
 import argparse
 import importlib
 import os
 import platform
 import re
+import time
 from pathlib import Path
 
 import psutil
 
+from benchmarks import headline, pages
 from conformance.process import allow_many_sockets
 
 PARTS = (
-    "throughput", "history", "footprint", "embedded", "shapes", "growth", "stalls", "resp",
-    "jobs", "cluster", "nodes", "shovel", "amqp1", "streams", "mqtt", "stomp",
+    "throughput", "plain", "latency", "perftest", "clients", "footprint", "embedded", "history",
+    "amqp1", "streams", "mqtt", "stomp", "resp", "jobs", "shovel", "cluster", "nodes",
+    "growth", "shapes", "stalls",
 )  # fmt: skip
-PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 
 
 def _machine():
@@ -27,18 +29,14 @@ def _machine():
     )
 
 
-def _table(rows):
-    lines = []
-    for row in rows:
-        lines.append(f"| {' | '.join(row)} |")
-        print(lines[-1], flush=True)
-    lines.insert(1, "|---" * len(row) + "|")
-    return "\n".join(lines)
-
-
-def _write(part, text):
-    before, start, rest = PAGE.read_text().partition(f"<!-- {part} -->")
-    PAGE.write_text(f"{before}{start}\n{text}\n{rest[rest.index('<!-- end -->') :]}")
+def _run(part):
+    print(f"\n{part}")
+    started, rows = time.monotonic(), []
+    for row in importlib.import_module(f"benchmarks.{part}").measure():
+        print(" | ".join(row), flush=True)
+        rows.append(row)
+    pages.write(pages.PERFORMANCE, part, pages.table(rows))
+    print(f"{part} took {time.monotonic() - started:.0f} s")
 
 
 def main():
@@ -48,10 +46,10 @@ def main():
     if unknown := set(parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()!r}")
     allow_many_sockets()
-    _write("machine", _machine())
+    pages.write(pages.PERFORMANCE, "machine", _machine())
     for part in parts:
-        print(f"\n{part}")
-        _write(part, _table(importlib.import_module(f"benchmarks.{part}").measure()))
+        _run(part)
+        pages.write(pages.README, "headline", pages.table(headline.rows()))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from benchmarks.throughput import generator
 from conformance.bulk import Amqp, declare, method
 from conformance.rabbitmq import RabbitMq
 
-SECONDS, RUNS, WARM_UP = 3, 3, 20_000
+SECONDS, RUNS, WARM_UP = 2, 3, 20_000
 # Name: the generator's flags, and the type of the queue.
 WORKLOADS = {
     "pre-settled": ("-s 16", "classic"),

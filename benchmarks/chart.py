@@ -3,7 +3,7 @@
 from pathlib import Path
 
 FILE = Path(__file__).parent.parent / "docs" / "throughput.svg"
-WIDTH, LEFT, TOP, ROW, LONGEST_BAR = 720, 190, 44, 26, 470
+WIDTH, LEFT, TOP, ROW, LONGEST_BAR = 720, 130, 44, 26, 530
 
 
 def save(ratios):
@@ -14,10 +14,9 @@ def save(ratios):
     ]
     for row, (name, ratio) in enumerate(ratios.items()):
         y, length = TOP + ROW * row, ratio * scale
-        colour = "#9db8ad" if "plain" in name else "#2f7d5f"
         shapes += [
             f'<text x="{LEFT - 8}" y="{y + 14}" text-anchor="end">{name}</text>',
-            f'<rect x="{LEFT}" y="{y}" width="{length:.0f}" height="18" fill="{colour}"/>',
+            f'<rect x="{LEFT}" y="{y}" width="{length:.0f}" height="18" fill="#2f7d5f"/>',
             f'<text x="{LEFT + max(length, scale) + 6:.0f}" y="{y + 14}">{ratio:.1f}x</text>',
         ]
     one = round(LEFT + scale)

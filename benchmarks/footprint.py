@@ -12,7 +12,7 @@ from conformance.bulk import Amqp, declare
 from conformance.process import BrokerProcess
 from conformance.rabbitmq import RabbitMq
 
-QUEUES, CONNECTIONS, BACKLOG = 5000, 2000, 2_000_000
+QUEUES, CONNECTIONS, BACKLOG = 5000, 2000, 1_000_000
 SETTLE_SECONDS = 6
 
 

@@ -7,7 +7,7 @@ from statistics import median
 from benchmarks import brokers
 from benchmarks.throughput import WORKLOADS, generator
 
-MESSAGES, STARTS, PAIRS = 100_000, 10, 12
+MESSAGES, STARTS, PAIRS = 100_000, 5, 6
 
 
 def _pairs(load, flags, off):

@@ -13,12 +13,12 @@ from benchmarks.resp import SYNCED
 from conformance.jobs.application import Application
 from conformance.jobs.frameworks import FRAMEWORKS
 
-RUNS = 5
+RUNS = 3
 # Name: its workers, and how many jobs.
 LOADS = {
-    "Celery": ("2 processes", 3000),
-    "RQ": ("1, which forks for each job", 600),
-    "BullMQ": ("1, with 8 jobs at a time", 5000),
+    "Celery": ("2 processes", 1500),
+    "RQ": ("1, which forks for each job", 300),
+    "BullMQ": ("1, with 8 jobs at a time", 3000),
 }
 
 

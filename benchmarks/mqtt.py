@@ -12,7 +12,7 @@ from conformance.mqtt.client import Mqtt
 from conformance.process import free_port
 from conformance.rabbitmq import RabbitMq
 
-SECONDS, RUNS, WARM_UP = 3, 3, 20_000
+SECONDS, RUNS, WARM_UP = 2, 3, 20_000
 IDLE_CLIENTS = 10_000
 SETTLING_SECONDS = 12  # Two rounds of the statistics, which take memory too.
 WORKLOADS = {

@@ -13,7 +13,7 @@ from conformance.cluster.postgres import Postgres
 from conformance.process import api
 
 VHOSTS = ("/", "second")
-MESSAGES = 300_000  # For each vhost.
+MESSAGES = 200_000  # For each vhost.
 # The first is mostly acked before it is written. The second is all written, and read back.
 MEASURED = ("durable", "durable-backlog")
 

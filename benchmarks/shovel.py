@@ -1,5 +1,6 @@
 """A backlog goes through a shovel: Leveret's between two Leverets, RabbitMQ's between two of it."""
 
+import functools
 import json
 import time
 from statistics import median
@@ -9,7 +10,7 @@ from conformance.bulk import Amqp, declare, message, method
 from conformance.process import api
 from conformance.rabbitmq import RabbitMq
 
-MESSAGES, RUNS = 100_000, 3
+MESSAGES, RUNS = 50_000, 3
 BODY = bytes(1024)
 PORTION = 1000
 # Name: whether the source is across a socket, whether the destination is, and their protocol.
@@ -34,7 +35,7 @@ def rate(home, far, way, mode, messages):
         giver.do(declare("in"))
         taker.do(declare("out"))
         for first in range(0, messages, PORTION):
-            giver.do(*[_message(number, mode) for number in range(first, first + PORTION)])
+            giver.do(_portion(first, mode))
         _await(giver, "in", messages)
         api(home, "parameters/shovel/%2F/s", json.dumps({"value": value}).encode(), "PUT")
         begun, started = _await(taker, "out", 1), time.perf_counter()
@@ -46,8 +47,12 @@ def rate(home, far, way, mode, messages):
     return (messages - begun) / seconds
 
 
-def _message(number, mode):
-    return message("in", BODY, delivery_mode=mode, message_id=str(number), headers={"kind": "job"})
+@functools.cache
+def _portion(first, mode):
+    return b"".join(
+        message("in", BODY, delivery_mode=mode, message_id=str(number), headers={"kind": "job"})
+        for number in range(first, first + PORTION)
+    )
 
 
 def _await(client, queue, count):

@@ -13,7 +13,7 @@ from conformance.process import free_port
 from conformance.rabbitmq import RabbitMq
 from conformance.stomp.client import Client, frame
 
-SECONDS, RUNS, BURST = 3, 3, 200
+SECONDS, RUNS, BURST = 2, 3, 200
 QUEUE = "/amq/queue/load"
 # Name: the size of a body, the ack mode, and the headers that differ from message to message.
 WORKLOADS = {

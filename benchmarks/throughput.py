@@ -25,7 +25,7 @@ WORKLOADS = {
     "durable-backlog": ("-s 1024 -H -d -c 1000 -a -f 1000 -B", 20_000),
     "durable-quorum": ("-s 1024 -H -d -c 1000 -a -f 1000 -t quorum", 10_000),
 }
-PLAIN_WORKLOADS = ("firehose", "work-queue")
+HEADINGS = "Workload", "Ratio", "Leveret /s", "RabbitMQ /s", "Leveret p99 ms", "RabbitMQ p99 ms"
 
 
 class Result(NamedTuple):
@@ -48,10 +48,10 @@ def generator(name="amqpload"):
         yield load
 
 
-def compare(load, workload, *ports):
+def compare(load, workload, *ports, seconds=SECONDS):
     """Each run is sized from a warm-up. The figures are medians."""
     flags, warm_up = WORKLOADS[workload]
-    sizes = [int(warm_up * SECONDS / load(port, flags, warm_up)["seconds"]) for port in ports]
+    sizes = [int(warm_up * seconds / load(port, flags, warm_up)["seconds"]) for port in ports]
     rounds = [
         [load(port, flags, size) for port, size in zip(ports, sizes, strict=True)]
         for _ in range(RUNS)
@@ -66,17 +66,17 @@ def compare(load, workload, *ports):
     ]
 
 
+def row(workload, ours, theirs):
+    rates = f"{ours.rate:,.0f}", f"{theirs.rate:,.0f}"
+    return workload, f"{ours.ratio:.1f}x", *rates, f"{ours.p99_ms:.2f}", f"{theirs.p99_ms:.2f}"
+
+
 def measure():
-    yield "Workload", "Ratio", "Leveret /s", "RabbitMQ /s", "Leveret p99 ms", "RabbitMQ p99 ms"
+    yield HEADINGS
     ratios = {}
-    with generator() as load, RabbitMq() as rabbitmq:
-        for plain, workloads in ((False, WORKLOADS), (True, PLAIN_WORKLOADS)):
-            with brokers.leveret(plain=plain) as leveret:
-                for workload in workloads:
-                    ours, theirs = compare(load, workload, leveret.port, rabbitmq.port)
-                    name = workload + ", plain Python" * plain
-                    ratios[name] = ours.ratio
-                    rates = f"{ours.rate:,.0f}", f"{theirs.rate:,.0f}"
-                    latencies = f"{ours.p99_ms:.2f}", f"{theirs.p99_ms:.2f}"
-                    yield name, f"{ours.ratio:.1f}x", *rates, *latencies
+    with generator() as load, RabbitMq() as rabbitmq, brokers.leveret() as leveret:
+        for workload in WORKLOADS:
+            ours, theirs = compare(load, workload, leveret.port, rabbitmq.port)
+            ratios[workload] = ours.ratio
+            yield row(workload, ours, theirs)
     chart.save(ratios)

@@ -80,6 +80,20 @@ def test_topic_knows_mqtts_client_by_another_name(decide):
     assert decide(query, Question("/", "topic", "x", "write", "lamp", "door")) is False
 
 
+@pytest.mark.parametrize(
+    ("pattern", "name"),
+    [
+        (r"^\\Qa.(\\E.$", "a.(x"),
+        (r"^\\Q${vhost}.$", "v.1.$"),
+        (r"^\\\\Q.$", r"\Qx"),
+    ],
+)
+def test_pattern_may_quote_as_in_pcre(decide, pattern, name):
+    query = f'{{match, "${{name}}", "{pattern}"}}'
+    assert decide(query, Question("v.1", "queue", name, "read")) is True
+    assert decide(query, Question("v.1", "queue", name.replace(".", "-") + "-", "read")) is False
+
+
 def test_failed_query_is_not_turned_into_a_yes(decide):
     with pytest.raises(Unanswered, match="'not' was applied to a failed query"):
         decide("{'not', {for, []}}", Question("/", "vhost"))

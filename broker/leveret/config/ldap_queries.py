@@ -10,6 +10,9 @@ from leveret.core.base.errors import BrokerError
 from leveret.core.base.patterns import compile_pattern
 
 VARIABLE = re.compile(r"\$\{([\w.]+)\}")
+# PCRE's way to quote, which Python lacks. Any other escape is stepped over.
+_QUOTED = re.compile(r"\\Q(.*?)(?:\\E|\Z)|\\.", re.DOTALL)
+_VARIABLE_OR_CHARACTER = re.compile(f"{VARIABLE.pattern}|.", re.DOTALL)
 _ONE_LEVEL = ("singlelevel", "single_level", "onelevel", "one_level")
 
 
@@ -71,12 +74,19 @@ def _checked_text(term: Term) -> Term:
 
 
 def _checked_pattern(term: Term) -> Term:
+    if not isinstance(term, str):
+        return term
+    pattern = _QUOTED.sub(lambda each: each[0] if each[1] is None else _escaped(each[1]), term)
     try:
-        if isinstance(term, str):
-            compile_pattern(VARIABLE.sub("x", term))
+        compile_pattern(VARIABLE.sub("x", pattern))
     except BrokerError:
         raise ValueError(f"'{term:.200}' is not a regular expression") from None
-    return term
+    return pattern
+
+
+def _escaped(text: str) -> str:
+    """Its variables are left to be filled in."""
+    return _VARIABLE_OR_CHARACTER.sub(lambda each: each[0] if each[1] else re.escape(each[0]), text)
 
 
 def _shown(term: Term) -> str:

@@ -187,6 +187,16 @@ def test_queue_that_the_broker_names_is_made_once(broker):
         assert api.get("overview")["churn_rates"]["queue_created"] == before + 6
 
 
+def test_management_request_is_answered_during_an_alarm(broker, word):
+    with Amqp1(broker.port, *BOB) as client:
+        manager = Manager(client)
+        Api(broker).post("test/block")
+        try:
+            assert manager("DELETE", f"/queues/{word}/messages")[0] == 200
+        finally:
+            Api(broker).post("test/unblock")
+
+
 def test_permission_is_asked_once_and_again_after_a_minute(broker, judge, word):
     with connect(broker, *BOB) as connection:
         channel = connection.channel()

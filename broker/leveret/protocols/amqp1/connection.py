@@ -193,8 +193,7 @@ class Amqp1Connection(Connection, FrameCutter):
 
     def _publish_unblocked(self) -> None:
         for session in list(self.sessions.values()):
-            if not session.is_blocked:
-                session.publish_parked()
+            session.publish_unblocked()
 
     # Tokens.
 

@@ -149,9 +149,14 @@ class AmqpSession(Windows):
     # Alarms.
 
     def publish_parked(self) -> None:
-        self._publish_parked(
-            [each for each in self.links.values() if isinstance(each, IncomingLink)]
-        )
+        self._publish_parked(self._incoming())
+
+    def publish_unblocked(self) -> None:
+        """A request to /management waits for no alarm, since it may be what clears it."""
+        self._publish_parked([link for link in self._incoming() if not link.must_wait()])
+
+    def _incoming(self) -> list[IncomingLink]:
+        return [each for each in self.links.values() if isinstance(each, IncomingLink)]
 
     def _publish_parked(self, links: list[IncomingLink]) -> None:
         for link in links:

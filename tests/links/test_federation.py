@@ -5,6 +5,7 @@ import logging
 
 import pytest
 
+from conformance.amqp1.client import Client
 from conformance.federation.cases import CASES
 from conformance.federation.sites import PASSWORD, Site, play, until
 from leveret import Broker
@@ -68,6 +69,19 @@ def test_link_and_its_backlog_outlive_a_restart_of_either_side(up, down, linked)
         each.connect()
     up.send("k", b"2")
     assert down.bodies("q", 2) == [b"1", b"2"]
+
+
+def test_message_without_properties_does_not_get_those_of_another(site, down):
+    near = site(1)
+    down.listen("q", "#")
+    down.set_upstream("up", f"amqp:///{near.name}")
+    down.set_policy()
+    until(near.bound_keys, ["#"])
+    near.send("a", b"first", message_id="private")
+    with Client(near.broker.port, hostname=f"vhost:{near.name}") as client:
+        client.sender("/exchanges/fed/b").publish("a value")
+    _, second = down.broker.wait_for("q", 2, vhost=down.name)
+    assert (second.message_id, second.type) == (None, "amqp-1.0")
 
 
 def test_new_queue_arguments_lose_no_message(up, down, linked):

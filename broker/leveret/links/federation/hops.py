@@ -34,7 +34,7 @@ class Stamper:
         self.uri = uri
         self._trusts_user_id = trusts_user_id
         self._old_address = b""
-        self._old_properties = b""
+        self._old_properties: bytes | None = None  # Those of AMQP 1.0 can be empty.
         self._was_redelivered = False
         self._address = NOWHERE
         self._properties = NO_PROPERTIES
@@ -48,7 +48,7 @@ class Stamper:
     def stamp(self, message: Message, redelivered: bool) -> Message:
         old, raw = message.address, message.properties.raw
         if old.encoded != self._old_address:
-            self._old_address, self._old_properties = old.encoded, b""
+            self._old_address, self._old_properties = old.encoded, None
             self._address = self.readdress(old)
         if raw != self._old_properties or redelivered != self._was_redelivered:
             self._old_properties, self._was_redelivered = raw, redelivered
@@ -100,14 +100,11 @@ class QueueStamper(Stamper):
         add_hop(headers, RECEIVED_FROM, encode_field(hop | {"visit-count": visits + 1}))
 
     def _take_out_visits(self, headers: Table) -> int:
-        visits = 0
+        visits, own_way = 0, (self.uri, self.name)
         others: list[bytes] = []
         for field in split_array(headers.fields[RECEIVED_FROM]):
             hop = decode_field(field)
-            if isinstance(hop, dict) and (hop.get("uri"), hop.get("queue")) == (
-                self.uri,
-                self.name,
-            ):
+            if isinstance(hop, dict) and (hop.get("uri"), hop.get("queue")) == own_way:
                 count = hop.get("visit-count")
                 visits = min(count, _MOST_VISITS) if isinstance(count, int) else 0
             else:

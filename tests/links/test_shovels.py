@@ -51,6 +51,22 @@ def test_stream_is_read_from_the_offset_that_is_asked_for(leveret):
     assert bodies(leveret.wait_for("out", 20)) == sent[10:]
 
 
+def test_stream_that_is_made_again_is_read_from_its_start(leveret, api):
+    declare(leveret, "in", queue_type="stream")
+    old = fill(leveret, "in", 4)
+    put_shovel(leveret, src_consumer_args={"x-stream-offset": "first"})
+    leveret.wait_for("out", 4)
+    api.call("DELETE", "queues/%2F/in")
+    reaches(leveret, "terminated")
+    declare(leveret, "in", queue_type="stream")
+    leveret.publish("", "in", b"meanwhile")
+    leveret.advance(5)
+    reaches(leveret, "running")
+    leveret.publish("", "in", b"later")
+    eventually(lambda: leveret.advance(10) or len(leveret.peek("out")) > 4)
+    assert bodies(leveret.wait_for("out", 6)) == [*old, b"meanwhile", b"later"]
+
+
 @pytest.mark.parametrize("start", ["first", "next"])
 def test_stream_is_taken_up_where_it_was_left(leveret, far, start):
     declare(far, "in", queue_type="stream")

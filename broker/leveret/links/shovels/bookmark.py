@@ -1,11 +1,15 @@
 """How far a shovel has come, where its source's acks do not say: in a stream, or in a count."""
 
+from leveret.core.base.message import Message
 from leveret.core.base.properties import Properties
+from leveret.core.base.table import Table
 from leveret.core.log.batch import Record
 from leveret.core.vhost import Vhost
 from leveret.links.pump import Pump
 from leveret.links.shovels.plan import COMPONENT, ShovelPlan
 from leveret.operations.intake import OFFSET_HEADER
+
+_NEW_STREAM = "the stream has been made again, and will be read from its start"
 
 
 class Bookmark:
@@ -17,6 +21,7 @@ class Bookmark:
         self._name = name
         self._counts = isinstance(plan.delete_after, int)
         self._moved_before = 0
+        self._is_stream_new = False
         source = plan.source
         self._task = repr((
             [uri.shown + uri.hostname for uri in source.uris], source.address or source.queue,
@@ -29,11 +34,29 @@ class Bookmark:
         record: Record = stored.get((COMPONENT, self._name), {})
         if record.get("task") == self._task:
             self.offset, self.moved = record["offset"], record["moved"]
-        self._moved_before = self.moved
+        self._moved_before, self._is_stream_new = self.moved, False
+
+    def resume(self, pump: Pump) -> None:
+        """In a stream. If the first message is from before the offset, that is a new one."""
+        flow, rewrite, offset = pump.flow, pump.flow.rewrite, self.offset or 0
+        assert rewrite is not None
+        flow.arguments = Table.decode(flow.arguments.encode())
+        flow.arguments.set(OFFSET_HEADER, offset)
+
+        def check_first(message: Message, redelivered: bool) -> Message | None:
+            flow.rewrite = rewrite
+            if (_offset_in(message.properties) or 0) < offset:
+                self._is_stream_new = True
+                pump.interrupted(pump.source.end.error(_NEW_STREAM))
+            return rewrite(message, redelivered)
+
+        flow.rewrite = check_first
 
     def follow(self, pump: Pump) -> None:
         before = self.offset, self.moved
-        if (latest := _offset_in(pump.latest)) is not None:
+        if self._is_stream_new:
+            self.offset = 0
+        elif (latest := _offset_in(pump.latest)) is not None:
             pending = pump.oldest_pending()
             self.offset = latest + 1 if pending is None else _offset_in(pending)
         if self._counts:

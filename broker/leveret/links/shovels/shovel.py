@@ -48,8 +48,8 @@ class Shovel(BrokerLink):
         sink = await self._ready_sink()
         bookmark = self._bookmark
         bookmark.open()
-        source, queue, arguments = await self._ready_source()
-        flow = Flow(queue, plan.ack_mode, plan.prefetch, arguments)
+        source, queue = await self._ready_source()
+        flow = Flow(queue, plan.ack_mode, plan.prefetch, plan.consumer_arguments)
         flow.mandatory = self._is_mandatory()
         flow.rewrite = self._rewrite(source.end, sink.end)
         flow.on_trouble = self.note_trouble if plan.delay else None
@@ -58,6 +58,8 @@ class Shovel(BrokerLink):
         pump = self._pump = Pump(source, sink, flow)
         flow.on_ack = partial(bookmark.follow, pump)
         try:
+            if bookmark.offset is not None and await self._reads_stream(source.end, queue):
+                bookmark.resume(pump)
             await pump.start()
             self.mark_running()
             await pump.run()
@@ -76,18 +78,18 @@ class Shovel(BrokerLink):
         may_be_lost = source.address is not None and target.exchange is None
         return target.is_mandatory or may_be_lost or self._target_queue() is not None
 
-    async def _ready_source(self) -> tuple[Line, str, Table]:
-        """With the queue to consume, and the consumer's arguments."""
+    async def _ready_source(self) -> tuple[Line, str]:
+        """With the queue to consume."""
         side = self._plan.source
         if side.address is not None:
             end, settled = await self._connect_amqp1(side), self._plan.ack_mode == NO_ACK
-            return await open_source(end, side.address, settled, self._bookmark.offset), "", Table()
+            return await open_source(end, side.address, settled, self._bookmark.offset), ""
         queue = side.queue  # "" stands for the one that was last declared.
         source = await self._ready(side, queue)
         if queue is None:
             queue, _, _ = await source.call(Queue.Declare, exclusive=True)
             await source.call(Queue.Bind, exchange=side.exchange, routing_key=side.key or "")
-        return source, queue or "", await self._consumer_arguments(source.end, queue or "")
+        return source, queue or ""
 
     async def _connect_amqp1(self, side: Side) -> Amqp1End:
         return cast("Amqp1End", await self.connect(side.uris))
@@ -106,12 +108,9 @@ class Shovel(BrokerLink):
         await self.back_off()
         return await self._ready_sink()
 
-    async def _consumer_arguments(self, end: End, queue: str) -> Table:
-        arguments, offset = self._plan.consumer_arguments, self._bookmark.offset
-        if offset is not None and await _is_stream(end, queue):
-            arguments = Table.decode(arguments.encode())
-            arguments.set(OFFSET_HEADER, offset)
-        return arguments
+    async def _reads_stream(self, end: End, queue: str) -> bool:
+        """Over AMQP 1.0 there is no telling, and the offset goes in the attach."""
+        return self._plan.source.address is None and await _is_stream(end, queue)
 
     async def _ready(self, side: Side, queue: str | None) -> Line:
         end = await self.connect(side.uris)

@@ -11,12 +11,14 @@ from leveret.core.base.errors import AccessRefused, BrokerError, PreconditionFai
 from leveret.core.base.exits import MAXLEN, REFUSED
 from leveret.core.base.message import Message
 from leveret.core.base.meters import AMQP091, CHANNEL, Meter
+from leveret.core.base.text import short_string
 from leveret.core.history.dropped import Casualty
 from leveret.core.history.events import IN_TRANSACTION, PUBLISHED, ROLLED_BACK, UNROUTABLE, Step
-from leveret.core.log.bundles import count_in
+from leveret.core.log.bundles import count_in, ids_in
 from leveret.core.log.ticket import Ticket
 from leveret.core.publisher import Publisher, Transaction, Unfinished
 from leveret.core.queues.queue import Queue
+from leveret.core.queues.stream import StreamQueue
 from leveret.core.queues.unacked import Holder, close_together
 from leveret.core.review import review
 from leveret.core.routing.destination import Destination
@@ -102,16 +104,33 @@ class Session(Topology):
             self.vhost.firehose.published(message, [queue], self.actor, 0)
         return queue.put(message)
 
-    def publish_bundle(self, stream: Queue, bundle: Message, counters: Meter) -> Ticket | None:
+    def publish_bundle(
+        self, stream: StreamQueue, bundle: Message, counters: Meter
+    ) -> Ticket | None:
         """From the stream protocol. Its sender waits out alarms, and has had each item vetted."""
-        if not self.may_do_anything():
-            self.require("write", "queue", stream.name)
+        traceable = ids_in(bundle) if self._history.ring.limit else []
+        try:
+            if not self.may_do_anything():
+                self.require("write", "queue", stream.name)
+        except AccessRefused as error:
+            for _, ids in traceable:
+                self.note_not_taken(stream, ids, str(error))
+            raise
+        if traceable:
+            step = self._history.step(PUBLISHED, ("exchange", ""), "", self.actor)
+            now, first = self._commons.clock.latest, stream.entries.end
+            for position, ids in traceable:
+                self._history.ring.add(step, ids, now, bundle.address.encoded)
+                stream.note_queued(ids, now, short_string(str(first + position)))
         count = count_in(bundle)
         counters.publish += count
         counters.publish_confirm += count
         counters.routed += count
         stream.counters.routed += count
         return stream.put(bundle)
+
+    def note_not_taken(self, stream: Queue, ids: bytes | None, why: str) -> None:
+        self._history.note(REFUSED, stream.place, ids, why, self.actor)
 
     def unvetted_size(self) -> int:
         """An item of a bundle that is no larger than this need not be shown to `vet`."""

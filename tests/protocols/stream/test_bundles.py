@@ -11,6 +11,7 @@ from conformance.amqp1.client import Client
 from conformance.stream import client as wire
 from conformance.stream.client import amqp, at_offset, sub_batch
 from leveret.core.amqp1.kinds import Described, Symbol, ULong
+from leveret.core.log.bundles import MAX_INFLATED_BYTES
 from tests.helpers import Api, bodies, connect, connect_redis
 from tests.links.tools import put_shovel
 
@@ -34,7 +35,7 @@ def consume(broker, stream, count, **arguments):
 @given(STEPS, st.integers(0, 20))
 @settings(max_examples=15, suppress_health_check=list(HealthCheck))
 def test_any_mix_is_read_from_any_offset_by_both_protocols(paging, dial, steps, start):
-    client, stream, sent, hidden = dial(paging), next(NAMES), [], set()
+    client, stream, sent = dial(paging), next(NAMES), []
     client.create(stream, {"stream-max-segment-size-bytes": "100000"})
     client.declare_publisher(0, stream)
     for step in [*steps, [b"end"]]:
@@ -47,14 +48,12 @@ def test_any_mix_is_read_from_any_offset_by_both_protocols(paging, dial, steps, 
             inner, is_packed = item if isinstance(item, tuple) else ([item], None)
             messages = [*map(amqp, inner)]
             items.append(messages[0] if is_packed is None else sub_batch(messages, is_packed))
-            hidden.update(range(len(sent), len(sent) + len(inner)) if is_packed else ())
             sent += inner
         client.publish(0, 0, items)
     paging.restart()
     start %= len(sent)
-    plain = {offset: body for offset, body in enumerate(sent) if offset not in hidden}
-    assert bodies(paging.peek(stream)) == list(plain.values())
-    wanted = {offset: body for offset, body in plain.items() if offset >= start}
+    assert bodies(paging.peek(stream)) == sent
+    wanted = dict(enumerate(sent[start:], start))
     assert consume(paging, stream, len(wanted), offset=start) == wanted
     reader, found = dial(paging), {}
     reader.subscribe(0, stream, at_offset(start))
@@ -70,6 +69,43 @@ def test_what_is_not_amqp_is_a_body_and_a_short_sub_batch_gives_what_it_has(leve
     client.publish(0, 0, [b"raw", b"", amqp(b"cut")[:-1], short, amqp(b"after")])
     expected = {0: b"raw", 1: b"", 2: amqp(b"cut")[:-1], 3: b"in", 6: b"after"}
     assert consume(leveret, "s", 5, offset="first") == expected
+
+
+def test_sub_batch_that_cannot_be_opened_is_skipped_and_logged(leveret, client, caplog):
+    packed = sub_batch([amqp(b"x" * 100)], gzip=True)
+    sealed = [
+        packed._replace(compression=4),
+        packed._replace(data=packed.data[:-9]),
+        packed._replace(data=b"not gzip"),
+        sub_batch([amqp(bytes(MAX_INFLATED_BYTES))], gzip=True),
+    ]
+    client.publish(0, 0, [*sealed, packed])
+    assert consume(leveret, "s", 1, offset="first") == {4: b"x" * 100}
+    assert caplog.text.count("skips sub-batches") == 1
+
+
+def test_history_tells_of_each_message_that_has_an_id(leveret, client):
+    def story(name):
+        return [each["text"].partition(" by user")[0] for each in leveret.trace(name)["events"]]
+
+    def named(name):
+        return b"\x00Ss\xc0\x04\x01\xa1\x01" + name + amqp(b"")
+
+    client.declare_publisher(1, "s", "me")
+    client.publish(1, 0, [amqp(b"")])
+    client.publish(1, 1, [sub_batch([amqp(b""), amqp(b"")]), b"\0Sp", named(b"a"), b""])
+    client.publish(1, 4, [named(b"b")])
+    assert story("a") == [
+        "published to the default exchange with the key 's'",
+        "queued in stream 's' at offset 4",
+    ]
+    assert story("b") == [
+        "refused by stream 's': it was confirmed as a duplicate, by its id from 'me'"
+    ]
+    Api(leveret).put("permissions/%2F/guest", configure=".*", write="^$", read=".*")
+    client.send(wire.publish_frame(0, 0, [named(b"c")]))
+    assert client.errors() == [(0, wire.ACCESS_REFUSED)]
+    assert story("c")[0].startswith("refused by stream 's': write access")
 
 
 def test_amqp_consumer_gets_the_last_batch_and_filters_each_message(leveret, client):
@@ -108,7 +144,7 @@ def test_amqp_1_reads_batches_through_its_filters_and_is_read_in_turn(leveret, c
 
 
 def test_redis_and_a_shovel_see_each_message(leveret, client, dial):
-    client.publish(0, 0, [amqp(b"a"), sub_batch([amqp(b"b"), amqp(b"c")])])
+    client.publish(0, 0, [amqp(b"a"), sub_batch([amqp(b"b"), amqp(b"c")], gzip=True)])
     client.publish(0, 2, [amqp(b"d")])
     leveret.restart()
     redis = connect_redis(leveret)

@@ -6,12 +6,13 @@ after its 4-byte size, or a client's own sub-batch, which may be compressed.
 
 import struct
 from collections.abc import Callable, Iterator
-from typing import Final
+from typing import Any, Final
 
 from mypy_extensions import mypyc_attr
-from zlib_ng.zlib_ng import crc32
+from zlib_ng import zlib_ng
 
 from leveret.core.amqp1.kinds import Malformed
+from leveret.core.amqp1.layout import DATA
 from leveret.core.amqp1.reading import SectionReader
 from leveret.core.base.message import Address, Entry, Message
 from leveret.core.base.properties import NO_PROPERTIES, Properties
@@ -21,7 +22,11 @@ BUNDLE_ENCODING: Final = 2
 SUB_BATCH: Final = 0x80  # In an item's first byte.
 SUB_BATCH_HEAD: Final = 11  # That byte, a count of 2, and two sizes of 4.
 NO_VALUE: Final = b"\x00\x00"
+MAX_INFLATED_BYTES: Final = 4 * 1024 * 1024  # Of a sub-batch. Each of its readers holds a copy.
 _COMPRESSION: Final = 0x70
+_GZIP: Final = 0x10
+_GZIP_WINDOW: Final = 31
+_DAMAGED: Final[Any] = zlib_ng.error  # Its stub does not know it for a class.
 _NUMBERS: Final = struct.Struct(">IHBI")
 _NUMBERS_SIZE: Final = 11
 
@@ -55,7 +60,7 @@ def build_bundle(
 ) -> Message:
     """`values` are encoded, and either one for each item or none."""
     body = b"".join(items)
-    numbers = _NUMBERS.pack(count, len(items), name_size, crc32(body))
+    numbers = _NUMBERS.pack(count, len(items), name_size, zlib_ng.crc32(body))
     return Message(address, Manifest(numbers + b"".join(values)), body)
 
 
@@ -68,46 +73,80 @@ def end_of(entry: Entry) -> int:
     return entry.seq + count_in(entry.message)
 
 
-def messages_in(
-    entry: Entry, start: int = 0, wants_value: Callable[[str], bool] | None = None
-) -> Iterator[Entry]:
-    """From the offset `start` on. Any entry will do, and one that is no bundle yields itself.
+def ids_in(bundle: Message) -> list[tuple[int, bytes]]:
+    """Of its messages that have any, each after its position. Sub-batches are not opened."""
+    data, reader = bundle.body, SectionReader()
+    found: list[tuple[int, bytes]] = []
+    at = position = 0
+    while at < len(data):
+        if data[at] & SUB_BATCH:
+            position += data[at + 1] << 8 | data[at + 2]
+            at += SUB_BATCH_HEAD + read_long(data, at + 7)
+            continue
+        start, at = at + 4, at + 4 + read_long(data, at)
+        if start + 2 < at and data[start + 2] != DATA:  # Or else it is all body.
+            ids = read_item(reader, bundle.address, data, start, at).properties.ids
+            if ids is not None:
+                found.append((position, ids))
+        position += 1
+    return found
 
-    As on RabbitMQ, compressed sub-batches are left out. What is not AMQP 1.0 is taken for a body.
-    """
+
+def read_item(
+    reader: SectionReader, address: Address, data: bytes, start: int, end: int
+) -> Message:
+    """What is not AMQP 1.0 is taken for a body."""
+    try:
+        sections, body = reader.read(data, start, end)
+    except Malformed:
+        return Message(address, NO_PROPERTIES, data[start:end])
+    return Message(address, sections, body)
+
+
+def inflate(item: bytes) -> bytes:
+    """The messages of a compressed sub-batch. Empty, unless it is whole, small enough, and gzip."""
+    if item[0] & _COMPRESSION != _GZIP:
+        return b""
+    inflater = zlib_ng.decompressobj(_GZIP_WINDOW)
+    try:
+        messages: bytes = inflater.decompress(item[SUB_BATCH_HEAD:], MAX_INFLATED_BYTES)
+    except _DAMAGED:
+        return b""
+    return messages if inflater.eof else b""
+
+
+def messages_in(
+    entry: Entry,
+    start: int = 0,
+    wants_value: Callable[[str], bool] | None = None,
+    unpack: Callable[[bytes], bytes] = inflate,
+) -> Iterator[Entry]:
+    """From the offset `start` on. Any entry will do, and one that is no bundle yields itself."""
     manifest = entry.message.properties
     if not isinstance(manifest, Manifest):
         yield entry
         return
-    data, reader = entry.message.body, SectionReader()
+    items, address, reader = entry.message.body, entry.message.address, SectionReader()
     values = [] if wants_value is None else manifest.filter_values()
-    seq, end = entry.seq, 0
+    seq, item_end = entry.seq, 0
     for index in range(manifest.items):
-        at, count, is_wanted = end, 1, wants_value is None or wants_value(values[index])
-        if data[at] & SUB_BATCH:
-            count = data[at + 1] << 8 | data[at + 2]
-            is_wanted = is_wanted and not data[at] & _COMPRESSION
-            at, end = at + SUB_BATCH_HEAD, at + SUB_BATCH_HEAD + read_long(data, at + 7)
+        item_at, first = item_end, seq
+        if items[item_at] & SUB_BATCH:
+            at, seq = item_at + SUB_BATCH_HEAD, seq + (items[item_at + 1] << 8 | items[item_at + 2])
+            item_end = at + read_long(items, item_at + 7)
         else:
-            end = at + 4 + read_long(data, at)
-        first, seq = seq, seq + count
-        if not is_wanted or seq <= start:
+            at, seq, item_end = item_at, seq + 1, item_at + 4 + read_long(items, item_at)
+        if seq <= start or not (wants_value is None or wants_value(values[index])):
             continue
+        data, end = items, item_end
+        if items[item_at] & SUB_BATCH and items[item_at] & _COMPRESSION:
+            data = unpack(items[item_at:item_end])
+            at, end = 0, len(data)
         for offset in range(first, seq):
             if at + 4 > end:  # A sub-batch that has fewer than it claims.
                 break
             begun, at = at + 4, min(end, at + 4 + read_long(data, at))
             if offset >= start:
-                yield _entry_for(entry, offset, reader, begun, at)
-
-
-def _entry_for(bundle: Entry, seq: int, reader: SectionReader, start: int, end: int) -> Entry:
-    data = bundle.message.body
-    properties: Properties
-    try:
-        properties, body = reader.read(data, start, end)
-    except Malformed:
-        properties, body = NO_PROPERTIES, data[start:end]
-    entry = Entry(Message(bundle.message.address, properties, body), seq, True)
-    entry.arrived, entry.logged, entry.is_bundled = bundle.arrived, True, True
-    return entry
+                found = Entry(read_item(reader, address, data, begun, at), offset, True)
+                found.arrived, found.logged, found.is_bundled = entry.arrived, True, True
+                yield found

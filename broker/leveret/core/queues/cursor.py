@@ -7,13 +7,14 @@ from leveret.core.base.message import Entry, Message
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
 from leveret.core.log.budget import Budget, Prefetcher
-from leveret.core.log.bundles import Manifest, end_of, messages_in
+from leveret.core.log.bundles import MAX_INFLATED_BYTES, Manifest, end_of, inflate, messages_in
 from leveret.core.log.segments import SegmentedLog
 from leveret.core.queues.consumer import Consumer
 
 RUN_WEIGHT: Final = 128 * 1024
 # A bundle of this size goes alone, which saves copying it and summing it again.
 LONE_BUNDLE_BYTES: Final = 8 * 1024
+INFLATED_PER_SIFTED: Final = 32  # Bytes that cost as much.
 
 
 class ValueFilter:
@@ -58,6 +59,7 @@ class Cursor(Prefetcher):
         self.not_before = 0
         self.is_closed = False
         self.sifted = 0  # Bytes of properties that its filters have had to read.
+        self.has_skipped = False  # Over a sub-batch that could not be opened.
         self.task = Task(budget.scheduler, lambda: feed(self))
         self._filter = value_filter
         self._entries = entries
@@ -116,13 +118,19 @@ class Cursor(Prefetcher):
         if opened is None:
             start = self.offset if bundle.arrived >= self.not_before else end_of(bundle)
             wants = None if self._filter is None else self._filter.takes_value
-            opened = self._opened = messages_in(bundle, start, wants)
+            opened = self._opened = messages_in(bundle, start, wants, self._inflate)
         found = next(opened, None)
         if found is None or found.seq + 1 == end_of(bundle):
             self._step_over(bundle)
         else:
             self.offset, self.is_fresh = found.seq + 1, True
         return found
+
+    def _inflate(self, item: bytes) -> bytes:
+        messages = inflate(item)
+        self.sifted += (len(messages) or MAX_INFLATED_BYTES) // INFLATED_PER_SIFTED
+        self.has_skipped = self.has_skipped or not messages
+        return messages
 
     def _pass(self, entry: Entry) -> bool:
         """Returns whether the consumer wants it."""

@@ -34,6 +34,10 @@ FEWEST_STEPS: Final = 8
 BUNDLED_PER_STEP: Final = 32  # Messages, whose filter values may have to be looked at.
 SIFTED_PER_STEP: Final = 128  # Bytes.
 _COPIED: Final = "copied"
+_SKIPS: Final = (
+    "a consumer or shovel skips sub-batches that only stream clients can read: they are too large, "
+    "damaged, or compressed with something other than gzip"
+)
 
 
 class StreamQueue(Queue):
@@ -155,6 +159,9 @@ class StreamQueue(Queue):
             elif (entry := cursor.take()) is not None:
                 self.unacked += 0 if consumer.no_ack else 1
                 consumer.deliver(entry.with_message(entry.message))  # Others read it too.
+            if cursor.has_skipped:
+                cursor.has_skipped = False
+                self.context.notices.warn(self.name, _SKIPS)
             steps -= 1 + (cursor.offset - before) // BUNDLED_PER_STEP
             steps -= cursor.sifted // SIFTED_PER_STEP
         cursor.task.soon()

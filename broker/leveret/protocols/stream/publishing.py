@@ -3,11 +3,12 @@
 from functools import partial
 from typing import Any, Final
 
+from leveret.core.amqp1.reading import SectionReader
 from leveret.core.base.errors import BrokerError, FrameError, PreconditionFailed
 from leveret.core.base.message import Message, build_address
 from leveret.core.base.properties import NO_PROPERTIES
 from leveret.core.base.text import read_long, to_bytes
-from leveret.core.log.bundles import NO_VALUE, SUB_BATCH, SUB_BATCH_HEAD, build_bundle
+from leveret.core.log.bundles import NO_VALUE, SUB_BATCH, SUB_BATCH_HEAD, build_bundle, read_item
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.queue import Queue
 from leveret.core.queues.stream import StreamQueue
@@ -29,6 +30,7 @@ class Producer:
         self.reference = reference
         self.name_size = len(to_bytes(reference))
         self.address = build_address("", stream.name)
+        self.why_dropped = f"it was confirmed as a duplicate, by its id from {reference!r}"
         self.published = 0
         self.confirmed = 0
         self.errored = 0
@@ -115,8 +117,11 @@ class Publishing:
                 raise codes.OversizeFrame(f"a frame has more than {MAX_ITEMS_IN_FRAME} messages")
             if self._size + item_end - value_at > BUNDLE_BYTES or len(self._ids) == self._most_ids:
                 self.flush()
-            if producer is None or count == 0 or self._is_duplicate(producer, data, at):
+            if producer is None or count == 0:
                 self._ids.append(data[at:value_at])
+            elif self._is_duplicate(producer, data, at):
+                self._ids.append(data[at:value_at])
+                self._note_not_taken(producer, data[body_at:item_end], producer.why_dropped)
             elif item_end - body_at <= self._unvetted_size or self._passes(
                 producer, data[at:value_at], data[body_at:item_end]
             ):
@@ -142,9 +147,14 @@ class Publishing:
             self._session.vet(Message(producer.address, NO_PROPERTIES, encoded))
         except BrokerError as error:
             producer.published += 1
+            self._note_not_taken(producer, encoded, str(error))
             self._refuse(producer, [publishing_id], error)
             return False
         return True
+
+    def _note_not_taken(self, producer: Producer, encoded: bytes, why: str) -> None:
+        message = read_item(SectionReader(), producer.address, encoded, 0, len(encoded))
+        self._session.note_not_taken(producer.stream, message.properties.ids, why)
 
     def _note_value(self, value: bytes) -> None:
         self._values += [NO_VALUE] * (len(self._items) - len(self._values))

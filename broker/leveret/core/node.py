@@ -147,7 +147,7 @@ class Node(Commons):
         return vhost
 
     def delete_vhost(self, vhost: Vhost, actor: Actor = BROKER) -> Ticket:
-        vhost.is_deleted = True
+        vhost.is_deleted = vhost.journal.is_spent = True
         vhost.announce_end(actor)
         self.withdraw(vhost.name, ConnectionForced(f"vhost '{vhost.name}' is deleted"))
         return vhost.destroy(actor)

@@ -46,6 +46,7 @@ class Session(Topology):
         self._published: Step | None = None  # The latest.
         self._published_to = ""
         self._access_version = vhost.access.version
+        self._exchanges_deleted = vhost.exchanges_deleted
         self._checks_topics = True
         self._is_stamping = bool(commons.tuning.stamps)
 
@@ -215,8 +216,10 @@ class Session(Topology):
         version = self.vhost.access.version
         if exchange is not None and not exchange.deleted and self._access_version == version:
             return exchange
-        if self._access_version != version or len(self._publishable) > 1000:
-            self._access_version = version
+        deleted = self.vhost.exchanges_deleted
+        is_stale = self._access_version != version or self._exchanges_deleted != deleted
+        if is_stale or len(self._publishable) > 1000:
+            self._access_version, self._exchanges_deleted = version, deleted
             self._publishable.clear()
         self._checks_topics = self.has_topic_permissions()
         self.require("write", "exchange", name)

@@ -58,6 +58,7 @@ class Vhost:
         self.is_protected = False  # From deletion.
         self.annexes: dict[str, Annex] = {}
         self.open_sessions = 0
+        self.exchanges_deleted = 0
         self.closing = False
         self.is_deleted = False  # Otherwise one that is closing lives on, later or elsewhere.
         # Told of an exchange or a queue that has come or gone, or whose policy may have changed.
@@ -279,6 +280,7 @@ class Vhost:
         if not self.closing:
             resources.exchange_deleted(self.events, self.name, exchange, actor)
         exchange.deleted = True
+        self.exchanges_deleted += 1
         del self.exchanges[exchange.name]
         self.commons.meters.forget(exchange.counters)
         if exchange.delayed is not None:

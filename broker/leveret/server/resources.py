@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import logging
 import mmap
 import os
@@ -21,6 +22,8 @@ CHECK_SECONDS = 0.1
 QUIET_CHECKS = 600
 # Of the watermark. Consumers that hoard are held back before they can block every publisher.
 SHORT_SHARE = 0.75
+# Collecting garbage during an alarm takes at most one part in this many of the time.
+REST_AFTER_COLLECTING = 100
 # By controller: where version 1 or 2 of cgroups is mounted, and the file that holds a limit.
 CGROUPS = {
     "": ("sys/fs/cgroup", "memory.max"),
@@ -57,6 +60,8 @@ class Resources:
         self._folder = config.data_dir
         self._statm: int | None = None
         self._out_of_descriptors = 0  # For how many more checks that goes unsaid.
+        self._closed_when_collected = 0
+        self._next_collection = 0.0
         self.total_memory = config.total_memory or total_memory()
         self.memory_limit = config.memory_watermark.of(self.total_memory)
         self.disk_limit = config.disk_free_limit.of(self.total_memory)
@@ -82,6 +87,8 @@ class Resources:
         due = _REAL_TIME[0]() + CHECK_SECONDS
         self._handle = asyncio.get_running_loop().call_later(CHECK_SECONDS, self._check_due, due)
         node = self._host.node
+        if "memory" in node.alarms:
+            self._collect_closed_connections()
         if node.short_of_memory:
             return_freed_memory()  # Or it would stay short after a drain.
         used = self.memory_used()
@@ -92,6 +99,14 @@ class Resources:
             low_disk = self.disk_free() < self.disk_limit
             node.set_alarm("disk", "low on disk" if low_disk else None)
         self._check_descriptors()
+
+    def _collect_closed_connections(self) -> None:
+        """They are cycles, and with publishers blocked the collector may never run by itself."""
+        (now,), closed = _REAL_TIME, self._host.node.churn["connection_closed"]
+        if closed != self._closed_when_collected and (started := now()) >= self._next_collection:
+            gc.collect()
+            self._closed_when_collected = closed
+            self._next_collection = now() + (now() - started) * REST_AFTER_COLLECTING
 
     def _check_due(self, due: float) -> None:
         self.loop_lag.add(max(0.0, _REAL_TIME[0]() - due))

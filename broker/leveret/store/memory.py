@@ -111,6 +111,9 @@ class MemoryBackend(Backend):
             logs[number].forget_settled_returns()
         for number in batch.dropped:
             logs.pop(number, None)
+        if not definitions and not any(log.scope == scope for log in logs.values()):
+            del self.definitions[scope]  # Its vhost is deleted.
+            self.fields.pop(scope, None)
 
     def _commit_fields(self, fields: dict[bytes, bytes], batch: Batch) -> None:
         for name, value in batch.fields.items():

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from functools import partial
 
 from leveret.core.log.journal import Journal
 from leveret.store.committer import Committer
@@ -26,9 +27,11 @@ class Storage:
         # A vhost that is deleted and made again keeps its committer, and so the order of batches.
         if scope not in self._committers:
             self._committers[scope] = Committer(
-                self.store, scope, self._report, self._note_activity, self._fenced
+                self.store, scope, self._report, partial(self._note_activity, scope), self._fenced
             )
-        return self._committers[scope].journal
+        journal = self._committers[scope].journal
+        journal.is_spent = False
+        return journal
 
     def is_busy(self, scope: str | None = None) -> bool:
         return any(
@@ -82,9 +85,21 @@ class Storage:
         self._news.clear()
         await self._news.wait()
 
-    def _note_activity(self) -> None:
+    def _note_activity(self, scope: str) -> None:
         self._news.set()
         self._on_activity()
+        if self._is_done_with(scope):  # Its committer is calling, and must not be ended meanwhile.
+            asyncio.get_running_loop().call_soon(self._retire, scope)
+
+    def _is_done_with(self, scope: str) -> bool:
+        if not (committer := self._committers.get(scope)):
+            return False
+        journal = committer.journal
+        return journal.is_spent and not (journal.pending() or journal.pages_awaited)
+
+    def _retire(self, scope: str) -> None:
+        if self._is_done_with(scope):
+            self.abandon(scope)
 
     def _note_stuck(self) -> None:
         if self._committers:  # Until then the store is being opened, which may well be slow.

@@ -22,9 +22,10 @@ class Clock:
         self._offset = start - int(seconds() * 1000)
         # What `now` last gave. That costs too much for each message, so it is called for each read.
         self.latest = start
-        self._heap: list[tuple[int, int, Timer]] = []
+        # The heap has only times and tickets, so a cancelled timer does not keep its owner alive.
+        self._heap: list[tuple[int, int]] = []
+        self._timers: dict[int, Timer] = {}
         self._tickets = 0
-        self._stale = 0
         self.on_earlier: Callable[[], None] = lambda: None
         # The time in which the broker did not run, as in a suspend. No client is to blame for it.
         self.absent = 0
@@ -44,9 +45,8 @@ class Clock:
 
     def next_due(self) -> int:
         heap = self._heap
-        while heap and heap[0][2].ticket != heap[0][1]:
+        while heap and heap[0][1] not in self._timers:
             heappop(heap)
-            self._stale -= 1
         return heap[0][0] if heap else NEVER
 
     def run_due(self) -> None:
@@ -55,27 +55,27 @@ class Clock:
         for _ in range(TIMERS_PER_TURN):
             if self.next_due() > now or self._heap[0][1] > last_ticket:
                 return
-            timer = heappop(self._heap)[2]
+            timer = self._timers.pop(heappop(self._heap)[1])
             timer.due, timer.ticket = NEVER, 0
             timer.callback()
 
     def cancel_all(self) -> None:
-        self._heap, self._stale = [], 0
+        self._heap, self._timers = [], {}
 
     def add(self, timer: "Timer") -> None:
         self._tickets += 1
         timer.ticket = self._tickets
-        heappush(self._heap, (timer.due, timer.ticket, timer))
-        if self._heap[0][2] is timer:
+        self._timers[timer.ticket] = timer
+        heappush(self._heap, (timer.due, timer.ticket))
+        if self._heap[0][1] == timer.ticket:
             self.on_earlier()
 
     def remove(self, timer: "Timer") -> None:
+        self._timers.pop(timer.ticket, None)
         timer.ticket = 0
-        self._stale += 1
-        if self._stale * 2 > len(self._heap):
-            self._heap = [item for item in self._heap if item[2].ticket == item[1]]
+        if len(self._heap) > 2 * len(self._timers):
+            self._heap = [item for item in self._heap if item[1] in self._timers]
             heapify(self._heap)
-            self._stale = 0
 
 
 class SystemClock(Clock):

@@ -81,6 +81,7 @@ class Journal:
         self.pages_awaited = 0
         self.entries = EntryCounts()  # A vhost puts its node's here.
         self.is_held = False  # An event waits for a page, and half of it must not be stored.
+        self.is_spent = False  # Its vhost is deleted, so it is needed only until that is stored.
         self._carrier = carrier
         self._tracks = [self.topology, self.keys, self.messages, self.removals]
         self._requests: deque[PageRequest] = deque()

@@ -57,6 +57,10 @@ class RankedLineup(Lineup):
         super().__init__(consumers, single)
         self._best: Consumer | None = None
 
+    def clear(self) -> None:
+        super().clear()
+        self._best = None
+
     def add(self, consumer: Consumer) -> None:
         if self._best is not None and consumer.priority > self._best.priority:
             self._best = consumer
@@ -75,6 +79,8 @@ class RankedLineup(Lineup):
         super().rejoin(consumer)
 
     def remove(self, consumer: Consumer) -> bool:
+        if consumer is self._best:
+            self._best = None
         replaced, sole = super().remove(consumer), self.sole
         if sole is None or sole.active:
             return replaced
@@ -87,6 +93,6 @@ class RankedLineup(Lineup):
 
     def successor(self) -> Consumer:
         """The first of the highest priority. It is asked for at every ack, so it is kept."""
-        if self._best is None or self._best not in self.consumers:
+        if self._best is None:
             self._best = max(self.consumers, key=lambda consumer: consumer.priority)
         return self._best

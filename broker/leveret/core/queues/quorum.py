@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from leveret.core.base.empty import EMPTY
 from leveret.core.base.errors import ResourceLocked, Unsupported
 from leveret.core.base.exits import DELIVERY_LIMIT, PURGED
 from leveret.core.base.message import Entry, Message
@@ -31,7 +32,7 @@ class QuorumQueue(WorkQueue):
         self._refusing = False
         self._outbound: Outbound | None = None
         self._fetched: set[Entry] = set()
-        self._leaving: list[Consumer] = []
+        self._leaving: dict[Consumer, None] = EMPTY  # Cancelled, with messages unacked.
         self._amendments = Amendments()
         # One that needs no ack has left before it is sent, and is forgotten but for this.
         self._parting: tuple[Entry, Amendment] | None = None
@@ -192,14 +193,19 @@ class QuorumQueue(WorkQueue):
             raise Unsupported(f"{self.label} does not support global qos")
 
     def remove_consumer(self, consumer: Consumer) -> None:
-        self._leaving.append(consumer)
-        if len(self._leaving) > 2 * self.unacked:  # Then most of them hold nothing.
-            self._leaving = [each for each in self._leaving if each.unacked]
+        if consumer.unacked:
+            self._leaving = self._leaving or {}
+            self._leaving[consumer] = None
         super().remove_consumer(consumer)
+
+    def rejoin(self, consumer: Consumer) -> None:
+        if consumer.unacked == 0 and consumer in self._leaving:
+            del self._leaving[consumer]
+        super().rejoin(consumer)
 
     def consumer_count(self) -> int:
         """Whoever holds an unacked message counts, even after a cancel or through basic.get."""
-        holders = len(self._fetched) + len([each for each in self._leaving if each.unacked])
+        holders = len(self._fetched) + len(self._leaving)
         return holders + (
             min(1, len(self.consumers)) if self.single_active else len(self.consumers)
         )

@@ -102,7 +102,8 @@ class RespClient(Connection, Subscriber):
         self.rest_of_script: Callable[[], object] | None = None  # Of one that has had to wait.
         self.reply_size = 0
         self.script_seconds = 0.0  # Those of all the scripts of one command or transaction.
-        self._members: dict[Member, tuple[Stream, Group]] = {}  # Whom it has read as.
+        # Whom it has read as: a stream, a group and a member. By name, since they may be deleted.
+        self._members: dict[tuple[Database, bytes, bytes, bytes], None] = {}
         self._flags = 0  # Of the command that is running.
         self._touched: list[bytes] = []
         self._screening: Screening | None = None
@@ -364,15 +365,17 @@ class RespClient(Connection, Subscriber):
 
     def read_as(self, member: Member, stream: Stream, group: Group) -> None:
         if len(self._members) < MAX_MEMBERS_REMEMBERED:
-            self._members[member] = stream, group
+            self._members[stream.database, stream.name, group.name, member.name] = None
 
     def count_unacked(self) -> dict[str, int]:
         """Unlike a queue's, they stay with their consumer until another claims them."""
         counts: dict[str, int] = {}
-        for member, (stream, group) in self._members.items():
-            is_in_use = not stream.deleted and stream.groups.get(group.name) is group
-            if member.pending and is_in_use and group.members.get(member.name) is member:
-                place = f"stream {shown(stream.name)!r} for consumer {shown(member.name)!r}"
+        for database, name, group_name, member_name in self._members:
+            stream = database.keys.get(name)
+            group = stream.groups.get(group_name) if isinstance(stream, Stream) else None
+            member = None if group is None else group.members.get(member_name)
+            if member is not None and member.pending:
+                place = f"stream {shown(name)!r} for consumer {shown(member_name)!r}"
                 counts[place] = counts.get(place, 0) + len(member.pending)
         return counts
 

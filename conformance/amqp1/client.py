@@ -164,7 +164,7 @@ class Client:
         self.unclaimed, self.empty_frames = [], 0
         self.window, self.next_in = window, 0
         self.next_out = self.next_delivery = first_id
-        self._received, self._handles = bytearray(), count()
+        self._received, self.handles = bytearray(), count()
         try:
             self._log_in(mechanism, f"\0{user}\0{password}".encode())
             self.send("open", **{"container_id": "raw", **opening})
@@ -262,7 +262,7 @@ class Client:
 
     def attach(self, role, **fields):
         """Returns the answer. Raises Ended if the link is refused."""
-        handle = fields.setdefault("handle", next(self._handles))
+        handle = fields.setdefault("handle", next(self.handles))
         fields.setdefault("link_name", f"link-{handle}")
         self.send("attach", role=role, **fields)
         answer = self.expect("attach", handle=handle)

@@ -35,9 +35,9 @@ def read_head(head):
 
 
 class Client:
-    def __init__(self, port, version="1.2", timeout=20, tls=None, **headers):
+    def __init__(self, port, version="1.2", timeout=20, tls=None, sock=None, **headers):
         """Without a version, it sends no CONNECT. Otherwise `greeting` is the answer."""
-        self.socket = socket.create_connection(("127.0.0.1", port), timeout)
+        self.socket = sock or socket.create_connection(("127.0.0.1", port), timeout)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_hostname="127.0.0.1")

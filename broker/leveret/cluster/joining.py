@@ -125,7 +125,7 @@ class Joining:
             if vhost in self._server.node.vhosts:
                 doorway.admit()
                 return True
-            self.member.seat(doorway, Arrival(front_end.name, vhost, identity))
+            self.member.seat(doorway, Arrival(listener, vhost, identity))
             return False
 
         connection = self._server.new_connection(listener)

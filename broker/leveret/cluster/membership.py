@@ -31,7 +31,7 @@ log = logging.getLogger("leveret")
 class Arrival(NamedTuple):
     """A client that is ready to open its vhost, as one node tells another of it."""
 
-    protocol: str
+    protocol: str  # The name of a listener.
     vhost: str
     identity: Identity | None  # None if it logs in later.
     is_link: bool = False  # If so, it has not been greeted, and needs no identity.

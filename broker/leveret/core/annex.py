@@ -8,6 +8,10 @@ class Annex:
         """Whether no connected client is still to get or acknowledge anything of it."""
         raise NotImplementedError
 
+    def pinned_bytes(self) -> int:
+        """Of the messages that it must keep in memory, even with no client connected."""
+        raise NotImplementedError
+
     def clear(self) -> None:
         """Forget its messages, as between tests."""
         raise NotImplementedError

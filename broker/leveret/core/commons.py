@@ -8,7 +8,7 @@ from leveret.core.base.errors import PublishersBlocked
 from leveret.core.base.meters import Meter, Meters
 from leveret.core.base.notices import Notices
 from leveret.core.base.scheduler import Scheduler
-from leveret.core.base.tuning import Tuning
+from leveret.core.base.tuning import UNLIMITED, Tuning
 from leveret.core.base.vitals import Vitals
 from leveret.core.events.hub import Events
 from leveret.core.history.history import Archive
@@ -27,6 +27,9 @@ class Commons:
         self.observer = observer
         self.scheduler = Scheduler(clock)
         self.budget = Budget(self.scheduler)
+        self.max_pinned_bytes = (
+            UNLIMITED  # Of what can never give way, and so is not in the budget.
+        )
         self.archive = Archive(clock, tuning.history_size, tuning.dropped_size)
         self.court = Court(clock)
         self.notices = Notices()
@@ -52,6 +55,12 @@ class Commons:
 
     def count_exchanges(self) -> int:
         raise NotImplementedError
+
+    def count_pinned_bytes(self) -> int:
+        raise NotImplementedError
+
+    def can_pin(self, size: int) -> bool:
+        return self.count_pinned_bytes() + size <= self.max_pinned_bytes
 
     def require_no_alarm(self) -> None:
         if self.alarms:

@@ -269,6 +269,8 @@ class Node(Commons):
                         f"user '{session.user}' lost access to vhost '{session.vhost.name}'"
                     )
                 )
+        for vhost in self.vhosts.values():
+            vhost.access.topics_to_enforce.clear()
 
     def set_alarm(self, name: str, reason: str | None) -> None:
         if reason == self.alarms.get(name):
@@ -296,6 +298,10 @@ class Node(Commons):
 
     def count_queues(self) -> int:
         return sum([len(vhost.queues) for vhost in self.vhosts.values()])
+
+    def count_pinned_bytes(self) -> int:
+        annexes = [annex for vhost in self.vhosts.values() for annex in vhost.annexes.values()]
+        return sum([annex.pinned_bytes() for annex in annexes])
 
     def count_exchanges(self) -> int:
         """Without the bridge to Redis, which RabbitMQ does not have."""

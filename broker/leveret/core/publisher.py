@@ -45,6 +45,10 @@ class Transaction:
         return None
 
 
+def ignore_unroutable(message: Message, mandatory: bool) -> None:
+    """For a publisher that cannot be told. The router has counted the message."""
+
+
 class Publisher:
     def __init__(
         self, counters: Meter, on_unroutable: Callable[[Message, bool], None], heeds_alarms: bool

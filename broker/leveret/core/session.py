@@ -19,7 +19,7 @@ from leveret.core.log.ticket import Ticket
 from leveret.core.publisher import Publisher, Transaction, Unfinished
 from leveret.core.queues.queue import Queue
 from leveret.core.queues.stream import StreamQueue
-from leveret.core.queues.unacked import Holder, close_together
+from leveret.core.queues.unacked import Holder, Subscription, close_together
 from leveret.core.review import review
 from leveret.core.routing.destination import Destination
 from leveret.core.routing.exchange import Exchange
@@ -345,9 +345,19 @@ class Session(Topology):
     def cancel_forbidden_consumers(self) -> None:
         for holder in list(self._holders):
             for tag, consumer in list(holder.consumers.items()):
-                if not self.may("read", "queue", consumer.queue.name):
+                if not self._may_go_on(consumer):
                     holder.cancel(tag)
                     consumer.announce_cancel()
+
+    def _may_go_on(self, consumer: Subscription) -> bool:
+        has_changed = self.user in self.vhost.access.topics_to_enforce
+        try:
+            for topic in consumer.topics() if has_changed else []:
+                if topic.exchange in self.vhost.exchanges:
+                    self.require_topic("read", self.vhost.exchanges[topic.exchange], topic.key)
+        except BrokerError:  # It is refused, or the pattern is too slow to say.
+            return False
+        return self.may("read", "queue", consumer.queue.name)
 
     def close(self) -> None:
         if self.identity is not None and self.is_judged_outside:

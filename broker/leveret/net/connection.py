@@ -57,6 +57,7 @@ class Connection:
         self.loop = flusher.loop
         self.session: Session | None = None
         self.name = ""
+        self.listener = ""  # The name of the one that it reached, on whichever node.
         self.stranger = Actor("", "")  # What is known of it before it has a session.
         self.logbook = node.events.logbook
         self.connected_at = node.clock.now()

@@ -53,15 +53,16 @@ class ServerTls:
         context.current, context.received = self._current, received
         return context
 
-    def checking_depth(
+    def after_handshake(
         self, accept: Callable[[], asyncio.BaseProtocol]
     ) -> Callable[[], asyncio.BaseProtocol]:
-        """Python cannot have OpenSSL limit a client's chain, so it is counted afterwards."""
-        if self.settings.depth is None or not self.settings.verify:
-            return accept
+        """By then the listener may be closed, or the broker restarted."""
         return lambda: _Checkpoint(self._is_within_depth, accept)
 
     def _is_within_depth(self, connection: ssl.SSLObject) -> bool:
+        """Python cannot have OpenSSL limit a client's chain, so it is counted afterwards."""
+        if self.settings.depth is None or not self.settings.verify:
+            return True
         certificate = connection.getpeercert(binary_form=True)
         if certificate is None:
             return True
@@ -70,7 +71,7 @@ class ServerTls:
             return digest in self._within_depth
         # Public only from Python 3.13.
         intermediates = len(cast("Any", connection)._sslobj.get_verified_chain()) - 2
-        if intermediates > (self.settings.depth or 0):
+        if intermediates > self.settings.depth:
             if digest not in self._too_deep and len(self._too_deep) < MAX_REMEMBERED_CLIENTS:
                 self._too_deep.add(digest)
                 log.warning(

@@ -63,7 +63,7 @@ class Listeners:
     async def _open(self, protocol: str) -> None:
         config, loop, group = self._config, asyncio.get_running_loop(), self.sockets[protocol]
         tls, accept = self.tls.get(protocol), partial(self._accept, protocol)
-        factory = tls.checking_depth(accept) if tls else accept
+        factory = tls.after_handshake(accept) if tls else accept
         if protocol in config.proxied:
             factory, tls = self._behind_proxy(protocol, factory), None  # TLS follows the header.
         for listening in group:

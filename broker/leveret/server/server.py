@@ -37,6 +37,7 @@ LAST_READS_SECONDS = 5
 LAST_SCRIPT_SECONDS = 9
 BUDGET_SHARE = 6  # The budget is at most this fraction of the memory watermark.
 ARCHIVE_SHARE = 16  # So are the history and the dropped messages, each.
+PINNED_SHARE = 4  # And MQTT's retained messages and delayed wills, together.
 SHUTDOWN = "broker forced connection closure with reason 'shutdown'"
 
 
@@ -178,6 +179,7 @@ class Server:
         self.storage.store.is_short_of_space = lambda: bool(node.alarms.keys() & {"disk", "store"})
         node.budget.limit = min(node.budget.limit, self.resources.memory_limit // BUDGET_SHARE)
         node.archive.fit_into(self.resources.memory_limit // ARCHIVE_SHARE)
+        node.max_pinned_bytes = self.resources.memory_limit // PINNED_SHARE
         node.recover(snapshots)
         snapshots.clear()
         if self.controls:
@@ -205,7 +207,7 @@ class Server:
         return self._accept_client(protocol)
 
     def _accept_client(self, protocol: str) -> asyncio.BaseProtocol:
-        if not self._serving:
+        if not self._serving or protocol not in self.sockets:  # It may have closed in a handshake.
             return _Refusal()
         if self._joining:
             return self._joining.accept(protocol)
@@ -215,7 +217,9 @@ class Server:
         """A protocol may first be needed now: for a test, a relay, or a plugin just enabled."""
         if listener not in self._acceptors:
             self._acceptors[listener] = BY_LISTENER[listener].load()
-        return self._acceptors[listener](self._site)
+        connection = self._acceptors[listener](self._site)
+        connection.listener = listener
+        return connection
 
     async def _see_clients_off(self) -> None:
         self.resources.stop()

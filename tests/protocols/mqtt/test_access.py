@@ -4,7 +4,7 @@ import ssl
 import pytest
 import trustme
 
-from conformance.mqtt.client import Will, publish
+from conformance.mqtt.client import PUBREC, Will, publish
 from tests.helpers import Api, bodies
 
 ALL = {"configure": ".*", "write": ".*", "read": ".*"}
@@ -168,3 +168,36 @@ def test_settings_and_certificates(configured, tmp_path, dial):
     (found,) = api.post("queues/plant/mqtt-subscription-cqos1/get", **asked)
     assert found["routing_key"] == "spBv1___0.a"
     assert found["properties"]["headers"]["x-opt-mqtt-client-id"] == "d"
+
+
+@pytest.mark.parametrize("prefix", ["", "$share/g/"])
+def test_a_subscription_ends_when_its_topic_is_forbidden(mqtt, api, prefix):
+    api.add_user("u")
+    allowed, forbidden = mqtt(login=("u", "u")), mqtt(login=("u", "u"))
+    allowed.subscribe("open"), forbidden.subscribe(f"{prefix}secret")
+    api.put("topic-permissions/%2F/u", exchange="amq.topic", write="", read="^open")
+    admin = mqtt()
+    admin.publish("secret", b"secret", 1), admin.publish("open", b"open", 1)
+    assert b"may no longer be read" in forbidden.read().properties["reason"]
+    assert bodies(allowed.ping()) == [b"open"]
+
+
+def test_a_user_who_could_not_use_a_session_cannot_end_it(mqtt, api):
+    api.add_user("u", patterns=("^$", "^$", "^$"))
+    publisher = mqtt("c", session_expiry=9)
+    assert [mqtt("c", clean=each, login=("u", "u")).connack.code for each in (0, 1)] == [0x87] * 2
+    assert publisher.ping() == []
+    assert [mqtt("its own", login=("u", "u")).connack.code for _ in "12"] == [0, 0]
+
+
+def test_a_session_without_queues_does_not_pass_between_users(leveret, mqtt, api):
+    api.add_user("u", patterns=("^$", ".*", "^$"))
+    reader, kept = mqtt(), {"clean": False, "session_expiry": 99}
+    reader.subscribe("a")
+    mqtt("c", will=Will("a", b"will", properties={"delay": 50}), **kept).drop()
+    stranger = mqtt("c", login=("u", "u"), **kept)
+    stranger.send(publish(5, "elsewhere", qos=2, packet_id=1))
+    stranger.expect(PUBREC)
+    owner = mqtt("c", **kept)
+    owner.publish("a", b"confirmed", 2, packet_id=1)
+    assert (owner.connack.is_present, bodies(reader.ping())) == (False, [b"will", b"confirmed"])

@@ -101,3 +101,21 @@ def test_a_full_queue_does_not_keep_back_what_nobody_will_send_again(mqtt, chann
     assert client.publish("heat", b"21", 1, retain=True) == 0x83
     client.subscribe("#")
     assert sorted(bodies(client.ping())) == [b"20", b"offline"]
+
+
+def test_they_and_delayed_wills_share_a_part_of_the_memory_in_all_vhosts(leveret, mqtt, api):
+    api.put("vhosts/v")
+    api.put("permissions/v/guest", configure=".*", write=".*", read=".*")
+    node, body = leveret._vhost("/").commons, bytes(10_000)
+    assert node.max_pinned_bytes == api.get("nodes")[0]["mem_limit"] // 4
+    node.max_pinned_bytes = 25_000
+    reader, elsewhere = mqtt(), mqtt(login=("v:guest", "guest"))
+    reader.subscribe("will/#")
+    assert elsewhere.publish("a", body, 1, retain=True) == 0x10
+    for name in ("waits", "early"):
+        will = Will(f"will/{name}", body, properties={"delay": 50})
+        mqtt(name, session_expiry=99, will=will).drop()
+    assert [each.topic for each in reader.ping()] == ["will/early"]
+    assert elsewhere.publish("b", body, 1, retain=True) == 0x83
+    mqtt("waits", clean=False)
+    assert elsewhere.publish("b", body, 1, retain=True) == 0x10

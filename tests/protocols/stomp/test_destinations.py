@@ -198,3 +198,15 @@ def test_user_id_is_not_forged_with_padding_that_a_client_would_trim(client):
     client.do("SEND", destination="/queue/q", headers=padded | {"café": "kept"})
     headers = client.message().headers
     assert (headers["café"], "admin" in headers.values()) == ("kept", False)
+
+
+def test_subscription_ends_when_its_topic_is_forbidden(client, dial, leveret, api):
+    api.add_user("u")
+    reader = dial(leveret, login="u", passcode="u")
+    for name in ("open", "secret"):
+        reader.do("SUBSCRIBE", destination=f"/topic/{name}", id=name)
+    api.put("topic-permissions/%2F/u", exchange="amq.topic", write="", read="^open")
+    for name in ("open", "secret"):
+        client.do("SEND", destination=f"/topic/{name}")
+    assert reader.read().headers["message"] == "Server cancelled subscription"
+    assert [each.headers["subscription"] for each in reader.sync()] == ["open"]

@@ -4,6 +4,8 @@ import pytest
 
 from conformance.stomp.client import frame
 from leveret.protocols.stomp.transactions import MAX_OPEN
+from leveret.store.errors import Full
+from leveret.store.tables import Tables
 from tests.helpers import TO_DEAD, Gate, bodies, eventually
 
 
@@ -100,6 +102,22 @@ def test_receipt_waits_for_the_commit_and_keeps_its_place(dial, disk, monkeypatc
     client.send("DISCONNECT")
     receipts = [each.headers["receipt-id"] for each in client.rest()]
     assert receipts == (["1"] if last == "DISCONNECT" else ["1", "2"])
+
+
+def test_last_receipt_waits_for_a_message_that_a_full_disk_leaves_behind(dial, disk, monkeypatch):
+    def refuse_messages(tables, scope, batch):
+        if batch.chunks:
+            raise Full("simulated")
+        commit(tables, scope, batch)
+
+    client, commit = dial(disk), Tables.commit
+    fill(client, "q", 1)
+    with monkeypatch.context() as full:
+        full.setattr(Tables, "commit", refuse_messages)
+        sent = frame("SEND", destination="q", persistent="true") + frame("SEND", destination="new")
+        client.socket.sendall(sent + frame("DISCONNECT", receipt=1))
+        assert is_silent(client)
+    assert client.read().command == "RECEIPT"
 
 
 @pytest.mark.parametrize("cause", ["which is full", "by a test"])

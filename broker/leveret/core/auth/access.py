@@ -16,6 +16,8 @@ class Access:
         self.topic_permissions: dict[tuple[str, str], TopicPermission] = {}
         # Sessions remember the checks that they passed until this moves.
         self.version = 0
+        # The users whose topic permissions are newer than their subscriptions' last check.
+        self.topics_to_enforce: set[str] = set()
 
     def recover(self, records: Records) -> None:
         for (user,), record in records.of("permission"):
@@ -33,6 +35,7 @@ class Access:
     def grant_topic(self, permission: TopicPermission) -> Ticket:
         key = permission.user, permission.exchange
         self.topic_permissions[key] = permission
+        self.topics_to_enforce.add(permission.user)
         return self._store(asdict(permission), "topic-permission", *key)
 
     def revoke_topics(self, user: str, exchange: str | None = None) -> Ticket | None:

@@ -1,6 +1,7 @@
 """One client id's session. Its subscriptions are the bindings of its two queues."""
 
 import secrets
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Final, Protocol
 
@@ -27,6 +28,7 @@ class Occupant(Protocol):
     """A session's connection."""
 
     def is_catching_up(self) -> bool: ...
+    def when_caught_up(self, callback: Callable[[], None]) -> None: ...
     def evict(self) -> None: ...
 
 
@@ -43,12 +45,13 @@ class Device:
     __slots__ = (
         "_serial", "client_id", "expiry", "generation", "is_stored", "last_id", "left_at", "marks",
         "occupant", "queues_made", "received", "replays", "sending", "sending_bytes", "shares",
-        "task", "vhost", "will",
+        "task", "user", "vhost", "will",
     )  # fmt: skip
 
     def __init__(self, vhost: Vhost, client_id: str) -> None:
         self.vhost = vhost
         self.client_id = client_id
+        self.user: str | None = None  # Of its last connection, unless an older release stored it.
         self.expiry = 0  # In seconds.
         self.is_stored = False
         self.generation = 0  # Tells its records of QoS 2 from any that an earlier session left.
@@ -75,6 +78,7 @@ class Device:
             return None
         self.generation = self.generation or secrets.randbits(48)
         record: Record = {
+            "user": self.user,
             "generation": self.generation,
             "queues_made": self.queues_made,
             "expiry": self.expiry,
@@ -92,6 +96,7 @@ class Device:
     def recover(self, record: Record) -> None:
         self.is_stored, self.expiry, self.last_id = True, record["expiry"], record["last_id"]
         self.generation, self.queues_made = record["generation"], record["queues_made"]
+        self.user = record.get("user")
         self.left_at = NEVER if record["left_at"] is None else record["left_at"]
         self.shares, self.marks = dict(record["shares"]) or EMPTY, dict(record["marks"]) or EMPTY
         if (will := record.get("will")) is not None:
@@ -120,6 +125,9 @@ class Device:
         if not self.queues_made & 1 << qos:
             self.queues_made |= 1 << qos
             self.save()
+
+    def is_foreign_to(self, user: str | None) -> bool:
+        return self.user is not None and self.user != user
 
     def ends_at(self) -> int:
         return NEVER if self.expiry == FOREVER else self.left_at + self.expiry * 1000

@@ -1,34 +1,26 @@
-"""A vhost's MQTT sessions, from the first connection until they expire, and their wills."""
+"""A vhost's MQTT sessions, from the first connection until they expire."""
 
-import logging
-from collections import Counter
-from dataclasses import replace
 from functools import partial
 
 from leveret.core.annex import Annex
-from leveret.core.auth.verdicts import Undecided
-from leveret.core.base.actor import Actor
-from leveret.core.base.errors import BrokerError, Refused
-from leveret.core.base.message import NEVER, Message
+from leveret.core.base.message import NEVER
 from leveret.core.base.scheduler import Task
-from leveret.core.devices.device import Device, Occupant, Will, queue_name
-from leveret.core.devices.records import RECEIVED, SENDING, SESSION, SHARE, envelope_of
+from leveret.core.devices.device import Device, Occupant, queue_name
+from leveret.core.devices.records import RECEIVED, SENDING, SESSION, SHARE
 from leveret.core.devices.retained import Retained
-from leveret.core.events.logbook import note
+from leveret.core.devices.wills import Wills
 from leveret.core.log.batch import Record, definition_key
 from leveret.core.log.records import Records
 from leveret.core.log.ticket import Ticket
-from leveret.core.publisher import Publisher
 from leveret.core.queues.queue import Queue
-from leveret.core.session import Session
 from leveret.core.vhost import Vhost
 
 
 class Devices(Annex):
     def __init__(self, vhost: Vhost) -> None:
         self.by_id: dict[str, Device] = {}
-        self.undecided_wills: Counter[str] = Counter()  # By client id.
-        self.retained = Retained(vhost.journal, vhost.commons.scheduler)
+        self.retained = Retained(vhost.journal, vhost.commons)
+        self.wills = Wills(vhost, self.retained)
         self._vhost = vhost
         self._clock = vhost.commons.clock
         self._members: dict[str, int] = {}  # By queue, how many sessions share it.
@@ -39,6 +31,7 @@ class Devices(Annex):
         for (client_id,), record in records.of(SESSION):
             device = self.by_id[client_id] = Device(self._vhost, client_id)
             device.recover(record)
+            self.wills.delay(device)
             for name in device.shares:
                 self._members[name] += 1
             if device.left_at == NEVER:  # It was connected when the broker died.
@@ -72,6 +65,9 @@ class Devices(Annex):
         found = [self._vhost.queues.get(queue_name(client_id, qos)) for qos in (0, 1)]
         return [queue for queue in found if queue is not None]
 
+    def shared_by(self, device: Device) -> list[Queue]:
+        return [self._vhost.queues[name] for name in device.shares if name in self._vhost.queues]
+
     def admit(self, client_id: str, is_clean: bool, occupant: Occupant) -> tuple[Device, bool]:
         """Also returns whether its session was present. Queues alone count, as after an import."""
         device = self.by_id.get(client_id)
@@ -92,7 +88,8 @@ class Devices(Annex):
             is_present = False
             device.release_all()
         _stop_watching(device)
-        device.occupant, device.left_at, device.will = occupant, NEVER, None
+        self.wills.cancel(device)
+        device.occupant, device.left_at = occupant, NEVER
         return device, is_present
 
     def _forget_lost_queues(self, device: Device) -> bool:
@@ -111,12 +108,10 @@ class Devices(Annex):
         device.occupant, device.left_at = None, self._clock.now()
         if self._vhost.is_deleted:
             return
-        will = device.will
         if device.expiry == 0:
             self._end(device)
-        elif will is not None and will.delay == 0:
-            self._send_will(device)
-        if device.expiry:
+        else:
+            self.wills.delay_or_send(device)
             device.save()
             self._watch(device)
 
@@ -138,7 +133,7 @@ class Devices(Annex):
             self._end(device)
             return
         if will is not None and device.left_at + will.delay * 1000 <= now:
-            self._send_will(device)
+            self.wills.send(device)
             device.save()
         self._watch(device)
 
@@ -147,7 +142,7 @@ class Devices(Annex):
         for name in list(device.shares):
             self.leave_share(device, name)
         self._delete_queues(device.client_id)
-        self._send_will(device)
+        self.wills.send(device)
 
     def _forget(self, device: Device) -> None:
         del self.by_id[device.client_id]
@@ -159,46 +154,6 @@ class Devices(Annex):
     def _delete_queues(self, client_id: str) -> None:
         for queue in self.queues_of(client_id):
             self._vhost.delete_queue(queue)
-
-    def _send_will(self, device: Device) -> None:
-        will, device.will = device.will, None
-        if will is not None:
-            will.identity = replace(will.identity)  # Whatever it was allowed then is asked again.
-            self._try_will(will, device.client_id)
-
-    def _try_will(self, will: Will, client_id: str) -> None:
-        actor = Actor(will.identity.name, "a will", client_id)
-        try:
-            self._publish_will(will, client_id, actor)
-        except Undecided as undecided:
-            self.undecided_wills[client_id] += 1
-            undecided.when_over(partial(self._try_will_again, will, client_id))
-        except BrokerError as error:
-            text = f": the will was not published: {error}"
-            note(self._vhost.events.logbook.connections, logging.WARNING, actor, text, text)
-
-    def _try_will_again(self, will: Will, client_id: str) -> None:
-        self.undecided_wills[client_id] -= 1
-        if not self.undecided_wills[client_id]:
-            del self.undecided_wills[client_id]
-        if not self._vhost.closing:
-            self._try_will(will, client_id)
-
-    def _publish_will(self, will: Will, client_id: str, actor: Actor) -> None:
-        """It cannot wait out an alarm."""
-        session, is_retained = Session(self._vhost, will.identity, actor), _is_retained(will)
-        session.client_id = client_id
-        if is_retained:
-            self.retained.require_room_for(will.message)
-        publisher = Publisher(session.traffic(), ignore_unroutable, True)
-        try:
-            session.publish(will.message, publisher, False)
-        except Refused:
-            if is_retained:  # Nobody will send it again.
-                self.retained.keep(will.message)
-            raise
-        if is_retained:
-            self.retained.keep(will.message)
 
     # Shared subscriptions. Their queue lasts as long as any session has one.
 
@@ -230,11 +185,14 @@ class Devices(Annex):
                 return False
         return True
 
+    def pinned_bytes(self) -> int:
+        return self.retained.size + self.wills.delayed_bytes
+
     def clear(self) -> None:
         self.retained.clear()
         for device in self.by_id.values():
             if device.occupant is None:
-                device.will = None
+                self.wills.cancel(device)
                 device.save()
                 for packet_id in list(device.sending):
                     device.let_go(packet_id)
@@ -252,14 +210,6 @@ def devices_of(vhost: Vhost) -> Devices:
     if not isinstance(devices, Devices):
         devices = vhost.annexes["mqtt"] = Devices(vhost)
     return devices
-
-
-def ignore_unroutable(message: Message, mandatory: bool) -> None:
-    pass
-
-
-def _is_retained(will: Will) -> bool:
-    return envelope_of(will.message).retain
 
 
 def _stop_watching(device: Device) -> None:

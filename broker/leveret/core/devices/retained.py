@@ -7,7 +7,8 @@ from typing import Final
 from leveret.core.base.errors import Refused
 from leveret.core.base.message import NEVER, Message
 from leveret.core.base.properties import NO_TTL
-from leveret.core.base.scheduler import Scheduler, Task
+from leveret.core.base.scheduler import Task
+from leveret.core.commons import Commons
 from leveret.core.devices.records import RETAINED, packed, unpacked
 from leveret.core.devices.tree import KeyTree
 from leveret.core.log.batch import definition_key
@@ -34,15 +35,16 @@ def _weight(message: Message) -> int:
 
 
 class Retained:
-    def __init__(self, journal: Journal, scheduler: Scheduler) -> None:
+    def __init__(self, journal: Journal, commons: Commons) -> None:
         self.by_key: dict[str, Kept] = {}
         self.size = 0
         self.limit = MAX_BYTES
         self._journal = journal
-        self._clock = scheduler.clock
+        self._commons = commons
+        self._clock = commons.clock
         self._tree: KeyTree[Kept] = KeyTree()
         self._dues: list[tuple[int, str]] = []
-        self._task = Task(scheduler, self._expire)
+        self._task = Task(commons.scheduler, self._expire)
 
     def recover(self, records: Records) -> None:
         for _, record in records.of(RETAINED):
@@ -51,7 +53,11 @@ class Retained:
     def require_room_for(self, message: Message) -> None:
         old = self.by_key.get(message.address.key)
         growth = _weight(message) - (0 if old is None else _weight(old.message))
-        if message.body and growth > 0 and self.size + growth > self.limit:
+        if growth <= 0 or not message.body:
+            return
+        if not self._commons.can_pin(growth):
+            raise Refused("retained messages and wills have filled their share of the memory")
+        if self.size + growth > self.limit:
             raise Refused(f"the vhost's retained messages are at their limit of {self.limit} bytes")
 
     def keep(self, message: Message) -> Ticket | None:

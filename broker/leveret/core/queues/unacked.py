@@ -9,7 +9,7 @@ from leveret.core.base.actor import Actor
 from leveret.core.base.empty import EMPTY
 from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.exits import CONSUMED, MOVED, PURGED, REJECTED
-from leveret.core.base.message import Entry, Message
+from leveret.core.base.message import Address, Entry, Message
 from leveret.core.base.meters import Meter
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
@@ -59,6 +59,10 @@ class Subscription(Consumer):
 
     def announce_cancel(self) -> None:
         raise NotImplementedError
+
+    def topics(self) -> list[Address]:
+        """The exchange and key of each binding that its client asked for by subscribing."""
+        return []
 
     def ended(self) -> None:
         """Whether the client or the broker has ended it."""

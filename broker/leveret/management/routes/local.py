@@ -10,6 +10,7 @@ from leveret.login.backend import Credentials
 from leveret.management.call import Call, Routes
 from leveret.management.replies import Refusal, bad_request, not_authorised
 from leveret.management.views.node import listeners, optional_plugins
+from leveret.net.connection import Connection
 from leveret.operations.entities import put_vhost
 from leveret.operations.fields import Fields
 
@@ -66,10 +67,9 @@ async def switch_plugin(call: Call) -> None:
 
 
 async def _switch_listeners(call: Call, plugin: str, wanted: bool) -> None:
-    host, closed = call.host, set[int]()
-    for name, endpoints in host.config.plugin_listeners[plugin].items():
+    host, own = call.host, call.host.config.plugin_listeners[plugin]
+    for name, endpoints in own.items():
         if not wanted:
-            closed.update(each.port for each in host.listeners.picked.get(name, []))
             host.listeners.remove(name)
         elif name not in host.config.listeners:
             try:
@@ -77,8 +77,8 @@ async def _switch_listeners(call: Call, plugin: str, wanted: bool) -> None:
             except StartupError as error:
                 raise Refusal(503, "service_unavailable", str(error)) from None
     call.node.vitals.ports = {name: at[0].port for name, at in host.listeners.picked.items() if at}
-    for client, _ in call.node.sessions() if closed else []:
-        if client.view().details["port"] in closed:
+    for client in [] if wanted else list(call.node.clients):
+        if isinstance(client, Connection) and client.listener in own:
             client.disconnect(ConnectionForced(f"{plugin} is disabled"))
 
 

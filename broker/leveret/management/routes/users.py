@@ -147,6 +147,7 @@ def put_topic_permission(call: Call) -> object:
     call.require_keys("exchange", "write", "read")
     existed = bool(list_topic_permissions(call))
     call.needs(entities.grant_topic(vhost, user, call.body, call.actor))
+    call.node.enforce_access()
     return written(existed)
 
 

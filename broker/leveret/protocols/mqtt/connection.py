@@ -70,6 +70,7 @@ class MqttConnection(MqttWire):
             self.fail(error)
         if self.load_on_store() > load:
             self.has_added = True
+        self.call_successors()
 
     def _cut(self, data: bytes) -> None:
         at = steps = 0
@@ -239,6 +240,7 @@ class MqttConnection(MqttWire):
     def wind_up(self) -> None:
         session, device, subscriptions = self.session, self._device, self._subscriptions
         self._device = self._subscriptions = self._inbound = None
+        self.call_successors()
         if self._round is not None and self._pulse is not None:
             self._round.pop(self._pulse, None)
             self._round = self._pulse = None

@@ -4,7 +4,7 @@ from typing import Final
 
 from leveret.core.base.errors import ConnectionForced
 from leveret.core.base.exits import CONSUMED
-from leveret.core.base.message import NOWHERE, Entry, Message
+from leveret.core.base.message import NOWHERE, Address, Entry, Message, build_address
 from leveret.core.base.properties import NO_TTL
 from leveret.core.devices.tree import KeyTree
 from leveret.core.events import traffic
@@ -71,6 +71,9 @@ class Feed(Subscription):
             self._special -= self._options_of(self.filters.pop(key)) != self._qos
             if self._tree is not None:
                 self._tree.remove(key)
+
+    def topics(self) -> list[Address]:
+        return [build_address(binding.source, key) for key, binding in self.filters.items()]
 
     def has_room(self) -> bool:
         return (self.no_ack or self._flight.has_window()) and self._flight.has_room()

@@ -8,9 +8,10 @@ from functools import partial
 from leveret.core.auth.identity import Identity
 from leveret.core.base.actor import Actor
 from leveret.core.base.text import SHORT_STRING_MAX, to_text, unique_name
+from leveret.core.devices.claims import SessionClaim
 from leveret.core.devices.device import FOREVER, Device, Will, queue_name
 from leveret.core.devices.records import SESSION
-from leveret.core.devices.registry import Devices, devices_of
+from leveret.core.devices.registry import devices_of
 from leveret.core.log.batch import definition_key
 from leveret.core.mqtt import fields
 from leveret.core.mqtt.fields import BYTES, MAX_VARINT, number_property
@@ -21,13 +22,12 @@ from leveret.protocols.mqtt import codes
 from leveret.protocols.mqtt.codes import V5, V31, Violation
 from leveret.protocols.mqtt.packets import ConnectPacket, packet, sized
 from leveret.protocols.mqtt.publishing import RECEIVE_MAXIMUM, build_will
-from leveret.protocols.mqtt.subscribing import require_resumable
 from leveret.protocols.mqtt.wire import MqttWire
 
 MAX_CLIENT_ID = SHORT_STRING_MAX - len(queue_name("", 0))
 MAX_ALIASES_OUT = 256
 # For the verdicts that an earlier connection with the same client id is waiting for.
-PATIENCE_MS, LOOK_SECONDS = 5000, 0.005
+PATIENCE_SECONDS = 5
 
 
 class MqttHandshake:
@@ -42,7 +42,7 @@ class MqttHandshake:
         self._wire = wire
         self._settings = wire.settings
         self._connect = connect
-        self._patient_until = 0
+        self._patient_until: float | None = None
         self._on_open = on_open
         self.client_id = connect.client_id
 
@@ -144,34 +144,37 @@ class MqttHandshake:
         assert session is not None
         wire.stranger = session.actor
         devices = devices_of(session.vhost)
-        require_resumable(session, devices, client_id, connect.is_clean, wire.settings.exchange)
-        if client_id not in devices.by_id:
+        claim = SessionClaim(session, client_id, wire.settings.exchange)
+        is_clean = connect.is_clean or not claim.is_resumable()
+        if is_clean:
+            claim.require_ending()
+        else:
+            claim.require_resuming()
+        if claim.device is None:
             session.require_room(len(devices.by_id), "MQTT sessions in a vhost")
-        earlier = devices.by_id.get(client_id)
-        if (
-            earlier
-            and earlier.occupant
-            and earlier.occupant.is_catching_up()
-            and self._is_patient()
-        ):
-            self._soon(partial(self._enter, vhost, identity))
+        earlier = claim.device and claim.device.occupant
+        if earlier and earlier.is_catching_up() and self._patience() > 0:
+            self._await(earlier.when_caught_up, partial(self._enter, vhost, identity))
             return
-        device, is_present = devices.admit(client_id, connect.is_clean, wire)
+        device, is_present = devices.admit(client_id, is_clean, wire)
         self._accept(session, device, will, is_present)
-        self._let_will_go_first(devices)
+        if devices.wills.is_undecided(client_id):  # Or its "offline" would follow our "online".
+            self._await(partial(devices.wills.when_decided, client_id), lambda: None)
 
-    def _let_will_go_first(self, devices: Devices) -> None:
-        """Or the last connection's "offline" would follow this one's "online"."""
-        if self.client_id in devices.undecided_wills and self._is_patient():
-            self._soon(partial(self._let_will_go_first, devices))
+    def _patience(self) -> float:
+        """The seconds that are left."""
+        now = self._wire.loop.time()
+        self._patient_until = self._patient_until or now + PATIENCE_SECONDS
+        return self._patient_until - now
 
-    def _is_patient(self) -> bool:
-        now = self._wire.node.clock.running()
-        self._patient_until = self._patient_until or now + PATIENCE_MS
-        return now < self._patient_until
-
-    def _soon(self, look_again: Callable[[], None]) -> None:
-        self._wire.after(asyncio.ensure_future(asyncio.sleep(LOOK_SECONDS)), lambda _: look_again())
+    def _await(self, job: Callable[[Callable[[], None]], None], then: Callable[[], None]) -> None:
+        """Until the job calls back, or the patience is used up."""
+        done = asyncio.Event()
+        timer = self._wire.loop.call_later(self._patience(), done.set)
+        job(done.set)
+        waiting = asyncio.ensure_future(done.wait())
+        waiting.add_done_callback(lambda _: timer.cancel())
+        self._wire.after(waiting, lambda _: then())
 
     def _accept(self, session: Session, device: Device, will: Will | None, present: bool) -> None:
         wire, connect = self._wire, self._connect
@@ -179,6 +182,7 @@ class MqttHandshake:
         if wire.version == V5:
             asked = connect.properties.numbers.get(fields.SESSION_EXPIRY, 0)
         device.expiry, device.will = min(asked, self._settings.max_session_expiry), will
+        device.user = session.user
         device.save()
         key = definition_key(SESSION, device.client_id)
         wire.outlet.wait_for(session.vhost.journal.topology.ticket_for(key))

@@ -11,13 +11,13 @@ from leveret.core.base.meters import Meter
 from leveret.core.base.properties import NO_PROPERTIES, Properties
 from leveret.core.base.text import short_string
 from leveret.core.devices.device import Device, Will
-from leveret.core.devices.registry import devices_of, ignore_unroutable
+from leveret.core.devices.registry import devices_of
 from leveret.core.log.ticket import Ticket
 from leveret.core.mqtt import fields, topics
 from leveret.core.mqtt.envelope import NO_EXPIRY, build_envelope
 from leveret.core.mqtt.fields import BYTES, FieldReader, MalformedPacket, PropertyList
 from leveret.core.mqtt.topics import BadTopic, LongTopic
-from leveret.core.publisher import Publisher, Transaction
+from leveret.core.publisher import Publisher, Transaction, ignore_unroutable
 from leveret.core.session import Session
 from leveret.protocols.mqtt import codes
 from leveret.protocols.mqtt.codes import V5, Violation

@@ -10,7 +10,7 @@ from leveret.core.base.errors import AccessRefused, BrokerError, PreconditionFai
 from leveret.core.base.table import Table
 from leveret.core.base.text import SHORT_STRING_MAX, to_text
 from leveret.core.devices.device import QUEUE_PREFIX, queue_name
-from leveret.core.devices.registry import Devices, devices_of
+from leveret.core.devices.registry import devices_of
 from leveret.core.devices.replay import Replay
 from leveret.core.mqtt import topics
 from leveret.core.mqtt.fields import two_bytes
@@ -38,34 +38,6 @@ _SHARE: Final = b"$share/"
 _OWN_TAGS: Final = ("mqtt-qos0", "mqtt")
 _ALWAYS: Final = 0
 _IF_NEW: Final = 1
-
-
-def require_resumable(
-    session: Session, devices: Devices, client_id: str, is_clean: bool, exchange: str
-) -> None:
-    """Another user may have left the session, or be using it. Raises AccessRefused."""
-    queues, device = devices.queues_of(client_id), devices.by_id.get(client_id)
-    for queue in queues:
-        if queue.owner is not None and (device is None or device.occupant is None):
-            session.find_queue(queue.name)  # It raises: the queue is another protocol's.
-        if is_clean:
-            session.require("configure", "queue", queue.name)
-    found = [session.vhost.queues.get(name) for name in (device.shares if device else ())]
-    shared = [each for each in found if each is not None]
-    if is_clean:
-        for queue in shared:  # It may go with the session. A reader could empty it anyway.
-            if not session.may("read", "queue", queue.name):
-                session.require("configure", "queue", queue.name)
-        return
-    if device is not None and device.sending:  # Their queue may be gone.
-        session.require("read", "exchange", exchange)
-    checks: list[Callable[[], None]] = []
-    for queue in queues + shared:
-        checks.append(partial(session.require, "read", "queue", queue.name))
-        for binding in queue.live_incoming() if session.has_topic_permissions() else []:
-            source = session.vhost.exchange(binding.source)
-            checks.append(partial(session.require_topic, "read", source, binding.key))
-    session.require_all(checks)
 
 
 @cache

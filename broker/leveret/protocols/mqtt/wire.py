@@ -1,6 +1,7 @@
 """What every part of an MQTT connection shares: its terms, its output, and how it fails."""
 
 import logging
+from collections.abc import Callable
 from typing import Final
 
 from leveret.core.base.errors import BrokerError, InternalError
@@ -36,6 +37,7 @@ class MqttWire(Connection):
         self.window = self.settings.prefetch
         self.max_packet = MAX_VARINT
         self.max_aliases = 0
+        self._successors: tuple[Callable[[], None], ...] = ()  # They wait for its client id.
 
     def begin(self) -> None:
         self.outlet = Outlet(self.outbox)
@@ -56,6 +58,16 @@ class MqttWire(Connection):
         return (
             session is not None and session.is_judged_outside and (self.paused or self.has_input())
         )
+
+    def when_caught_up(self, callback: Callable[[], None]) -> None:
+        """Or closed."""
+        self._successors = (*self._successors, callback)
+
+    def call_successors(self) -> None:
+        if self._successors and (self.closing or not self.is_catching_up()):
+            successors, self._successors = self._successors, ()
+            for successor in successors:
+                successor()
 
     def evict(self) -> None:
         self.fail(Violation(codes.TAKEN_OVER, "another connection has taken over its client id"))

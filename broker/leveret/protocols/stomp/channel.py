@@ -3,12 +3,11 @@
 from typing import Final
 
 from leveret.core.base.errors import PreconditionFailed
-from leveret.core.base.message import Message
 from leveret.core.base.meters import AMQP091, Meter
 from leveret.core.base.properties import Properties
 from leveret.core.events import traffic
 from leveret.core.log.ticket import Ticket
-from leveret.core.publisher import Publisher
+from leveret.core.publisher import Publisher, ignore_unroutable
 from leveret.core.queues.queue import Queue
 from leveret.core.queues.unacked import Subscription
 from leveret.core.session import Session
@@ -27,14 +26,14 @@ class StompChannel:
         self.wire = wire
         self.session = session
         self.counters = session.new_meter(AMQP091)  # RabbitMQ counts STOMP there too.
-        self.publisher = Publisher(self.counters, _ignore_unroutable, True)
+        self.publisher = Publisher(self.counters, ignore_unroutable, True)
         self.publisher.is_answered, self.publisher.channel = False, NUMBER
         self.holder = session.hold(self.counters, self._time_out)
         self.holder.join_budget()
         if self.holder.tap is not None:
             self.holder.tap.channel = NUMBER
         self.transactions = Transactions(session, self.publisher, self.holder)
-        self.last_commit: Ticket | None = None  # That any of its messages needs.
+        self.awaited: list[Ticket] = []  # A full disk may store them in any order.
         self.has_settled = False
         self.may_be_hollow = True  # What it holds, until a transaction must dead-letter some.
         self._declared: dict[str, Queue] = {}
@@ -58,6 +57,11 @@ class StompChannel:
         queue, ticket = declaring.declare(self.session, target, head, name)
         self._declared[name] = queue
         return queue, ticket
+
+    def needs(self, ticket: Ticket | None) -> None:
+        """The receipt of a DISCONNECT must wait for it."""
+        if ticket is not None and ticket not in self.awaited:
+            self.awaited = [each for each in self.awaited if not each.stored] + [ticket]
 
     def confirm(self, receipt: bytes, ticket: Ticket | None) -> None:
         """For the message that it has just published."""
@@ -121,7 +125,3 @@ class StompChannel:
         node.open_channels[session.user] -= 1
         traffic.channel_closed(node.events, session.actor, NUMBER, len(self.holder.consumers))
         session.retire(self.counters)
-
-
-def _ignore_unroutable(message: Message, mandatory: bool) -> None:
-    """STOMP cannot return a message. The router has counted it."""

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Final
 
 from leveret.core.base.text import to_text
+from leveret.core.log.ticket import Ticket
 from leveret.core.queues.rereading import await_dead_letters, make_whole
 from leveret.core.queues.unacked import ACK, DISCARD, REQUEUE
 from leveret.protocols.stomp.channel import StompChannel
@@ -62,11 +63,16 @@ def _answer_after_dead_letters(
 def _send_after_all(channel: StompChannel, receipt: bytes | None) -> None:
     """Once all that it has sent and settled is stored."""
     wire, journal = channel.wire, channel.session.vhost.journal
-    if receipt is not None and channel.has_settled:
-        wire.outlet.reply(journal.removals.latest(), b"")
+    if receipt is None:
+        return
+    tickets: list[Ticket | None] = [*channel.awaited]
+    if channel.has_settled:
+        tickets.append(journal.removals.latest())
         if not journal.failing:  # Dead letters are among these.
-            wire.outlet.reply(journal.messages.latest(), b"")
-    wire.send_receipt(receipt, channel.last_commit)
+            tickets.append(journal.messages.latest())
+    for ticket in tickets:
+        wire.outlet.reply(ticket, b"")
+    wire.send_receipt(receipt, None)
 
 
 def _tag_in(channel: StompChannel, head: Head) -> int:
@@ -97,7 +103,7 @@ def commit(channel: StompChannel, head: Head) -> None:
     channel.session.foresee_publishing(channel.transactions.find(name).messages)
     postponed = channel.transactions.end(name)
     ticket = channel.transactions.commit(postponed, receipt is not None, take_covered)
-    channel.last_commit = ticket or channel.last_commit
+    channel.needs(ticket)
     for each in postponed.receipts:
         channel.confirm(each, ticket)
     channel.wire.send_receipt(receipt, ticket)

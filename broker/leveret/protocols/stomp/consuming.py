@@ -4,14 +4,14 @@ from collections import deque
 from typing import Final
 
 from leveret.core.base.errors import PreconditionFailed
-from leveret.core.base.message import Message
+from leveret.core.base.message import Address, Message
 from leveret.core.base.table import Table
 from leveret.core.base.text import to_bytes
 from leveret.core.queues.queue import Queue
 from leveret.core.queues.unacked import Delivery, Holder, Subscription
 from leveret.protocols.stomp import frames
 from leveret.protocols.stomp.channel import StompChannel
-from leveret.protocols.stomp.destinations import Target, destination_of
+from leveret.protocols.stomp.destinations import BOUND, Target, destination_of
 from leveret.protocols.stomp.faults import Complaint
 
 AUTO: Final = b"auto"
@@ -46,6 +46,10 @@ class StompSubscription(Subscription):
         # What the latest message had, and its rendering, for the next one that is like it.
         self._address = self._up_to_tag = b""
         self._size, self._before_body = 0, frames.before_body(0)
+
+    def topics(self) -> list[Address]:
+        target = self.target
+        return [target.address] if target is not None and target.kind in BOUND else []
 
     def has_room(self) -> bool:
         return self._channel.has_room()

@@ -15,6 +15,7 @@ EXCHANGE: Final = "exchange"
 TOPIC: Final = "topic"
 TEMP_QUEUE: Final = "temp_queue"
 REPLY_QUEUE: Final = "reply_queue"
+BOUND: Final = (TOPIC, EXCHANGE)  # A subscription to one of these binds a queue of its own.
 
 TEMP_PREFIX: Final = b"/temp-queue/"
 _REPLY_PREFIX: Final = b"/reply-queue/"

@@ -38,8 +38,7 @@ class Sending:
             if receipt is not None:
                 raise
             return
-        if ticket is not None:
-            channel.last_commit = ticket
+        channel.needs(ticket)
         if receipt is not None:
             channel.confirm(receipt, ticket)
 

@@ -19,7 +19,7 @@ from leveret.protocols.stomp.consuming import (
     describe_tag,
 )
 from leveret.protocols.stomp.destinations import (
-    EXCHANGE,
+    BOUND,
     QUEUE,
     TEMP_PREFIX,
     TOPIC,
@@ -57,7 +57,7 @@ def subscribe(channel: StompChannel, head: Head) -> None:
         subscription.start()
         return subscription
 
-    if target.kind in (TOPIC, EXCHANGE):
+    if target.kind in BOUND:
         subscription, ticket = _start_bound(channel, target, head, start_on)
     elif target.kind == QUEUE:
         channel.session.foresee_subscribing(target.address.key)

@@ -46,7 +46,8 @@ HOT_MODULES = """
     core/mqtt/* core/devices/device core/devices/retained
     protocols/mqtt/codes protocols/mqtt/connection protocols/mqtt/feed protocols/mqtt/flight
     protocols/mqtt/packets protocols/mqtt/publishing protocols/mqtt/wire protocols/mqtt/writer
-    links/ends links/local links/pump links/remote links/shovels/rewriting
+    links/ends links/local/line links/local/errands links/pump links/remote
+    links/shovels/rewriting
     links/sockets links/amqp1/end links/amqp1/sink links/amqp1/source links/federation/hops
     protocols/resp/arguments protocols/resp/blocking protocols/resp/client
     protocols/resp/connection protocols/resp/parser protocols/resp/replies protocols/resp/table

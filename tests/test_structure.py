@@ -1,6 +1,7 @@
 """What import-linter's layers do not say."""
 
 import ast
+import fnmatch
 from collections import defaultdict
 from graphlib import TopologicalSorter
 
@@ -33,6 +34,19 @@ def test_no_modules_import_each_other_in_a_circle(modules):
 
     graph = {name: set(imported(tree)) & modules.keys() for name, tree in modules.items()}
     assert set(TopologicalSorter(graph).static_order()) == modules.keys()
+
+
+def test_no_compiled_module_has_a_coroutine(modules):
+    """From Python 3.12 on, one that is cancelled raises a DeprecationWarning."""
+    hot = (ROOT / "setup.py").read_text().partition('HOT_MODULES = """')[2].partition('"""')[0]
+    patterns = [f"leveret.{each.replace('/', '.')}" for each in hot.split()]
+    compiled = {name for pattern in patterns for name in fnmatch.filter(modules, pattern)}
+    assert "leveret.links.pump" in compiled
+    assert not {
+        name
+        for name in compiled
+        if any(isinstance(node, ast.AsyncFunctionDef) for node in ast.walk(modules[name]))
+    }
 
 
 def test_no_name_stands_for_two_classes(modules):

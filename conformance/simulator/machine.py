@@ -8,7 +8,7 @@ from conformance.simulator.plan import Violation
 from leveret.config.model import Config
 from leveret.core.base.clock import Clock
 from leveret.core.node import Node
-from leveret.links.local import LocalEnd
+from leveret.links.local.end import LocalEnd
 from leveret.login.logins import Logins
 from leveret.net.outbox import Flusher
 from leveret.protocols.site import Site

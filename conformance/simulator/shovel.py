@@ -12,8 +12,9 @@ from conformance.simulator import plan, promises
 from leveret.core.base.message import Message, build_address
 from leveret.core.base.properties import build_properties
 from leveret.links.ends import LinkError
-from leveret.links.local import LocalEnd
+from leveret.links.local.end import LocalEnd
 from leveret.links.pump import Flow, Pump
+from leveret.links.running import run_to_end
 
 PERSISTENT = build_properties({"delivery_mode": 2})
 
@@ -53,7 +54,7 @@ class Shovel:
         with contextlib.suppress(LinkError):
             pump = Pump(*[await end.open_line() for end in self._ends], flow)
             await pump.start()
-            await pump.run()
+            await run_to_end(pump)
 
     def _ended(self, ends, task):
         for end in ends:

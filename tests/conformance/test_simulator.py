@@ -58,7 +58,7 @@ FAULTS = {
         "confirmed before it was stored",
     ),
     "a link acks what is not stored": (
-        "links/local.py",
+        "links/local/line.py",
         "while tickets and tickets[0][0].stored:",
         "while tickets:",
         "confirmed before it was stored",

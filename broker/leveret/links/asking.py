@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from leveret.links.ends import End, LinkError
+from leveret.links.ends import NOT_FOUND, End, LinkError
 from leveret.protocols.amqp.codec import Method
-
-NOT_FOUND, PRECONDITION_FAILED, COMMAND_INVALID = 404, 406, 503
 
 
 async def ask(end: End, method: Method, **fields: Any) -> list[Any]:

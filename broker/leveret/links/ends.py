@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import deque
-from typing import Any
+from collections.abc import Awaitable
+from typing import Any, Final
 
 from mypy_extensions import mypyc_attr
 from pamqp import commands
@@ -13,7 +14,15 @@ from leveret.protocols.amqp import codec
 
 Reply = asyncio.Future[list[Any]]
 
+# The codes of 0-9-1, which a LinkError has whatever its protocol.
+NO_ROUTE: Final = 312
+ACCESS_REFUSED: Final = 403
+NOT_FOUND: Final = 404
+PRECONDITION_FAILED: Final = 406
+COMMAND_INVALID: Final = 503
+
 CLOSED = "the channel was closed"
+HUNG_UP = "the connection was closed"
 REFUSES = "refuses messages, as a full queue does"
 _BLANKS = {"shortstr": "", "longstr": b"", "bit": False}
 
@@ -55,19 +64,13 @@ class End:
         self.failure: LinkError | None = None
         self.lines: dict[int, Line] = {}
         self.loop = asyncio.get_running_loop()
-        self._ended = asyncio.Event()
 
-    async def open_line(self) -> "Line":
+    def open_line(self) -> "Awaitable[Line]":
         raise NotImplementedError
 
-    async def close(self) -> None:
+    def close(self) -> Awaitable[None]:
         """What it has acked or published gets through first, if the broker answers soon."""
-        self.fail("the connection was closed")
-
-    async def watch(self) -> None:
-        """Raises LinkError when the connection ends."""
-        await self._ended.wait()
-        self.require_open()
+        raise NotImplementedError
 
     def require_open(self) -> None:
         if self.failure is not None:
@@ -79,7 +82,6 @@ class End:
     def fail(self, text: str, code: int = 0) -> None:
         if self.failure is None:
             self.failure = self.error(text, code)
-            self._ended.set()
             for line in list(self.lines.values()):
                 line.fail(self.failure)
             self.let_go()
@@ -130,12 +132,12 @@ class Line:
     def is_open(self) -> bool:
         return self.failure is None and not self.is_closing
 
-    async def close(self) -> None:
+    def close(self) -> Reply:
         """What it has not acked goes back."""
-        if self.is_open():
-            await self.begin_closing()
-
-    def begin_closing(self) -> Reply:
+        if not self.is_open():
+            done: Reply = self.end.loop.create_future()
+            done.set_result([])
+            return done
         self.hold(False)
         reply = self.call(commands.Channel.Close, reply_code=200)
         self.is_closing = True
@@ -191,7 +193,7 @@ class Line:
         text = (
             f"exchange '{exchange}' has no queue for '{key}'" if exchange else f"no queue '{key}'"
         )
-        self.party.interrupted(self.end.error(f"a message came back: {text}", 312))
+        self.party.interrupted(self.end.error(f"a message came back: {text}", NO_ROUTE))
 
 
 def _refuse(reply: Reply, error: LinkError) -> None:

@@ -11,8 +11,8 @@ from leveret.core.base.actor import Actor
 from leveret.core.base.errors import BrokerError
 from leveret.links.amqp1.greeting import dial_amqp1
 from leveret.links.dialling import dial, greet
-from leveret.links.ends import End, LinkError
-from leveret.links.local import LocalEnd
+from leveret.links.ends import ACCESS_REFUSED, End, LinkError
+from leveret.links.local.end import LocalEnd
 from leveret.links.remote import RemoteEnd
 from leveret.links.uris import AmqpUri
 from leveret.login.backend import Credentials
@@ -70,5 +70,7 @@ class Harbour:
             Credentials(uri.user, uri.password, is_local=True), "amqp091", Actor("", label)
         )
         if identity is None:
-            raise LinkError(f"{uri.shown}: the login of user '{uri.user}' was refused", 403)
+            raise LinkError(
+                f"{uri.shown}: the login of user '{uri.user}' was refused", ACCESS_REFUSED
+            )
         return identity

@@ -3,7 +3,6 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Final
@@ -14,7 +13,8 @@ from leveret.core.base.message import NEVER, Message
 from leveret.core.base.properties import NO_PROPERTIES, Properties
 from leveret.core.base.table import Table
 from leveret.core.base.text import unique_name
-from leveret.links.ends import Line, LinkError, Party, Reply
+from leveret.links.ends import ACCESS_REFUSED, PRECONDITION_FAILED, Line, LinkError, Party, Reply
+from leveret.links.waits import Requests, confirming, one_by_one
 
 ON_CONFIRM: Final = "on-confirm"
 ON_PUBLISH: Final = "on-publish"
@@ -26,11 +26,9 @@ MAX_HELD_BYTES: Final = 16 * 1024 * 1024
 # What the sink refuses is offered again after a pause, which doubles.
 FIRST_PAUSE_SECONDS: Final = 0.02
 LONGEST_PAUSE_SECONDS: Final = 5.0
-# A pump that is cancelled waits this long for confirms, since what is not acked is sent twice.
-LAST_CONFIRMS_SECONDS: Final = 1
 
 # The codes for a missing right, a wrong `user_id`, or a message that is too large.
-_FORBIDDEN: Final = (403, 406)
+_FORBIDDEN: Final = (ACCESS_REFUSED, PRECONDITION_FAILED)
 
 # It is told whether the message is redelivered. None acks it without passing it on.
 Rewrite = Callable[[Message, bool], Message | None]
@@ -80,6 +78,8 @@ class Pump(Party):
         self.remaining = NEVER if flow.limit is None else flow.limit  # Yet to be taken.
         self.latest = NO_PROPERTIES  # Of the last message that it took.
         self.is_refused = False  # The sink's last word was a nack.
+        self.over = asyncio.Event()
+        self.failure: LinkError | None = None
         self._loop = source.end.loop
         self._tag = flow.tag or unique_name("amq.ctag-")
         self._confirms = flow.ack_mode == ON_CONFIRM
@@ -93,15 +93,13 @@ class Pump(Party):
         self._window = NEVER  # How many may fly. It starts again from one after a refusal.
         self._pause = FIRST_PAUSE_SECONDS
         self._retry: asyncio.TimerHandle | None = None
-        self._reopening: asyncio.Task[None] | None = None
+        self._reopening: asyncio.Task[Line] | None = None
         self._is_troubled = False
         self._weight = 0
         self._ack_due = 0
         self._is_consuming = False
         self._cancelling: Reply | None = None
         self._is_finishing = False
-        self._failure: LinkError | None = None
-        self._over = asyncio.Event()
         source.party = sink.party = self
 
     def pending(self) -> int:
@@ -120,36 +118,22 @@ class Pump(Party):
             return f"{end.shown} blocks publishers: {end.blocked_by}"
         return f"{end.shown} {self.sink.refusal}" if self.is_refused else None
 
-    # Its life. All that raises raises LinkError.
+    # Its life. `running.py` waits for the end of it.
 
-    async def start(self, *, paused: bool = False) -> None:
+    def start(self, *, paused: bool = False) -> Awaitable[None]:
+        """Raises LinkError."""
+        return one_by_one(self._first_requests(paused))
+
+    def _first_requests(self, paused: bool) -> Requests:
         if self._confirms:
-            await self.sink.call(Confirm.Select)
+            yield self.sink.call(Confirm.Select)
         prefetch = min(self.flow.prefetch or NEVER, self.remaining)
         if self._acks and prefetch <= MAX_PREFETCH:
-            await self.source.call(Basic.Qos, prefetch_count=prefetch)
+            yield self.source.call(Basic.Qos, prefetch_count=prefetch)
         if self.remaining == 0:
             self.finish()
         elif not paused:
-            await self._consume()
-
-    async def run(self) -> None:
-        """After `start`, until it has finished or failed. Close the source's line afterwards."""
-        try:
-            await self._over.wait()
-        except asyncio.CancelledError:
-            await self._wind_down()
-            raise
-        finally:
-            self._stop()
-        if self._failure is not None:
-            raise self._failure
-
-    async def _wind_down(self) -> None:
-        self.finish()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(0 if self.hindrance() else LAST_CONFIRMS_SECONDS):
-                await self._over.wait()
+            yield self._consume()
 
     def pause(self) -> None:
         """Cancel the consumer. What has been delivered is still passed on."""
@@ -182,7 +166,7 @@ class Pump(Party):
     def _end_if_done(self) -> None:
         is_quiet = self._cancelling is None or self._cancelling.done()
         if self._is_finishing and is_quiet and self.pending() == 0:
-            self._stop()
+            self.stop()
 
     def interrupted(self, error: LinkError) -> None:
         flow = self.flow
@@ -208,13 +192,13 @@ class Pump(Party):
         self._try_later()
 
     def _fail(self, error: LinkError) -> None:
-        if not self._over.is_set():
-            self._failure = error
-            self._stop()
+        if not self.over.is_set():
+            self.failure = error
+            self.stop()
 
-    def _stop(self) -> None:
-        if not self._over.is_set():
-            self._over.set()
+    def stop(self) -> None:
+        if not self.over.is_set():
+            self.over.set()
             self._send_ack()
             if not self._acks:
                 self.pause()
@@ -300,27 +284,31 @@ class Pump(Party):
                 self.source.ack(parcel.tag, False)
         self._send_ack()
 
-    async def _reopen(self) -> None:
+    def _reopen(self) -> None:
         replace = self.flow.replace_sink
+        open_line = self.sink.end.open_line if replace is None or self._is_forbidden() else replace
+        self._reopening = self._loop.create_task(confirming(open_line))
+        self._reopening.add_done_callback(self._on_reopened)
+
+    def _on_reopened(self, reopening: asyncio.Future[Line]) -> None:
+        if reopening.cancelled():
+            return
         try:
-            if replace is None or self._is_forbidden():
-                sink = await self.sink.end.open_line()
-            else:
-                sink = await replace()
-            await sink.call(Confirm.Select)
+            sink = reopening.result()
         except LinkError as error:
             self._retry = None
-            if replace is None:
+            if self.flow.replace_sink is None or self.over.is_set():
                 self._fail(error)
             else:
                 self._wait_out(error)
-        else:
+            return
+        if not self.over.is_set():
             self.sink, sink.party, self._published, self._oldest = sink, self, 0, 1
             self._try_again()
 
     def _try_again(self) -> None:
         if self.sink.failure is not None:
-            self._reopening = self._loop.create_task(self._reopen())
+            self._reopen()
             return
         self._waiting.extendleft(sorted(self._refused, key=_tag_of, reverse=True))
         self._refused, self._retry, self._window = [], None, 1

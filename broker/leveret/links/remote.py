@@ -1,8 +1,8 @@
 """The end of a link that is across a socket: an AMQP 0-9-1 client, made of the broker's parts."""
 
-from asyncio import BaseTransport, timeout
+from asyncio import BaseTransport
 from collections import deque
-from contextlib import suppress
+from collections.abc import Awaitable
 from typing import Any
 
 from pamqp import commands
@@ -13,8 +13,9 @@ from leveret.core.base.properties import NO_PROPERTIES, Properties
 from leveret.core.base.text import read_long
 from leveret.core.base.tuning import LARGEST_MAX_MESSAGE_SIZE
 from leveret.core.review import passable
-from leveret.links.ends import Line, LinkError, Reply
+from leveret.links.ends import Line, Reply
 from leveret.links.sockets import CLOSE_SECONDS, FRAME_MAX, SocketEnd
+from leveret.links.waits import Requests, opened, take_leave
 from leveret.net.outlet import Outlet
 from leveret.protocols.amqp import codec, frames
 from leveret.protocols.amqp.channel import read_method_id
@@ -47,7 +48,7 @@ class RemoteEnd(SocketEnd, FrameReader):
             line.on_frame(kind, data, start, end)
         return True
 
-    async def open_line(self) -> Line:
+    def open_line(self) -> Awaitable[Line]:
         self.require_open()
         if len(self.lines) > self.channel_max:
             raise self.error(f"all of its {self.channel_max} channels are in use")
@@ -55,18 +56,16 @@ class RemoteEnd(SocketEnd, FrameReader):
         number = self._last_number % self.channel_max + 1
         while number in self.lines:
             number = number % self.channel_max + 1
-        self._last_number, line = number, RemoteLine(self, number)
-        await line.call(commands.Channel.Open)
-        return line
+        self._last_number = number
+        return opened(RemoteLine(self, number))
 
-    async def take_leave(self) -> None:
+    def close(self) -> Awaitable[None]:
+        return take_leave(self, self._farewell(), CLOSE_SECONDS if self.blocked_by is None else 0)
+
+    def _farewell(self) -> Requests:
         """RabbitMQ may drop the last acks of a channel that is not closed first."""
-        lines = [line for line in self.lines.values() if line.number and line.is_open()]
-        with suppress(LinkError, TimeoutError):
-            async with timeout(CLOSE_SECONDS if self.blocked_by is None else 0):
-                for reply in [line.begin_closing() for line in lines]:
-                    await reply
-                await self.main.call(commands.Connection.Close, reply_code=200)
+        yield from [line.close() for line in list(self.lines.values()) if line.number]
+        yield self.main.call(commands.Connection.Close, reply_code=200)
 
 
 class RemoteLine(Line):
@@ -77,7 +76,6 @@ class RemoteLine(Line):
         self._remote = end
         self._outlet = Outlet(end.outbox)
         self._content = ContentWriter(self._outlet, number, end.frame_max)
-        self._awaits_room = False
         self._awaited: deque[list[str]] = deque()  # For each call, the names of its replies.
         # The latest basic.publish, without its last byte.
         self._published_to = b""
@@ -128,15 +126,7 @@ class RemoteLine(Line):
         self._remote.review_holds()
 
     def has_room(self) -> bool:
-        outbox = self._outlet.outbox
-        if not (outbox.has_room or self._awaits_room):
-            self._awaits_room = True
-            outbox.on_room.append(self._on_room)
-        return outbox.has_room and self.end.blocked_by is None and self.is_open()
-
-    def _on_room(self) -> None:
-        self._awaits_room = False
-        self.party.room_made()
+        return self._remote.has_room() and self.end.blocked_by is None and self.is_open()
 
     def publish(self, message: Message, mandatory: bool) -> None:
         address = message.address.encoded

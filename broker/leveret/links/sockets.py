@@ -21,12 +21,10 @@ class SocketEnd(End):
         self._heartbeat: Heartbeat | None = None
         self._is_heard = False
         self._is_held = False
+        self._awaits_room = False
 
     def take(self, data: bytes) -> None:
         """Raises BrokerError, IndexError or ValueError if it breaks the protocol."""
-        raise NotImplementedError
-
-    async def take_leave(self) -> None:
         raise NotImplementedError
 
     def connection_made(self, transport: BaseTransport) -> None:
@@ -74,12 +72,17 @@ class SocketEnd(End):
             else:
                 self.transport.resume_reading()
 
-    async def close(self) -> None:
-        try:
-            if self.failure is None:
-                await self.take_leave()
-        finally:
-            self.fail("the connection was closed")
+    def has_room(self) -> bool:
+        """After saying no, it tells the parties of its lines when to ask again."""
+        if not (self.outbox.has_room or self._awaits_room):
+            self._awaits_room = True
+            self.outbox.on_room.append(self._on_room)
+        return self.outbox.has_room
+
+    def _on_room(self) -> None:
+        self._awaits_room = False
+        for line in list(self.lines.values()):
+            line.party.room_made()
 
     def let_go(self) -> None:
         if self._heartbeat is not None:

@@ -17,6 +17,7 @@ from leveret.core.base.message import Message
 from leveret.core.base.table import Table
 from leveret.links.ends import Line, LinkError, Reply
 from leveret.links.pump import Flow, Pump
+from leveret.links.running import run_to_end
 from leveret.operations.entities import Json
 from leveret.operations.intake import OFFSET_HEADER
 
@@ -105,7 +106,7 @@ class Mover:
                 raise LinkError(FULL, REFUSED)
             pump = Pump(line, inlet, self._flow(inlet))
             await pump.start(paused=self._is_fetched)
-            running = asyncio.create_task(pump.run())
+            running = asyncio.create_task(run_to_end(pump))
             try:
                 await self._catch_up(pump, inlet, running, goal)
                 self.has_caught_up = not (running.done() or shop.stopping.is_set())

@@ -1,16 +1,14 @@
 """The connection and its session. Whatever goes wrong on its link ends both."""
 
-from asyncio import Event, timeout
-from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, Final
+from collections.abc import Awaitable
+from typing import Final
 
 from mypy_extensions import trait
 
 from leveret.core.amqp1.kinds import Malformed
-from leveret.links.ends import LinkError
+from leveret.links.amqp1.inbox import PerformativeInbox
 from leveret.links.sockets import CLOSE_SECONDS, FRAME_MAX, SocketEnd
+from leveret.links.waits import Requests, take_leave
 from leveret.net.heartbeat import Heartbeat
 from leveret.protocols.amqp1 import frames
 from leveret.protocols.amqp1.composites import Composite
@@ -30,7 +28,6 @@ from leveret.protocols.amqp1.scanning import ABSENT, Scanner
 
 # It is the link's credit that limits deliveries.
 INCOMING_WINDOW: Final = 2**31 - 1
-MAX_UNASKED: Final = 4
 SHORTEST_BEAT_SECONDS: Final = 0.05
 
 
@@ -63,10 +60,9 @@ class Amqp1End(SocketEnd, FrameCutter):
         self.next_incoming_id = 0
         self.next_outgoing_id = 0
         self.window = 0  # How many more transfers the far end will take.
+        self.inbox = PerformativeInbox(self)
         self._scanner = Scanner()
         self._header = frames.SASL_HEADER  # The one that is due from the far end.
-        self._inbox: deque[Composite] = deque()
-        self._news = Event()
         self._is_leaving = False
         self._beats: Heartbeat | None = None
 
@@ -75,26 +71,12 @@ class Amqp1End(SocketEnd, FrameCutter):
             self.feed(data)
         except Fault as fault:
             raise Malformed(str(fault)) from None
-        self._news.set()
+        self.inbox.news.set()
 
     # Asking.
 
     def send(self, performative: Composite) -> None:
         self.outbox.send(framed(0, performative))
-
-    async def expect(self, kind: type[Composite]) -> Any:
-        """The next performative, which must be of this kind. Raises LinkError."""
-        await self.wait_until(lambda: len(self._inbox) > 0)
-        performative = self._inbox.popleft()
-        if type(performative) is not kind:
-            raise self.error(f"it has sent {performative.title} in place of {kind.title}")
-        return performative
-
-    async def wait_until(self, is_done: Callable[[], bool]) -> None:
-        while self.failure is None and not is_done():
-            self._news.clear()
-            await self._news.wait()
-        self.require_open()
 
     def send_flow(self, link: bytes, count: int) -> None:
         if not self._is_leaving:
@@ -153,35 +135,35 @@ class Amqp1End(SocketEnd, FrameCutter):
         elif isinstance(performative, CloseFrame | EndFrame | DetachFrame) and not self._is_leaving:
             self.send(CloseFrame())
             self.fail(_why_ended(performative.title, performative.error))
-        if len(self._inbox) == MAX_UNASKED:
-            raise Malformed(f"{performative.title} answers nothing")
-        self._inbox.append(performative)
+        self.inbox.add(performative)
 
     # Ending.
 
-    async def take_leave(self) -> None:
+    def close(self) -> Awaitable[None]:
+        return take_leave(self, self._farewell(), CLOSE_SECONDS)
+
+    def _farewell(self) -> Requests:
         """RabbitMQ may drop the last dispositions of a link that is not detached first."""
         listener = self.listener
-        with suppress(LinkError, TimeoutError):
-            async with timeout(CLOSE_SECONDS):
-                if listener is not None:
-                    await self.wait_until(listener.is_between_messages)
-                self._is_leaving = True
-                for line in self.lines.values():
-                    line.hold(False)
-                    line.is_closing = True
-                if listener is not None:
-                    self.send(DetachFrame(0, True))
-                    await self.expect(DetachFrame)
-                self.send(EndFrame())
-                await self.expect(EndFrame)
-                self.send(CloseFrame())
-                await self.expect(CloseFrame)
+        if listener is not None:
+            yield self.inbox.wait_until(listener.is_between_messages)
+        self._is_leaving = True
+        for line in self.lines.values():
+            line.hold(False)
+            line.is_closing = True
+        if listener is not None:
+            yield self._exchange(DetachFrame(0, True))
+        yield self._exchange(EndFrame())
+        yield self._exchange(CloseFrame())
+
+    def _exchange(self, performative: Composite) -> Awaitable[object]:
+        self.send(performative)
+        return self.inbox.expect(type(performative))
 
     def let_go(self) -> None:
         if self._beats is not None:
             self._beats.stop()
-        self._news.set()
+        self.inbox.news.set()
         super().let_go()
 
 

@@ -7,6 +7,7 @@ from leveret.links.amqp1.end import INCOMING_WINDOW, Amqp1End
 from leveret.links.amqp1.sink import SinkLine
 from leveret.links.amqp1.source import SourceLine
 from leveret.links.dialling import connecting
+from leveret.links.ends import ACCESS_REFUSED
 from leveret.links.uris import AmqpUri
 from leveret.protocols.amqp1 import frames
 from leveret.protocols.amqp1.performatives import (
@@ -38,14 +39,14 @@ async def dial_amqp1(uri: AmqpUri, name: str) -> Amqp1End:
 
 async def _log_in(end: Amqp1End, uri: AmqpUri) -> None:
     end.outbox.send(frames.SASL_HEADER)
-    offered: SaslMechanisms = await end.expect(SaslMechanisms)
+    offered: SaslMechanisms = await end.inbox.expect(SaslMechanisms)
     mechanism = uri.mechanism.upper()
     if mechanism not in (offered.mechanisms or []):
         raise end.error(f"it does not offer the mechanism {mechanism}")
     response = f"\0{uri.user}\0{uri.password or ''}" if mechanism == "PLAIN" else ""
     end.send(SaslInit(mechanism, to_bytes(response), uri.hostname))
-    if (await end.expect(SaslOutcome)).outcome != 0:
-        raise end.error(f"the login by {mechanism} was refused", 403)
+    if (await end.inbox.expect(SaslOutcome)).outcome != 0:
+        raise end.error(f"the login by {mechanism} was refused", ACCESS_REFUSED)
 
 
 async def _open(end: Amqp1End, uri: AmqpUri, name: str) -> None:
@@ -61,13 +62,13 @@ async def _open(end: Amqp1End, uri: AmqpUri, name: str) -> None:
             properties={Symbol(key): value for key, value in properties.items()},
         )
     )
-    opened: OpenFrame = await end.expect(OpenFrame)
+    opened: OpenFrame = await end.inbox.expect(OpenFrame)
     end.far_frame_max = max(frames.MIN_FRAME_MAX, opened.max_frame_size)
     end.start_beats(uri.idle_time_out, opened.idle_time_out or 0)
     end.send(
         BeginFrame(next_outgoing_id=0, incoming_window=INCOMING_WINDOW, outgoing_window=frames.MASK)
     )
-    await end.expect(BeginFrame)
+    await end.inbox.expect(BeginFrame)
 
 
 async def open_source(end: Amqp1End, address: str, settled: bool, offset: int | None) -> SourceLine:
@@ -94,7 +95,7 @@ async def _attach(
     attach = AttachFrame(unique_name("shovel-"), 0, receives, mode, FIRST, source, target)
     attach.initial_delivery_count = None if receives else 0
     end.send(attach)
-    answer: AttachFrame = await end.expect(AttachFrame)
+    answer: AttachFrame = await end.inbox.expect(AttachFrame)
     if (answer.source if receives else answer.target) is None:
-        await end.watch()  # It is refused, and the next frame says why.
+        await end.inbox.wait_until(lambda: False)  # It is refused, and the next frame says why.
     return answer

@@ -34,23 +34,14 @@ class SinkLine(Line, LinkListener):
         self._settled = 0  # So is each number below it.
         self._settled_early: set[int] = set()
         self._rest: deque[bytes] = deque()  # The frames of a message that wait for the window.
-        self._awaits_room = False
 
     def request(self, method: codec.Method, values: list[Any]) -> None:
         """For confirm.select, since the link has had its mode from the start."""
         self.answer([])
 
     def has_room(self) -> bool:
-        outbox = self._far.outbox
-        if not (outbox.has_room or self._awaits_room):
-            self._awaits_room = True
-            outbox.on_room.append(self._on_room)
         is_allowed = self._credit > 0 and self._far.window > 0 and not self._rest
-        return is_allowed and outbox.has_room and self.is_open()
-
-    def _on_room(self) -> None:
-        self._awaits_room = False
-        self.party.room_made()
+        return self._far.has_room() and is_allowed and self.is_open()
 
     def publish(self, message: Message, mandatory: bool) -> None:
         delivery_id, room = self._published & MASK, self._room

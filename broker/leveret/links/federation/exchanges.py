@@ -15,8 +15,8 @@ from leveret.core.routing.destination import Binding
 from leveret.core.routing.exchange import Exchange
 from leveret.core.routing.matchers.upstream import MAX_HOPS, UpstreamMatcher
 from leveret.core.vhost import Vhost
-from leveret.links.asking import COMMAND_INVALID, PRECONDITION_FAILED, ask, exists
-from leveret.links.ends import End, LinkError
+from leveret.links.asking import ask, exists
+from leveret.links.ends import COMMAND_INVALID, PRECONDITION_FAILED, End, LinkError
 from leveret.links.federation.hops import ExchangeStamper
 from leveret.links.federation.link import Charter, FederationLink
 from leveret.links.federation.mirror import Mirror

@@ -12,8 +12,9 @@ from leveret.links.ends import End, LinkError
 from leveret.links.federation.upstreams import Upstream
 from leveret.links.harbour import Harbour
 from leveret.links.link import FAILED, RUNNING, BrokerLink, log
-from leveret.links.local import LocalEnd
+from leveret.links.local.end import LocalEnd
 from leveret.links.pump import Flow, Pump
+from leveret.links.running import run_to_end
 from leveret.links.uris import AmqpUri
 from leveret.operations.entities import Json
 
@@ -63,7 +64,7 @@ class FederationLink(BrokerLink):
         """The duty goes on beside it, and stops it by raising LinkError."""
         beside = duty and asyncio.create_task(self._perform(duty, pump))
         try:
-            await pump.run()
+            await run_to_end(pump)
         finally:
             self.pump = None
             if beside is not None:

@@ -10,8 +10,8 @@ from pamqp.commands import Exchange, Queue
 from leveret.core.base.table import Table
 from leveret.core.base.text import SHORT_STRING_MAX, to_bytes
 from leveret.core.routing.exchange import UPSTREAM
-from leveret.links.asking import PRECONDITION_FAILED, ask, exists
-from leveret.links.ends import End, LinkError
+from leveret.links.asking import ask, exists
+from leveret.links.ends import PRECONDITION_FAILED, End, LinkError
 from leveret.links.federation.link import Charter
 
 PURPOSE = {"x-internal-purpose": "federation"}

@@ -9,11 +9,12 @@ from pamqp.commands import Basic, Exchange, Queue
 from leveret.core.base.table import Table
 from leveret.links.amqp1.end import Amqp1End
 from leveret.links.amqp1.greeting import open_sink, open_source
-from leveret.links.asking import NOT_FOUND, PRECONDITION_FAILED, ask, exists
-from leveret.links.ends import End, Line, LinkError
+from leveret.links.asking import ask, exists
+from leveret.links.ends import NOT_FOUND, PRECONDITION_FAILED, End, Line, LinkError
 from leveret.links.harbour import Harbour
 from leveret.links.link import FAILED, FINISHED, RUNNING, BrokerLink
 from leveret.links.pump import NO_ACK, ON_CONFIRM, Flow, Pump, Rewrite
+from leveret.links.running import run_to_end
 from leveret.links.shovels.bookmark import Bookmark
 from leveret.links.shovels.plan import QUEUE_LENGTH, ShovelPlan, Side
 from leveret.links.shovels.rewriting import Annotator, Rewriter
@@ -62,7 +63,7 @@ class Shovel(BrokerLink):
                 bookmark.resume(pump)
             await pump.start()
             self.mark_running()
-            await pump.run()
+            await run_to_end(pump)
         finally:
             self._pump = None
             self._forwarded += pump.forwarded

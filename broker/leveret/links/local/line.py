@@ -1,24 +1,18 @@
-"""The end of a link that is in this broker: a client like any other, but without a socket."""
+"""A channel without frames: it calls its session, and holds what it is delivered."""
 
-import asyncio
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
-from typing import Any, Final
+from typing import Any
 
 from pamqp import commands
 
-from leveret.core.auth.identity import Identity
-from leveret.core.auth.verdicts import Undecided
-from leveret.core.base.actor import Actor
-from leveret.core.base.counters import Counters, SocketCounts
 from leveret.core.base.errors import BrokerError, Refused
 from leveret.core.base.message import Address, Message
 from leveret.core.base.meters import AMQP091
 from leveret.core.base.table import Table
 from leveret.core.base.text import unique_name
-from leveret.core.clients import ChannelView, ConnectionView
+from leveret.core.clients import ChannelView
 from leveret.core.events import traffic
 from leveret.core.log.ticket import Ticket
 from leveret.core.node import Node
@@ -28,111 +22,28 @@ from leveret.core.queues.unacked import ACK, Subscription
 from leveret.core.review import passable
 from leveret.core.session import Session
 from leveret.links.ends import End, Line
+from leveret.links.local.errands import Errands
 from leveret.net.outbox import TURN_BYTES
 from leveret.protocols.amqp import codec
 from leveret.protocols.amqp.methods import HANDLERS
 from leveret.protocols.amqp.methods.queue import name_or_last
 
-PROTOCOL: Final = "Direct 0-9-1"
-CLOSE_SECONDS: Final = 5  # For what it has published to get its permission.
-
-
-class LocalEnd(End):
-    def __init__(
-        self,
-        node: Node,
-        shown: str,
-        vhost: str,
-        identity: Identity | None,
-        label: str,
-        notify: Callable[[], None],
-    ) -> None:
-        """Raises NotAllowed. `notify` is called when it may have changed something."""
-        super().__init__(shown, vhost)
-        self.node = node
-        self.notify = notify
-        self.cluster_name = node.cluster_name()
-        self.meter_id = node.meters.new_id()
-        self.name = f"link {self.meter_id}"
-        self.bytes_received = 0
-        self.actor = Actor("" if identity is None else identity.name, self.name, label)
-        self.session: Session | None = node.open_session(identity, vhost, self.actor)
-        self._connected_at = node.clock.now()
-        self._last_number = 0
-        node.clients[self] = None
-        node.churn["connection_created"] += 1
-        self.alarms_changed()
-
-    async def open_line(self) -> Line:
-        self.require_open()
-        assert self.session is not None
-        self._last_number += 1
-        return LocalLine(self, self.session, self._last_number)
-
-    async def close(self) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(CLOSE_SECONDS):
-                while any(line.is_waiting() for line in self._own_lines()):
-                    await asyncio.sleep(0.01)
-        await super().close()
-
-    def let_go(self) -> None:
-        session, self.session = self.session, None
-        if session is not None:
-            self.node.close_session(session)
-            self.node.churn["connection_closed"] += 1
-            del self.node.clients[self]
-            self.notify()
-
-    def _own_lines(self) -> "list[LocalLine]":
-        return [line for line in self.lines.values() if isinstance(line, LocalLine)]
-
-    # As one of the node's clients.
-
-    def has_input(self) -> bool:
-        return any(line.is_due for line in self._own_lines())
-
-    def traffic(self) -> list[Counters]:
-        return [line.counters for line in self._own_lines()]
-
-    def add_socket_counts(self, counts: SocketCounts) -> None:
-        pass
-
-    def view(self) -> ConnectionView:
-        details: dict[str, Any] = dict.fromkeys(("host", "port", "peer_host", "peer_port"))
-        details |= {
-            "client_properties": {"connection_name": self.actor.label},
-            "connected_at": self._connected_at,
-            "protocol": PROTOCOL,
-            "ssl": False,
-            "state": "running" if self.blocked_by is None else "blocking",
-            "user_provided_name": self.actor.label,
-        }
-        channels = [line.view() for line in self._own_lines()]
-        user = self.actor.user or "none"
-        return ConnectionView(self.name, user, self.vhost, 0, 0, channels, details)
-
-    def disconnect(self, error: BrokerError) -> None:
-        self.fail(error.reply_text, error.code)
-
-    def abort(self) -> None:
-        self.fail("the connection was dropped")
-
-    def alarms_changed(self) -> None:
-        self.set_blocked(" & ".join(self.node.alarms.values()) or None)
-
 
 class LocalLine(Line):
     """It gathers what the core hands it, and tells its party in the loop's next turn."""
 
-    def __init__(self, end: LocalEnd, session: Session, number: int) -> None:
+    def __init__(
+        self, end: End, number: int, node: Node, session: Session, notify: Callable[[], None]
+    ) -> None:
         super().__init__(end, number)
         self.session = session
         self.last_declared_queue = ""
         self.counters = self.session.new_meter(AMQP091)
         self.holder = session.hold(self.counters, self._time_out)
         self.is_due = False
-        self._local = end
+        self.errands = Errands(session, self._tell_of_room)
+        self._node = node
+        self._notify = notify
         self._journal = session.vhost.journal
         self._publisher = Publisher(self.counters, self._on_unroutable, True)
         self._publisher.is_answered = False
@@ -147,15 +58,15 @@ class LocalLine(Line):
         self._tickets: deque[tuple[Ticket, int]] = deque()
         self._newest: Ticket | None = None
         self._awaits_store = False
-        self._postponed: deque[Callable[[], None]] = deque()
-        end.node.churn["channel_created"] += 1
+        node.churn["channel_created"] += 1
 
     def let_go(self) -> None:
         self._inbox = []
+        self.errands.abandon()
         self.holder.why_closing = "its link stopped"
         self.session.release([self.holder])
         self.session.retire(self.counters)
-        self._local.node.churn["channel_closed"] += 1
+        self._node.churn["channel_closed"] += 1
 
     def view(self) -> ChannelView:
         holder = self.holder
@@ -189,7 +100,7 @@ class LocalLine(Line):
     def _take_turn(self) -> None:
         self.is_due = False
         if self.failure is None:
-            self._local.node.clock.now()
+            self._node.clock.now()
             try:
                 self._tell_confirms()
                 if _is_stored(self._delivery_ticket):
@@ -200,39 +111,15 @@ class LocalLine(Line):
             answers = self._answers
             while answers and self.failure is None and _is_stored(answers[0][0]):
                 self.answer(answers.popleft()[1])
-            self._local.notify()
+            self._notify()
 
     # Methods.
 
     def request(self, method: codec.Method, values: list[Any]) -> None:
         if self.session.is_judged_outside:
-            self._in_turn(partial(self._request, method, values))
+            self.errands.do_in_turn(partial(self._request, method, values))
         else:
             self._request(method, values)
-
-    def _in_turn(self, deed: Callable[[], None]) -> None:
-        """Behind whatever waits for a permission."""
-        self._postponed.append(deed)
-        if len(self._postponed) == 1:
-            self.session.review_verdicts()
-            self._catch_up()
-
-    def is_waiting(self) -> bool:
-        return len(self._postponed) > 0
-
-    def _catch_up(self) -> None:
-        while self._postponed and self.failure is None:
-            try:
-                self._postponed[0]()
-            except Undecided as undecided:
-                undecided.when_over(self._on_verdict)
-                return
-            self._postponed.popleft()
-
-    def _on_verdict(self) -> None:
-        if self.failure is None:
-            self._catch_up()
-            self.end.loop.call_soon(self.party.room_made)
 
     def _request(self, method: codec.Method, values: list[Any]) -> None:
         try:
@@ -310,18 +197,21 @@ class LocalLine(Line):
             self._awaits_store = True
             self._journal.messages.ticket().when_done(self._on_caught_up)
         return (
-            not (is_behind or self._postponed)
+            not (is_behind or self.errands.deeds)
             and self.end.blocked_by is None
             and self.failure is None
         )
 
     def _on_caught_up(self) -> None:
         self._awaits_store = False
+        self._tell_of_room()
+
+    def _tell_of_room(self) -> None:
         self.end.loop.call_soon(self.party.room_made)
 
     def publish(self, message: Message, mandatory: bool) -> None:
         if self.session.is_judged_outside:
-            self._in_turn(partial(self._foresee_and_publish, message, mandatory))
+            self.errands.do_in_turn(partial(self._foresee_and_publish, message, mandatory))
         else:
             self._publish(message, mandatory)
 

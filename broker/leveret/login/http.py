@@ -16,6 +16,7 @@ from leveret.core.base.clock import Clock
 from leveret.core.base.errors import StartupError
 from leveret.core.base.text import to_bytes, to_text
 from leveret.login.backend import Authority, Credentials, Denied, Unanswered
+from leveret.login.web import body_within
 from leveret.net.tls import client_context
 
 MAX_ANSWER_BYTES = 64 * 1024
@@ -66,7 +67,7 @@ class HttpBackend(Authority):
         return replace(await self.authenticate(credentials), tags=())
 
     async def decide(self, identity: Identity, question: Question) -> bool:
-        subject = question.kind if question.kind in ("vhost", "topic") else "resource"
+        subject = question.subject()
         match (await self._ask(subject, _parameters(identity, question))).split():
             case ["allow"]:
                 return True
@@ -109,11 +110,10 @@ class HttpBackend(Authority):
         async with request as response:
             if response.status not in (200, 201):
                 raise Unanswered(f"{key} answered with status {response.status}")
-            try:
-                await response.content.readexactly(MAX_ANSWER_BYTES + 1)
-            except asyncio.IncompleteReadError as whole:
-                return to_text(whole.partial).lower()
+            body = await body_within(MAX_ANSWER_BYTES, response)
+        if body is None:
             raise Unanswered(f"{key} answered with more than {MAX_ANSWER_BYTES} bytes")
+        return to_text(body).lower()
 
     def _new_client(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(

@@ -25,6 +25,10 @@ class Question(NamedTuple):
     client_id: str | None = None  # Only MQTT has one.
     address: str = ""  # The client's, for a vhost.
 
+    def subject(self) -> str:
+        """RabbitMQ's back ends have one setting for each."""
+        return self.kind if self.kind in ("vhost", "topic") else "resource"
+
 
 class Verdict(NamedTuple):
     is_granted: bool

@@ -77,9 +77,8 @@ class LdapBackend(Authority):
         return Identity(name, tags, grants=(dn,), secret=secret)
 
     def decide(self, identity: Identity, question: Question) -> bool | Awaitable[bool]:
-        subject = question.kind if question.kind in ("vhost", "topic") else "resource"
         inquiry = self._inquiry(identity.name, identity.grants[0], _variables(question))
-        begin = partial(inquiry.holds, self._settings.access_queries[subject])
+        begin = partial(inquiry.holds, self._settings.access_queries[question.subject()])
         try:
             next(begin())
         except StopIteration as done:

@@ -11,6 +11,7 @@ import aiohttp
 from leveret.config.oauth2 import Provider
 from leveret.core.base.errors import StartupError
 from leveret.login.backend import Unanswered
+from leveret.login.web import body_within
 from leveret.net.tls import client_context
 
 FETCH_SECONDS = 10.0
@@ -44,16 +45,16 @@ async def fetch_json(
                 method, url, data=form, headers=headers, allow_redirects=form is None
             ) as response,
         ):
-            await response.content.readexactly(MAX_ANSWER_BYTES + 1)
-    except asyncio.IncompleteReadError as whole:
-        return response.status, _object_in(whole.partial)
+            body = await body_within(MAX_ANSWER_BYTES, response)
     except TimeoutError:
         raise Unanswered(f"no answer in {FETCH_SECONDS:g} s") from None
     except aiohttp.ClientConnectorError as error:
         raise Unanswered(str(error)) from None
     except (aiohttp.ClientError, OSError, ValueError) as error:  # It may quote the whole address.
         raise Unanswered(type(error).__name__) from None
-    raise Unanswered(f"its answer has more than {MAX_ANSWER_BYTES} bytes")
+    if body is None:
+        raise Unanswered(f"its answer has more than {MAX_ANSWER_BYTES} bytes")
+    return response.status, _object_in(body)
 
 
 def _object_in(body: bytes) -> dict[str, Any]:

@@ -64,11 +64,14 @@ class LinkEnd:
 class IncomingLink(LinkEnd):
     """The client sends."""
 
-    def __init__(self, windows: Windows, attach: AttachFrame, address: str | None) -> None:
+    def __init__(
+        self, windows: Windows, attach: AttachFrame, address: str | None, credit: int
+    ) -> None:
         super().__init__(windows, attach, address)
+        self.credit = self._full_credit = credit
         self.delivery_count = int(attach.initial_delivery_count or 0)
         self.max_message_size = windows.connection.node.tuning.max_message_size
-        self.is_credit_due = False
+        self._is_credit_due = False
         self.is_listed = False  # Among those that `send_due` at the end of this read.
         self._mode = MIXED if attach.snd_settle_mode is None else int(attach.snd_settle_mode)
         # A message that comes in several frames.
@@ -77,6 +80,13 @@ class IncomingLink(LinkEnd):
         self._pieces = bytearray()
         # What waits for an alarm to end, or for a permission: ids, whether settled, and bytes.
         self._parked: deque[tuple[int, bool, bytes]] = deque()
+
+    def start(self) -> None:
+        self._tell_credit()
+
+    def _tell_credit(self) -> None:
+        self._is_credit_due = True
+        self.send_due()
 
     def must_wait(self) -> bool:
         return False
@@ -87,15 +97,14 @@ class IncomingLink(LinkEnd):
         raise NotImplementedError
 
     def send_due(self) -> None:
-        if self.is_credit_due and not self.is_closed:
-            self.is_credit_due = False
+        if self._is_credit_due and not self.is_closed:
+            self._is_credit_due = False
             state = frames.link_state(self.handle, self.delivery_count, self.credit)
             self.windows.send_flow(state, 3)
 
     def on_flow(self, flow: Scanner) -> None:
         if flow.echo:
-            self.is_credit_due = True
-            self.send_due()
+            self._tell_credit()
 
     def on_transfer(self, transfer: Scanner, end: int) -> None:
         if self._id != ABSENT:
@@ -143,15 +152,14 @@ class IncomingLink(LinkEnd):
         self.windows.session.unfinished.remove(len(parked[2]) + OVERHEAD)
         return parked
 
-    def renew_credit(self) -> None:
-        raise NotImplementedError
-
     def _use_credit(self) -> None:
+        """It is always renewed: the session's window and the socket hold a client back."""
         if self.credit == 0:
             raise LinkFault(faults.TRANSFER_LIMIT_EXCEEDED, "the link has no credit")
         self.credit -= 1
         self.delivery_count = (self.delivery_count + 1) & MASK
-        self.renew_credit()
+        if self.credit <= self._full_credit // 2:
+            self.credit, self._is_credit_due = self._full_credit, True
 
     def _check_size(self, size: int) -> None:
         if size > self.max_message_size:

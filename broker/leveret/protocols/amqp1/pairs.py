@@ -46,18 +46,9 @@ class ResponseLink(OutgoingLink):
 
 class RequestLink(IncomingLink):
     def __init__(self, windows: Windows, attach: AttachFrame) -> None:
-        super().__init__(windows, attach, MANAGEMENT)
-        self.credit = REQUEST_CREDIT
+        super().__init__(windows, attach, MANAGEMENT, REQUEST_CREDIT)
         self.max_message_size = MAX_REQUEST_BYTES
         self.partner: ResponseLink | None = None
-
-    def start(self) -> None:
-        self.is_credit_due = True
-        self.send_due()
-
-    def renew_credit(self) -> None:
-        if self.credit <= REQUEST_CREDIT // 2:
-            self.credit, self.is_credit_due = REQUEST_CREDIT, True
 
     def on_message(
         self, delivery_id: int, settled: bool, data: bytes, start: int, end: int

@@ -27,8 +27,7 @@ class PublishingLink(IncomingLink):
         self, windows: Windows, attach: AttachFrame, address: str | None, node: NodeAddress | None
     ) -> None:
         """Without a node it is anonymous, and each message says where it goes."""
-        super().__init__(windows, attach, address)
-        self.credit = LINK_CREDIT
+        super().__init__(windows, attach, address, LINK_CREDIT)
         self._node = node
         self._fixed: Address | None = None
         if node is not None and node.key is not None:
@@ -52,13 +51,7 @@ class PublishingLink(IncomingLink):
             if queue is not None:
                 queue.on_deleted = queue.on_deleted or {}
                 queue.on_deleted[self._lose_queue] = None
-        self.is_credit_due = True
-        self.send_due()
-
-    def renew_credit(self) -> None:
-        """The session's window and the socket hold a publisher back, so this need not."""
-        if self.credit <= LINK_CREDIT // 2:
-            self.credit, self.is_credit_due = LINK_CREDIT, True
+        super().start()
 
     def send_due(self) -> None:
         self._outcomes.send_due()

@@ -19,6 +19,9 @@ _NULL_BYTES: Final = 0xFFFFFFFF
 _HEAD: Final = struct.Struct(">IHH")
 # Magic and version, type, items, messages, time, epoch, offset, checksum, size, trailer size.
 _CHUNK: Final = struct.Struct(">BBHIqQQIII4x")
+_MAGIC: Final = 0x50
+_OF_MESSAGES: Final = 0
+_EPOCH: Final = 1  # There is never another leader.
 _SEQUENCE_NOTE_SIZE: Final = 10
 
 
@@ -134,8 +137,8 @@ class ChunkBuilder:
         checksum = self._checksum if len(self._parts) == 1 else crc32(data)
         version, extra = (1, b"") if committed < 0 else (2, number(committed, 8))
         chunk = _CHUNK.pack(
-            0x50, 0, self._items, self.count, self._time, 1, self._offset, checksum, len(data),
-            self._trailer_size,
+            _MAGIC, _OF_MESSAGES, self._items, self.count, self._time, _EPOCH, self._offset,
+            checksum, len(data), self._trailer_size,
         )  # fmt: skip
         head = _HEAD.pack(5 + len(extra) + len(chunk) + len(data), DELIVER, version)
         return head + number(subscription, 1) + extra + chunk, data

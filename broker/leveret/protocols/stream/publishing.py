@@ -105,10 +105,8 @@ class Publishing:
                 item_at += 2 if size == codec.NULL_STRING else 2 + size
             count, body_at = 1, item_at + 4
             if body_at <= end and data[item_at] & SUB_BATCH:
-                count, body_at = (
-                    data[item_at + 1] << 8 | data[item_at + 2],
-                    item_at + SUB_BATCH_HEAD,
-                )
+                count = data[item_at + 1] << 8 | data[item_at + 2]
+                body_at = item_at + SUB_BATCH_HEAD
             item_end = body_at + read_long(data, body_at - 4) if body_at <= end else body_at
             if item_end > end:
                 raise FrameError("a publish frame ends in the middle of a message")

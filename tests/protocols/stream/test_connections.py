@@ -108,6 +108,9 @@ def test_permissions_are_those_of_the_queue(leveret, api, client, dial):
     } == {wire.ACCESS_REFUSED}  # fmt: skip
     assert client.query(wire.QUERY_OFFSET, "me", "s") == (wire.NO_OFFSET, 0)
     assert [each["name"] for each in api.get("queues")] == ["s"]
+    client.create_super_stream("own", ["own-0", "theirs"], ["0", "1"])
+    assert other.code(wire.DELETE_SUPER_STREAM, wire.string("own")) == wire.ACCESS_REFUSED
+    assert client.streams(wire.PARTITIONS, "own")[1] == ["own-0", "theirs"]
 
 
 def test_revoked_permissions_stop_publishers_and_subscriptions(leveret, api, client, dial):

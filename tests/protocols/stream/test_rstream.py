@@ -30,7 +30,7 @@ def login(leveret):
     }
 
 
-async def test_batches_come_back_in_order_and_an_offset_is_kept(login):
+async def test_batches_come_back_in_order_and_an_offset_is_kept(leveret, login):
     sent = [AMQPMessage(body=b"%d" % number) for number in range(30)]
     async with Producer(**login) as producer, Consumer(**login) as consumer:
         await producer.create_stream("s", {"max-age": "1h"})
@@ -48,6 +48,7 @@ async def test_batches_come_back_in_order_and_an_offset_is_kept(login):
         assert found == [(number, b"%d" % number) for number in range(5, 30)]
         await consumer.store_offset("s", "me", 29)
         assert await consumer.query_offset("s", "me") == 29
+    assert bodies(leveret.peek("s")) == [each.body for each in sent]
 
 
 async def test_properties_reach_the_test_kit(leveret, login):

@@ -30,6 +30,7 @@ HOT_MODULES = """
     core/keys/*
     core/bindings core/commons core/node core/publisher core/session core/topology core/vhost
     store/inbox net/connection net/cutter net/outbox net/outlet
+    protocols/messaging
     protocols/amqp/channel protocols/amqp/confirms protocols/amqp/connection
     protocols/amqp/consumers protocols/amqp/content protocols/amqp/frames protocols/amqp/reader
     protocols/amqp/wire core/replies

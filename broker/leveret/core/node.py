@@ -15,13 +15,14 @@ from leveret.core.base.table import Table
 from leveret.core.base.tuning import Tuning
 from leveret.core.clients import Client
 from leveret.core.commons import Commons
-from leveret.core.events import administration
+from leveret.core.events import administration, traffic
 from leveret.core.events.hub import EVENT_EXCHANGE
 from leveret.core.log.batch import Snapshot, definition_key
 from leveret.core.log.journal import Journal
 from leveret.core.log.records import Records
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.queue import Queue
+from leveret.core.queues.unacked import Holder
 from leveret.core.recovery import recover
 from leveret.core.routing.exchange import Exchange
 from leveret.core.routing.observer import Observer
@@ -250,6 +251,17 @@ class Node(Commons):
                 f"the maximum allowed limit of ({limit})"
             )
         return ""
+
+    def note_channel_opened(self, session: Session, number: int) -> None:
+        self.churn["channel_created"] += 1
+        self.open_channels[session.user] += 1
+        traffic.channel_created(self.events, session.actor, session.vhost.name, number)
+
+    def note_channel_closed(self, session: Session, number: int, holder: Holder) -> None:
+        self.churn["channel_closed"] += 1
+        self.open_channels[session.user] -= 1
+        traffic.channel_closed(self.events, session.actor, number, len(holder.consumers))
+        session.retire(holder.counters)
 
     def sessions(self) -> list[tuple[Client, Session]]:
         return [(client, client.session) for client in self.clients if client.session]

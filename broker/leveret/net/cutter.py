@@ -49,3 +49,7 @@ class Cutter:
     def keep_unread(self, rest: bytes) -> None:
         """Until the pause is over."""
         self._unread = rest
+
+    def forget_input(self) -> None:
+        """A closed connection may wait long for the collector."""
+        self.expect_frames(self.frame_max)

@@ -4,6 +4,7 @@ from collections import deque
 from typing import Final
 
 from leveret.core.log.ticket import Ticket
+from leveret.core.queues.unacked import Holder
 from leveret.net.outbox import TURN_BYTES, VIEW_BYTES, Outbox
 
 # About what a hold takes in memory, so that tiny replies cannot pile up without limit.
@@ -28,10 +29,25 @@ class Outlet:
         self._holds: deque[_Hold] | None = None
         self._aside: deque[_Hold] | None = None
         self._is_cut = False
+        self._stalled: Holder | None = None
 
     def has_room(self) -> bool:
         """If not, the outbox's `on_room` tells when to ask again."""
         return self.outbox.has_room and (self._last is None or self.held < TURN_BYTES)
+
+    def has_room_for(self, holder: Holder) -> bool:
+        """If not, its consumers are resumed when that changes."""
+        if self.has_room():
+            return True
+        if self._stalled is None:
+            self.outbox.on_room.append(self._on_room)
+        self._stalled = holder
+        return False
+
+    def _on_room(self) -> None:
+        holder, self._stalled = self._stalled, None
+        if holder is not None:
+            holder.resume_stalled()
 
     def send(self, frame: bytes) -> None:
         self._parts.append(frame)

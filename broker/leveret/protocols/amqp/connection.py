@@ -16,7 +16,6 @@ from leveret.core.base.errors import (
 )
 from leveret.core.base.table import Table
 from leveret.core.clients import ConnectionView
-from leveret.core.events import traffic
 from leveret.core.queues.unacked import count_unacked
 from leveret.core.session import Session
 from leveret.net.outlet import Outlet
@@ -34,27 +33,24 @@ _CHANNEL_OPEN: Final = 20 << 16 | 10
 
 class AmqpConnection(Wire):
     def __init__(self, site: Site, handlers: Handlers) -> None:
-        super().__init__(site.node, site.flusher)
+        super().__init__(site)
         self.channels: dict[int, Channel] = {}
-        self.handshake = Handshake(self, site.logins)
+        self.handshake = Handshake(self)
         self._handlers = handlers
         self._greeting: bytes | None = b""
         self._last_channel: Channel | None = None
         # Of channels that have closed, those that still held frames. A number may be used again.
         self._draining: dict[int, Outlet] = {}
 
-    def take(self, data: bytes) -> None:
+    def serve(self, data: bytes) -> None:
         if self._greeting is not None:
             data = self._greet(self._greeting + data)
-        load = self.load_on_store()
         try:
             if not self.deaf:
                 self.feed(data)
         except FrameError as error:
             self.fail(error, 0)
             self.deaf = True
-        if self.load_on_store() > load:
-            self.has_added = True
         self.send_confirms()
 
     def _greet(self, data: bytes) -> bytes:
@@ -129,11 +125,7 @@ class AmqpConnection(Wire):
         channel = self.channels[number] = Channel(
             self, self.session, number, outlet, self._handlers
         )
-        self.node.churn["channel_created"] += 1
-        self.node.open_channels[channel.session.user] += 1
-        traffic.channel_created(
-            self.node.events, self.session.actor, self.session.vhost.name, number
-        )
+        self.node.note_channel_opened(self.session, number)
         channel.send(commands.Channel.OpenOk, b"")
 
     def _channel_refusal(self, session: Session) -> str:
@@ -150,11 +142,7 @@ class AmqpConnection(Wire):
         self._last_channel = None
         if channel.outlet.held:
             self._draining[number] = channel.outlet
-        self.node.churn["channel_closed"] += 1
-        self.node.open_channels[channel.session.user] -= 1
-        consumer_count = len(channel.holder.consumers)
-        traffic.channel_closed(self.node.events, channel.session.actor, number, consumer_count)
-        channel.session.retire(channel.counters)
+        self.node.note_channel_closed(channel.session, number, channel.holder)
 
     def traffic(self) -> list[Counters]:
         return [channel.counters for channel in self.channels.values()]

@@ -30,19 +30,9 @@ class Receiver:
         self.on_change = on_change
         self._content = content
         self._number = number
-        self._awaiting_room = False
 
     def writer_for(self, consumer_tag: str) -> DeliverWriter:
         return DeliverWriter(self._content, self._number, consumer_tag)
-
-    def await_room(self) -> None:
-        if not self._awaiting_room:
-            self._awaiting_room = True
-            self.outlet.outbox.on_room.append(self._on_room)
-
-    def _on_room(self) -> None:
-        self._awaiting_room = False
-        self.holder.resume_stalled()
 
 
 class ChannelConsumer(Subscription):
@@ -61,10 +51,7 @@ class ChannelConsumer(Subscription):
         self._writer = receiver.writer_for(tag)
 
     def has_room(self) -> bool:
-        if self._outlet.has_room():
-            return True
-        self._receiver.await_room()
-        return False
+        return self._outlet.has_room_for(self.holder)
 
     def send(self, tag: int, redelivered: bool, message: Message) -> None:
         self._writer.write(tag, redelivered, message)

@@ -1,8 +1,6 @@
 """The connection class of methods: from the protocol header to an open session."""
 
-import platform
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from pamqp.commands import Connection as Methods
@@ -10,15 +8,16 @@ from pamqp.commands import Connection as Methods
 from leveret.core.auth.identity import NOBODY, Identity
 from leveret.core.base.actor import Actor
 from leveret.core.base.errors import AccessRefused, ChannelMisuse, CommandInvalid, NotAllowed
+from leveret.core.base.meters import AMQP091
 from leveret.core.base.table import Table
 from leveret.core.base.text import to_text
 from leveret.login import sasl
 from leveret.login.backend import Credentials
-from leveret.login.logins import Logins
+from leveret.protocols.admission import log_in, server_properties
 from leveret.protocols.amqp import codec, frames
 from leveret.protocols.amqp.wire import Wire
-from leveret.version import RABBITMQ_VERSION, VERSION
 
+PROTOCOL = "AMQP 0-9-1"
 CAPABILITIES = (
     "publisher_confirms", "exchange_exchange_bindings", "basic.nack", "consumer_cancel_notify",
     "connection.blocked", "consumer_priorities", "authentication_failure_close",
@@ -31,9 +30,8 @@ ANSWER_TO_STRANGERS = b"AMQP\x03\x01\x00\x00"
 
 
 class Handshake:
-    def __init__(self, connection: Wire, logins: Logins) -> None:
+    def __init__(self, connection: Wire) -> None:
         self._connection = connection
-        self._logins = logins
         self._tuning = connection.node.tuning
         self._expected: codec.Method = Methods.StartOk
         self._identity: Identity | None = None
@@ -48,17 +46,8 @@ class Handshake:
             connection.outbox.send(frames.PROTOCOL_HEADER if is_akin else ANSWER_TO_STRANGERS)
             connection.hang_up()
             return
-        properties = Table.of(
-            {
-                "capabilities": dict.fromkeys(CAPABILITIES, True),
-                "cluster_name": connection.node.cluster_name(),
-                "information": f"Leveret {VERSION}, a stand-in for RabbitMQ",
-                "platform": f"Leveret {VERSION} on Python {platform.python_version()}",
-                "product": "RabbitMQ",
-                "version": RABBITMQ_VERSION,
-                **self._tuning.server_properties,
-            }
-        )
+        capabilities = {"capabilities": dict.fromkeys(CAPABILITIES, True)}
+        properties = Table.of({**capabilities, **server_properties(connection.node)})
         mechanisms = " ".join(sasl.offered(self._tuning, connection.transport)).encode()
         self._offer(Methods.Start, 0, 9, properties, mechanisms, b"en_US")
 
@@ -88,27 +77,26 @@ class Handshake:
         elif mechanism not in sasl.offered(tuning, connection.transport):
             raise CommandInvalid(f"unknown authentication mechanism '{mechanism}'")
         elif credentials := sasl.credentials(mechanism, response, tuning, connection.transport):
-            attempt = self._logins.attempt(
+            log_in(
+                connection,
                 Credentials(*credentials, connection.is_local()),
-                "amqp091",
-                Actor("", connection.name, self._label()),
+                self._logged_in,
+                counted_as=AMQP091,
+                protocol=PROTOCOL,
+                mechanism=mechanism,
+                label=self.label(),
             )
-            connection.after(attempt, partial(self._checked, credentials[0]))
         else:
             self._logged_in(None)
 
-    def _label(self) -> str:
+    def label(self) -> str:
         return self.client_properties.text("connection_name") or ""
-
-    def _checked(self, name: str, identity: Identity | None) -> None:
-        self._connection.announce_login(name, "AMQP 0-9-1", self.mechanism, identity)
-        self._logged_in(identity)
 
     def _logged_in(self, identity: Identity | None) -> None:
         connection, tuning = self._connection, self._tuning
         self._identity = identity
         connection.stranger = Actor(
-            identity.name if identity else "", connection.name, self._label()
+            identity.name if identity else "", connection.name, self.label()
         )
         if identity:
             self._offer(
@@ -145,10 +133,9 @@ class Handshake:
     def _open(self, vhost: str, capabilities: str, insist: bool) -> None:
         connection = self._connection
         assert self._identity
-        if connection.is_served_here and not connection.is_served_here(vhost, self._identity):
-            connection.step_aside()
+        if connection.leaves_for(vhost, self._identity):
             return
-        connection.open_session(self._identity, vhost, self._label())
+        connection.open_session(self._identity, vhost, self.label())
         connection.send(Methods.OpenOk, "")
         self._expected = Methods.UpdateSecret
 
@@ -157,7 +144,8 @@ class Handshake:
         assert session
         identity = session.identity or NOBODY
         self._connection.after(
-            self._logins.renew(identity, to_text(secret), session.actor), self._renewed
+            self._connection.site.logins.renew(identity, to_text(secret), session.actor),
+            self._renewed,
         )
 
     def _renewed(self, identity: Identity | None) -> None:

@@ -1,36 +1,31 @@
 """A connection as its handshake and its channels see it: flow control, and the way to fail."""
 
-import logging
 from typing import Any, Final
 
 from pamqp import commands
 
-from leveret.core.base.errors import BrokerError, ConnectionForced, InternalError
+from leveret.core.base.errors import BrokerError
 from leveret.core.base.text import SHORT_STRING_MAX, to_bytes
 from leveret.core.log.journal import Journal
-from leveret.core.node import Node
-from leveret.net.connection import Connection
-from leveret.net.outbox import Flusher
 from leveret.protocols.amqp import codec
 from leveret.protocols.amqp.confirms import Confirms
 from leveret.protocols.amqp.reader import FrameReader
+from leveret.protocols.messaging import MessagingConnection, level_for
+from leveret.protocols.site import Site
 
 CLOSE_SECONDS: Final = 3
 
-log: Final = logging.getLogger("leveret.connection")
 
-
-class Wire(Connection, FrameReader):
-    def __init__(self, node: Node, flusher: Flusher) -> None:
-        super().__init__(node, flusher)
-        self.expect_frames(node.tuning.initial_frame_max)
+class Wire(MessagingConnection, FrameReader):
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self.expect_frames(site.node.tuning.initial_frame_max)
         self.channel_max = 0
         self.capabilities: dict[str, object] = {}
         self.told_blocked = False
         self._publishes = False
-        self._alarmed = len(node.alarms) > 0
+        self._alarmed = len(site.node.alarms) > 0
         self._confirming: list[Confirms] = []
-        self.watches_stalls = True
 
     def forget_channel(self, number: int) -> None:
         raise NotImplementedError
@@ -82,18 +77,17 @@ class Wire(Connection, FrameReader):
     def report(self, number: int, close: codec.Method, error: BrokerError, method_id: int) -> bytes:
         """Log an error, and return the frame that tells the client."""
         text = _fit(error.reply_text)
-        level = logging.INFO if isinstance(error, ConnectionForced) else logging.WARNING
         summed = self.logbook.channels if number else self.logbook.connections
         what = f"channel {number}" if number else "the connection"
         method = codec.BY_ID.get(method_id)
         cause = "" if method is None else f" after {method.name.lower()}"
-        self.write_log(summed, level, f"closing {what}{cause}: {error.reply_text!r}", text)
+        self.write_log(
+            summed, level_for(error), f"closing {what}{cause}: {error.reply_text!r}", text
+        )
         return codec.encode(number, close, error.code, text, method_id >> 16, method_id & 0xFFFF)
 
     def fail(self, error: Exception, method_id: int) -> None:
-        if not isinstance(error, BrokerError):
-            log.error("%s: internal error", self.name, exc_info=error)
-            error = InternalError(f"{type(error).__name__}; see the broker's log")
+        error = self.as_broker_error(error)
         if not self.closing:
             farewell = self.report(0, commands.Connection.Close, error, method_id)
             self.release()

@@ -1,17 +1,15 @@
 """One client's socket: passes frames to sessions, and catches what they raise."""
 
-import logging
 from typing import Final
 
 from leveret.core.amqp1.kinds import Malformed
 from leveret.core.auth.identity import Identity
 from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.counters import Counters
-from leveret.core.base.errors import BrokerError, ConnectionForced, NotAllowed
+from leveret.core.base.errors import BrokerError, NotAllowed
 from leveret.core.base.table import Table
 from leveret.core.clients import ConnectionView
 from leveret.core.queues.unacked import count_unacked
-from leveret.net.connection import Connection
 from leveret.net.outlet import Outlet
 from leveret.protocols.amqp1 import faults, frames, performatives
 from leveret.protocols.amqp1.composites import Composite
@@ -28,30 +26,26 @@ from leveret.protocols.amqp1.performatives import (
 from leveret.protocols.amqp1.scanning import ABSENT, Scanner
 from leveret.protocols.amqp1.session import AmqpSession
 from leveret.protocols.amqp1.views import view_connection
+from leveret.protocols.messaging import MessagingConnection, level_for
 from leveret.protocols.site import Site
 
 CLOSE_SECONDS: Final = 3
 _SMALL_FRAME: Final = 4096
 
-log: Final = logging.getLogger("leveret.connection")
 
-
-class Amqp1Connection(Connection, FrameCutter):
+class Amqp1Connection(MessagingConnection, FrameCutter):
     def __init__(self, site: Site) -> None:
-        super().__init__(site.node, site.flusher)
+        super().__init__(site)
         self.expect_frames(site.node.tuning.initial_frame_max)
         self.expects_header = True
-        self.watches_stalls = True
         self.sessions: dict[int, AmqpSession] = {}
-        self.opening = Opening(self, self, site)
-        self._logins = site.logins
+        self.opening = Opening(self, self)
         self._scanner = Scanner()
         self._due: list[AmqpSession] = []
         # Of sessions that have ended, those that still held frames. A number may be used again.
         self._draining: dict[int, Outlet] = {}
 
-    def take(self, data: bytes) -> None:
-        load = self.load_on_store()
+    def serve(self, data: bytes) -> None:
         try:
             self.feed(data)
         except Fault as fault:
@@ -59,8 +53,6 @@ class Amqp1Connection(Connection, FrameCutter):
                 self.fail(fault)
                 self.hang_up()
         self._scanner.data = b""
-        if self.load_on_store() > load:
-            self.has_added = True
         for session in self._due:
             session.send_due()
         self._due.clear()
@@ -203,7 +195,7 @@ class Amqp1Connection(Connection, FrameCutter):
     def _renew(self, token: str) -> None:
         session = self.session
         if session is not None and session.identity is not None:
-            renewal = self._logins.renew(session.identity, token, session.actor)
+            renewal = self.site.logins.renew(session.identity, token, session.actor)
             if not renewal.done():  # Otherwise there is no token to renew.
                 self.after(renewal, self._renewed)
 
@@ -256,7 +248,7 @@ class Amqp1Connection(Connection, FrameCutter):
             return
         fault = self._fault_of(error)
         text = f"{fault.condition} - {fault}"
-        level = logging.INFO if isinstance(error, ConnectionForced) else logging.WARNING
+        level = level_for(error)
         self.write_log(self.logbook.connections, level, f"closing the connection: {text!r}", text)
         if not self.opening.may_explain(error):
             self.hang_up()
@@ -274,13 +266,10 @@ class Amqp1Connection(Connection, FrameCutter):
             return faults.fault_of(error)
         if isinstance(error, Malformed):
             return Fault(faults.DECODE_ERROR, str(error))
-        log.error("%s: internal error", self.name, exc_info=error)
-        return Fault(faults.INTERNAL_ERROR, f"{type(error).__name__}; see the broker's log")
+        return Fault(faults.INTERNAL_ERROR, str(self.as_broker_error(error)))
 
     def wind_up(self) -> None:
         """The core's session then gives back what all of these hold, at once."""
-        if self.opening.beats is not None:
-            self.opening.beats.stop()
         for session in self.sessions.values():
             session.holder.closing = True
         for session in list(self.sessions.values()):

@@ -1,8 +1,5 @@
 """From the protocol header, through SASL, to an open connection."""
 
-import platform
-from functools import partial
-
 from leveret.core.amqp1.kinds import Symbol
 from leveret.core.auth.identity import Identity
 from leveret.core.base.actor import Actor
@@ -11,8 +8,7 @@ from leveret.core.base.meters import AMQP10
 from leveret.core.base.table import Table
 from leveret.login import sasl
 from leveret.login.backend import Credentials
-from leveret.net.connection import Connection
-from leveret.net.heartbeat import Heartbeat
+from leveret.protocols.admission import log_in, server_properties
 from leveret.protocols.amqp1 import faults, frames
 from leveret.protocols.amqp1.composites import Composite
 from leveret.protocols.amqp1.faults import Fault
@@ -24,8 +20,7 @@ from leveret.protocols.amqp1.performatives import (
     SaslOutcome,
     framed,
 )
-from leveret.protocols.site import Site
-from leveret.version import RABBITMQ_VERSION, VERSION
+from leveret.protocols.messaging import MessagingConnection
 
 PROTOCOL = "AMQP 1-0"
 CAPABILITIES = ["LINK_PAIR_V1_0", "ANONYMOUS-RELAY"]
@@ -34,17 +29,15 @@ _OK, _AUTH_FAILED = 0, 1
 
 
 class Opening:
-    def __init__(self, connection: Connection, cutter: FrameCutter, site: Site) -> None:
+    def __init__(self, connection: MessagingConnection, cutter: FrameCutter) -> None:
         self.mechanism = ""
         self.opened = OpenFrame("")  # The client's.
         self.channel_max = 0
         self.client_properties = Table()
         self.is_past_sasl = False  # Only then can the client be told of an error.
-        self.beats: Heartbeat | None = None
         self._connection = connection
         self._cutter = cutter
-        self._site = site
-        self._tuning = site.node.tuning
+        self._tuning = connection.node.tuning
         self._identity: Identity | None = None
         self._has_answered = False
 
@@ -81,17 +74,17 @@ class Opening:
             connection.warn(f"unknown authentication mechanism {mechanism[:64]!r}")
             self._logged_in(None)
         elif credentials := sasl.credentials(mechanism, response, tuning, connection.transport):
-            attempt = self._site.logins.attempt(
-                Credentials(*credentials, connection.is_local()), AMQP10, connection.stranger
+            log_in(
+                connection,
+                Credentials(*credentials, connection.is_local()),
+                self._logged_in,
+                counted_as=AMQP10,
+                protocol=PROTOCOL,
+                mechanism=mechanism,
             )
-            connection.after(attempt, partial(self._checked, credentials[0]))
         else:
             connection.warn(f"a malformed response for the mechanism {mechanism}")
             self._logged_in(None)
-
-    def _checked(self, name: str, identity: Identity | None) -> None:
-        self._connection.announce_login(name, PROTOCOL, self.mechanism, identity)
-        self._logged_in(identity)
 
     def _logged_in(self, identity: Identity | None) -> None:
         connection = self._connection
@@ -108,9 +101,10 @@ class Opening:
         assert self._identity
         _check_limits(opened)
         is_named = hostname.startswith("vhost:")
-        vhost = hostname.removeprefix("vhost:") if is_named else self._site.config.default_vhost
-        if connection.is_served_here and not connection.is_served_here(vhost, self._identity):
-            connection.step_aside()
+        vhost = (
+            hostname.removeprefix("vhost:") if is_named else connection.site.config.default_vhost
+        )
+        if connection.leaves_for(vhost, self._identity):
             return
         self.opened, self.client_properties = opened, _as_table(opened.properties or {})
         self.channel_max = min(opened.channel_max, tuning.session_max_per_connection - 1)
@@ -120,9 +114,7 @@ class Opening:
         if tuning.heartbeat_seconds:
             connection.start_heartbeats(tuning.heartbeat_seconds, b"")
         if opened.idle_time_out:
-            self.beats = Heartbeat.sending(
-                connection.loop, connection.outbox, opened.idle_time_out / 2000, frames.EMPTY_FRAME
-            )
+            connection.start_beating(opened.idle_time_out / 2000, frames.EMPTY_FRAME)
 
     def label(self) -> str:
         return self.client_properties.text("connection_name") or ""
@@ -138,16 +130,8 @@ class Opening:
         if self._has_answered:
             return
         self._has_answered = True
-        node, tuning = self._site.node, self._tuning
-        properties = {
-            "node": node.name,
-            "cluster_name": node.cluster_name(),
-            "information": f"Leveret {VERSION}, a stand-in for RabbitMQ",
-            "platform": f"Leveret {VERSION} on Python {platform.python_version()}",
-            "product": "RabbitMQ",
-            "version": RABBITMQ_VERSION,
-            **tuning.server_properties,
-        }
+        node, tuning = self._connection.node, self._tuning
+        properties = {"node": node.name} | server_properties(node)
         ours = OpenFrame(
             node.cluster_name(),
             max_frame_size=tuning.frame_max,

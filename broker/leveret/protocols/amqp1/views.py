@@ -8,57 +8,36 @@ from leveret.protocols.amqp1.addresses import MANAGEMENT
 from leveret.protocols.amqp1.handshake import PROTOCOL, Opening
 from leveret.protocols.amqp1.link import IncomingLink, OutgoingLink
 from leveret.protocols.amqp1.session import AmqpSession
+from leveret.protocols.views import channel_view, connection_view
 
 
 def view_connection(
     connection: Connection, opening: Opening, sessions: list[AmqpSession]
 ) -> ConnectionView:
-    session = connection.session
-    assert session
-    details = connection.socket_details() | connection.tls_details()
-    details |= {
+    details = {
         "auth_mechanism": opening.mechanism,
         "channel_max": int(opening.channel_max),
         "client_properties": opening.client_properties.to_dict(),
         "container_id": opening.opened.container_id,
         "frame_max": int(opening.opened.max_frame_size),
         "protocol": PROTOCOL,
-        "send_pend": connection.transport.get_write_buffer_size(),
-        "state": "blocking" if connection.node.alarms else "running",
         "timeout": connection.node.tuning.heartbeat_seconds,
     }
-    if name := opening.label():
-        details["user_provided_name"] = name
-    return ConnectionView(
-        connection.name,
-        session.user or "",
-        session.vhost.name,
-        connection.bytes_received,
-        connection.outbox.bytes_sent,
-        [_as_channel(each) for each in sessions],
-        details,
-        list_sessions=lambda: [_describe(each) for each in sessions],
-    )
+    channels = [_as_channel(each) for each in sessions]
+    view = connection_view(connection, channels, opening.label(), details)
+    view.list_sessions = lambda: [_describe(each) for each in sessions]
+    return view
 
 
 def _as_channel(session: AmqpSession) -> ChannelView:
     incoming = [link for link in session.links.values() if isinstance(link, IncomingLink)]
     details = {
-        "acks_uncommitted": 0,
-        "confirm": session.counters.publish_confirm > 0,
         "global_prefetch_count": 0,
-        "messages_unacknowledged": len(session.holder.unacked),
-        "messages_uncommitted": 0,
         "messages_unconfirmed": sum(link.unconfirmed() for link in incoming),
         "prefetch_count": 0,
         "publishers": sum(link.address != MANAGEMENT for link in incoming),
-        "state": "running",
-        "transactional": False,
     }
-    consumers = session.holder.consumers.values()
-    return ChannelView(
-        session.number, session.counters, [(each.queue, each) for each in consumers], details
-    )
+    return channel_view(session.number, session.holder, details)
 
 
 def _describe(session: AmqpSession) -> dict[str, Any]:

@@ -25,6 +25,7 @@ from leveret.protocols.mqtt.publishing import Inbound
 from leveret.protocols.mqtt.subscribing import Interests
 from leveret.protocols.mqtt.wire import LABELS, MqttWire
 from leveret.protocols.site import Site
+from leveret.protocols.views import connection_view
 
 MAX_CONTROL_PACKET: Final = 1024 * 1024  # All but a PUBLISH.
 _PONG: Final = packets.packet(codes.PINGRESP, b"")
@@ -41,10 +42,6 @@ class MqttConnection(MqttWire):
         self._inbound: Inbound | None = None
         self._subscriptions: Interests | None = None
         self._user_properties: dict[str, str] | None = None
-        self._unread: bytearray | None = None
-        self._missing = 0  # Of the first packet among those.
-        self._largest = self.settings.max_first_packet
-        self._is_blocked = False
         self._keep_alive = 0
         self._heard_at = 0
         self._round: Round | None = None
@@ -52,42 +49,33 @@ class MqttConnection(MqttWire):
 
     # Reading.
 
-    def take(self, data: bytes) -> None:
+    def serve(self, data: bytes) -> None:
         self._heard_at = self.node.clock.running()
-        unread = self._unread
-        if self.paused or len(data) < self._missing:
-            unread = self._unread = unread or bytearray()
-            unread.extend(data)
-            self._missing = max(0, self._missing - len(data))
-            return
-        if unread is not None:
-            data, self._unread, self._missing = b"".join([unread, data]), None, 0
-        load = self.load_on_store()
         try:
-            self._cut(data)
+            self.feed(data)
             self._settle()
         except Exception as error:
             self.fail(error)
-        if self.load_on_store() > load:
-            self.has_added = True
         self.call_successors()
 
-    def _cut(self, data: bytes) -> None:
-        at = steps = 0
-        next_look = FIRST_LOOK
-        size = len(data)
-        while at + 2 <= size and not (self.paused or self.deaf):
+    def cut(self, data: bytes, at: int) -> None:
+        size, steps, next_look = len(data), 0, FIRST_LOOK
+        while at < size and not (self.paused or self.deaf):
+            if at + 1 == size:
+                self.await_rest(data[at:], 1)
+                return
             first, length, start = data[at], data[at + 1], at + 2
             if length > 127:
                 length, start = _long_length(data, at + 1)
                 if start == 0:
-                    break
+                    self.await_rest(data[at:], 1)
+                    return
             end = start + length
-            if end - at > MAX_CONTROL_PACKET or end - at > self._largest or not self.is_accepted:
+            if end - at > MAX_CONTROL_PACKET or end - at > self.frame_max or not self.is_accepted:
                 self._check_packet(first, end - at)
             if end > size:
-                self._missing = end - size
-                break
+                self.await_rest(data[at:], end - size)
+                return
             if self._must_wait(first):
                 self.paused = True
                 break
@@ -99,13 +87,13 @@ class MqttConnection(MqttWire):
             at, steps = end, steps + 1
             if steps == next_look:
                 next_look = self.look_at_turn(steps)
-        if at < size:
-            self._unread = bytearray(data[at:])
+        if at < size and not self.deaf:
+            self.keep_unread(data[at:])
 
     def _check_packet(self, first: int, size: int) -> None:
         if not self.is_accepted and first != codes.CONNECT:
             raise MalformedPacket("the first packet must be a CONNECT")
-        limit = self._largest
+        limit = self.frame_max
         if self.is_accepted and first & 0xF0 != codes.PUBLISH:
             limit = min(limit, MAX_CONTROL_PACKET)
         if size > limit:
@@ -113,12 +101,9 @@ class MqttConnection(MqttWire):
             raise Violation(codes.TOO_LARGE, text)
 
     def _must_wait(self, first: int) -> bool:
-        """An alarm stops the reading only at a publish, so that subscribers go on."""
-        session = self.session
-        if session is not None and first & 0xF0 == codes.PUBLISH:
-            self._is_blocked = len(self.node.alarms) > 0
-            if self._is_blocked or self.must_wait_for_store(session.vhost.journal):
-                return True
+        session, is_publish = self.session, first & 0xF0 == codes.PUBLISH
+        if is_publish and session is not None and self.must_wait_to_publish(session.vhost.journal):
+            return True
         return self.must_wait_for_client()
 
     def _on_packet(self, first: int, data: bytes, at: int, end: int) -> None:
@@ -199,7 +184,7 @@ class MqttConnection(MqttWire):
         MqttHandshake(self, connect, self._on_open).begin()
 
     def _on_open(self, session: Session, device: Device) -> None:
-        self._device, self._largest = device, self.largest_packet()
+        self._device, self.frame_max = device, self.largest_packet()
         self._counters = session.new_meter(LABELS[self.version])
         if self._keep_alive:
             self._heard_at = self.node.clock.running()
@@ -240,6 +225,7 @@ class MqttConnection(MqttWire):
     def wind_up(self) -> None:
         session, device, subscriptions = self.session, self._device, self._subscriptions
         self._device = self._subscriptions = self._inbound = None
+        self.forget_input()
         self.call_successors()
         if self._round is not None and self._pulse is not None:
             self._round.pop(self._pulse, None)
@@ -274,30 +260,20 @@ class MqttConnection(MqttWire):
         return {"client_id": client_id, **({"user_property": given} if given else {})}
 
     def view(self) -> ConnectionView:
-        session, device, subscriptions = self.session, self._device, self._subscriptions
-        assert session
-        described = self._described()
-        details = self.socket_details() | self.tls_details()
-        details |= {
+        device, subscriptions, described = self._device, self._subscriptions, self._described()
+        details = {
             "auth_mechanism": "none",
-            "channel_max": 0,
             "clean_sess": device is None or device.expiry == 0,
             "client_id": described["client_id"],
             "client_properties": described,
             "exchange": self.settings.exchange,
-            "frame_max": 0,
             "messages_unacknowledged": 0 if subscriptions is None else subscriptions.flight.count(),
             "prefetch": self.window,
             "protocol": self.protocol_name(),
-            "send_pend": self.transport.get_write_buffer_size(),
-            "state": "blocked" if self._is_blocked else "running",
+            "state": "blocked" if self.is_blocked else "running",
             "timeout": self._keep_alive,
-            "user_provided_name": described["client_id"],
         }
-        sizes = self.bytes_received, self.outbox.bytes_sent
-        view = ConnectionView(
-            self.name, session.user or "", session.vhost.name, *sizes, [], details
-        )
+        view = connection_view(self, [], described["client_id"], details)
         feeds = [] if subscriptions is None else subscriptions.feeds()
         view.bare = BareView(self._counters, [(feed.queue, feed) for feed in feeds])
         return view

@@ -76,7 +76,8 @@ class Feed(Subscription):
         return [build_address(binding.source, key) for key, binding in self.filters.items()]
 
     def has_room(self) -> bool:
-        return (self.no_ack or self._flight.has_window()) and self._flight.has_room()
+        flight = self._flight
+        return (self.no_ack or flight.has_window()) and flight.wire.outlet.has_room_for(self.holder)
 
     def deliver(self, entry: Entry) -> None:
         message = self.queue.outgoing(entry)

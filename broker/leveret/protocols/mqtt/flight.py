@@ -34,20 +34,6 @@ class Flight:
         self._outlet = wire.outlet
         self._acked: list[Delivery] = []
         self._owed = list(reversed(device.sending))  # QoS 2, from an earlier connection.
-        self._awaits_room = False
-
-    def has_room(self) -> bool:
-        """In the socket."""
-        if self._outlet.has_room():
-            return True
-        if not self._awaits_room:
-            self._awaits_room = True
-            self._outlet.outbox.on_room.append(self._on_room)
-        return False
-
-    def _on_room(self) -> None:
-        self._awaits_room = False
-        self.holder.resume_stalled()
 
     def has_window(self) -> bool:
         device = self.device

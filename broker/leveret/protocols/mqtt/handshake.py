@@ -18,6 +18,7 @@ from leveret.core.mqtt.fields import BYTES, MAX_VARINT, number_property
 from leveret.core.session import Session
 from leveret.login import sasl
 from leveret.login.backend import Credentials
+from leveret.protocols.admission import is_too_far, log_in
 from leveret.protocols.mqtt import codes
 from leveret.protocols.mqtt.codes import V5, V31, Violation
 from leveret.protocols.mqtt.packets import ConnectPacket, packet, sized
@@ -63,8 +64,15 @@ class MqttHandshake:
             self._enter(vhost, wire.vouched_for)
             return
         credentials = Credentials(name, password, wire.is_local(), vhost, self.client_id)
-        attempt = wire.site.logins.attempt(credentials, "mqtt", wire.stranger)
-        wire.after(attempt, partial(self._checked, vhost, name))
+        log_in(
+            wire,
+            credentials,
+            partial(self._checked, vhost, name),
+            counted_as="mqtt",
+            protocol=wire.protocol_name(),
+            mechanism="none",
+            label=self.client_id,
+        )
 
     def _settle_client_id(self) -> None:
         settings, wire, given = self._settings, self._wire, self.client_id
@@ -119,21 +127,18 @@ class MqttHandshake:
 
     def _checked(self, vhost: str, name: str, identity: Identity | None) -> None:
         wire = self._wire
-        wire.announce_login(name, wire.protocol_name(), "none", identity)
-        if identity is not None:
-            self._enter(vhost, identity)
-        elif name in wire.node.tuning.loopback_users and not wire.is_local():
-            wire.disconnect(Violation(codes.NOT_AUTHORIZED, "the login was refused"))
+        if identity is None:
+            reason = codes.NOT_AUTHORIZED if is_too_far(wire, name) else codes.BAD_LOGIN
+            wire.disconnect(Violation(reason, "the login was refused"))
         else:
-            wire.disconnect(Violation(codes.BAD_LOGIN, "the login was refused"))
+            self._enter(vhost, identity)
 
     def _enter(self, vhost: str, identity: Identity) -> None:
         self._wire.insist(partial(self._open, vhost, identity), self._wire.fail)
 
     def _open(self, vhost: str, identity: Identity) -> None:
         wire, connect, client_id = self._wire, self._connect, self.client_id
-        if wire.is_served_here and not wire.is_served_here(vhost, identity):
-            wire.step_aside()
+        if wire.leaves_for(vhost, identity):
             return
         if vhost not in wire.node.vhosts:
             raise Violation(codes.BAD_LOGIN, f"vhost {vhost!r} not found")

@@ -4,12 +4,13 @@ import logging
 from collections.abc import Callable
 from typing import Final
 
-from leveret.core.base.errors import BrokerError, InternalError
+from leveret.core.base.errors import BrokerError
 from leveret.core.base.text import to_bytes
 from leveret.core.mqtt import fields
 from leveret.core.mqtt.fields import BYTES, MAX_VARINT, MalformedPacket
-from leveret.net.connection import Connection
+from leveret.net.cutter import Cutter
 from leveret.net.outlet import Outlet
+from leveret.protocols.messaging import MessagingConnection
 from leveret.protocols.mqtt import codes
 from leveret.protocols.mqtt.codes import V5, V31, V311, Violation
 from leveret.protocols.mqtt.packets import packet, sized
@@ -22,15 +23,12 @@ _MAX_REASON: Final = 1000
 _WHILE_SENDING: Final = (codes.TOO_LARGE, codes.RECEIVE_MAXIMUM_EXCEEDED)
 _PATIENCE_SECONDS: Final = 5
 
-log: Final = logging.getLogger("leveret.connection")
 
-
-class MqttWire(Connection):
+class MqttWire(MessagingConnection, Cutter):
     def __init__(self, site: Site) -> None:
-        super().__init__(site.node, site.flusher)
-        self.site = site
+        super().__init__(site)
         self.settings = site.config.mqtt
-        self.watches_stalls = True
+        self.expect_frames(self.settings.max_first_packet)
         self.version = 0  # Until its CONNECT has said.
         self.is_accepted = False
         # What the client takes.
@@ -78,9 +76,7 @@ class MqttWire(Connection):
     def fail(self, error: Exception) -> None:
         if isinstance(error, MalformedPacket):
             error = Violation(codes.MALFORMED, str(error))
-        if not isinstance(error, BrokerError):
-            log.error("%s: internal error", self.name, exc_info=error)
-            error = InternalError("internal error")
+        error = self.as_broker_error(error)
         self.warn_of("closed" if self.is_accepted else "refused", error)
         self.disconnect(error)
 

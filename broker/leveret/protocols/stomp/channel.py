@@ -40,10 +40,7 @@ class StompChannel:
         self._next_review = 0  # At this many, it lets go of those that are deleted.
         self._properties = self._lines = b""  # Of the latest delivery.
         self._unconfirmed: dict[Ticket, list[Meter]] = {}  # The exchange of each such message.
-        self._awaits_room = False
-        wire.node.churn["channel_created"] += 1
-        wire.node.open_channels[session.user] += 1
-        traffic.channel_created(wire.node.events, session.actor, session.vhost.name, NUMBER)
+        wire.node.note_channel_opened(session, NUMBER)
 
     def ensure_queue(self, target: Target, head: Head) -> tuple[Queue, Ticket | None]:
         """Only the first frame to name a /queue declares it, unless it is deleted since."""
@@ -90,19 +87,6 @@ class StompChannel:
             self._properties, self._lines = properties, lines_of(properties)
         return self._lines
 
-    def has_room(self) -> bool:
-        """If not, its consumers are resumed when that changes."""
-        if self.wire.outlet.has_room():
-            return True
-        if not self._awaits_room:
-            self._awaits_room = True
-            self.wire.outbox.on_room.append(self._on_room)
-        return False
-
-    def _on_room(self) -> None:
-        self._awaits_room = False
-        self.holder.resume_stalled()
-
     def tell_of(self, consumer: Subscription, how: str) -> None:
         session = self.session
         traffic.consumer_changed(session.vhost.events, how, session.actor, NUMBER, consumer)
@@ -118,10 +102,7 @@ class StompChannel:
 
     def close(self) -> None:
         """The session then gives back the messages that it holds."""
-        node, session = self.wire.node, self.session
-        if session.vhost.journal.failing:
+        if self.session.vhost.journal.failing:
             self.wire.outlet.drop_held()
-        node.churn["channel_closed"] += 1
-        node.open_channels[session.user] -= 1
-        traffic.channel_closed(node.events, session.actor, NUMBER, len(self.holder.consumers))
-        session.retire(self.counters)
+        self.transactions.open.clear()
+        self.wire.node.note_channel_closed(self.session, NUMBER, self.holder)

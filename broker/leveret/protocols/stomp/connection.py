@@ -27,7 +27,6 @@ class StompConnection(StompWire):
         self._handshake = StompHandshake(self)
         self._channel: StompChannel | None = None
         self._sending: Sending | None = None
-        self._is_blocked = False
 
     def start_serving(self) -> None:
         assert self.session
@@ -37,15 +36,12 @@ class StompConnection(StompWire):
         self._sending = Sending(self._channel)
         self.splitter.max_size = self.largest_frame()
 
-    def take(self, data: bytes) -> None:
+    def serve(self, data: bytes) -> None:
         self.splitter.add(data)
-        load = self.load_on_store()
         try:
             self._serve_frames()
         except FrameError as error:
             self.fail(error)
-        if self.load_on_store() > load:
-            self.has_added = True
 
     def _serve_frames(self) -> None:
         splitter, steps = self.splitter, 0
@@ -82,21 +78,15 @@ class StompConnection(StompWire):
         elif head.command != b"SEND":
             HANDLERS.get(head.command, refuse_unknown)(channel, head)
             return True
-        elif self._admits_publish(channel):
+        elif self.must_wait_to_publish(channel.session.vhost.journal):
+            self.paused = True
+        else:
             sending.send(head, self.splitter.body)
             return True
-        else:
-            self.paused = True
         return False
 
-    def _admits_publish(self, channel: StompChannel) -> bool:
-        """An alarm stops the reading only at a SEND, so that consumers go on."""
-        self._is_blocked = len(self.node.alarms) > 0
-        return not (self._is_blocked or self.must_wait_for_store(channel.session.vhost.journal))
-
     def wind_up(self) -> None:
-        if self._handshake.beats is not None:
-            self._handshake.beats.stop()
+        self.splitter.forget()
         channel, self._channel, self._sending = self._channel, None, None
         if channel is not None:
             channel.close()
@@ -111,4 +101,4 @@ class StompConnection(StompWire):
         return Table.of(CLIENT_PROPERTIES)
 
     def view(self) -> ConnectionView:
-        return view_connection(self, self._handshake, self._channel, self._is_blocked)
+        return view_connection(self, self._handshake, self._channel)

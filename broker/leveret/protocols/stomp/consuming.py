@@ -52,7 +52,7 @@ class StompSubscription(Subscription):
         return [target.address] if target is not None and target.kind in BOUND else []
 
     def has_room(self) -> bool:
-        return self._channel.has_room()
+        return self._outlet.has_room_for(self.holder)
 
     def send(self, tag: int, redelivered: bool, message: Message) -> None:
         self._prepare(message)

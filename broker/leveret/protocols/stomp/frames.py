@@ -113,6 +113,11 @@ class Splitter:
         """Whether anything but heart-beats follows the last frame that was cut."""
         return len(self._later) > 0 or len(self._data[self._end :].strip(b"\x00\r\n")) > 0
 
+    def forget(self) -> None:
+        """A closed connection may wait long for the collector."""
+        self._data, self._later, self.body = b"", bytearray(), b""
+        self._at = self._end = self._missing = 0
+
     def add(self, data: bytes) -> None:
         if self._at == len(self._data):
             self._data, self._at, self._end = data, 0, 0

@@ -8,7 +8,7 @@ from leveret.core.base.errors import NotAllowed, TooManyConnections
 from leveret.core.base.text import to_bytes, to_text, unique_name
 from leveret.login import sasl
 from leveret.login.backend import Credentials
-from leveret.net.heartbeat import Heartbeat
+from leveret.protocols.admission import log_in
 from leveret.protocols.stomp import frames
 from leveret.protocols.stomp.faults import Complaint, Dismissal, shown
 from leveret.protocols.stomp.frames import Head
@@ -22,7 +22,6 @@ class StompHandshake:
     def __init__(self, wire: StompWire) -> None:
         self.login = ""
         self.login_source = ""  # By RabbitMQ's names: config, ssl or stomp_headers.
-        self.beats: Heartbeat | None = None  # Ours. The connection's own watches the client's.
         self._wire = wire
         self._headers: dict[bytes, bytes] = {}
         self._is_implicit = False
@@ -61,8 +60,14 @@ class StompHandshake:
             raise Dismissal("Bad CONNECT", "Missing login or passcode header(s)")
         else:
             credentials = Credentials(self.login, password, wire.is_local(), self._vhost())
-            attempt = wire.site.logins.attempt(credentials, "stomp", Actor("", wire.name))
-            wire.after(attempt, self._checked)
+            log_in(
+                wire,
+                credentials,
+                self._checked,
+                counted_as="stomp",
+                protocol=self.protocol(),
+                mechanism=self.login_source,
+            )
 
     def _vhost(self) -> str:
         host = self._headers.get(b"host")
@@ -78,15 +83,13 @@ class StompHandshake:
         password = settings.default_password if passcode is None else to_text(passcode)
         if login is not None:
             return "stomp_headers", to_text(login), password
-        has_certificate = settings.certificate_login and transport.get_extra_info("peercert")
-        proved = has_certificate and sasl.credentials("EXTERNAL", b"", wire.node.tuning, transport)
-        if proved:
-            return "ssl", proved[0], None
+        certified = settings.certificate_login and sasl.certified_name(wire.node.tuning, transport)
+        if certified:
+            return "ssl", certified, None
         return "config", settings.default_user, password
 
     def _checked(self, identity: Identity | None) -> None:
         wire = self._wire
-        wire.announce_login(self.login, self.protocol(), self.login_source, identity)
         if identity is None:
             name = shown(to_bytes(without_token(self.login)))
             wire.fail(Dismissal("Bad CONNECT", f"Access refused for user '{name}'"))
@@ -101,8 +104,7 @@ class StompHandshake:
         wire.stranger, self.login = Actor(identity.name, wire.name), identity.name
         wire.session_id = unique_name("session-").encode()
         try:
-            if wire.is_served_here and not wire.is_served_here(vhost, identity):
-                wire.step_aside()
+            if wire.leaves_for(vhost, identity):
                 return
             wire.open_session(identity, vhost, "")
         except NotAllowed as error:
@@ -120,7 +122,7 @@ class StompHandshake:
     def _start_beats(self) -> None:
         wire, (ours, theirs) = self._wire, self._seconds
         if ours:
-            self.beats = Heartbeat.sending(wire.loop, wire.outbox, ours, frames.BEAT)
+            wire.start_beating(ours, frames.BEAT)
         if theirs:
             wire.start_heartbeats(theirs, b"")
 

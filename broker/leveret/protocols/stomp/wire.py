@@ -4,11 +4,11 @@ import logging
 from asyncio import BaseTransport
 from typing import Final
 
-from leveret.core.base.errors import BrokerError, ConnectionForced, InternalError
+from leveret.core.base.errors import BrokerError
 from leveret.core.base.text import to_bytes
 from leveret.core.log.ticket import Ticket
-from leveret.net.connection import Connection
 from leveret.net.outlet import Outlet
+from leveret.protocols.messaging import MessagingConnection, level_for
 from leveret.protocols.site import Site
 from leveret.protocols.stomp import frames
 from leveret.protocols.stomp.faults import Complaint, Dismissal
@@ -19,18 +19,14 @@ MAX_FIRST_FRAME: Final = 64 * 1024  # Until a vhost is open.
 CLOSE_SECONDS: Final = 0.5
 _MAX_LOGGED: Final = 300
 
-log: Final = logging.getLogger("leveret.connection")
 
-
-class StompWire(Connection):
+class StompWire(MessagingConnection):
     def __init__(self, site: Site) -> None:
-        super().__init__(site.node, site.flusher)
-        self.site = site
+        super().__init__(site)
         self.settings = site.config.stomp
         self.splitter = Splitter(MAX_FIRST_FRAME)
         self.version = b""
         self.session_id = b""
-        self.watches_stalls = True
 
     def connection_made(self, transport: BaseTransport) -> None:
         super().connection_made(transport)
@@ -75,12 +71,11 @@ class StompWire(Connection):
         if not isinstance(complaint, Dismissal):
             self.complain(complaint, headers)
             return
-        level = logging.INFO if isinstance(error, ConnectionForced) else logging.WARNING
-        self._log(level, "closing the connection with the error", complaint)
-        self.deaf = True
+        self._log(level_for(error), "closing the connection with the error", complaint)
+        is_writing, self.deaf = self.splitter.has_more(), True
         self.release()
         self.outbox.send_last(_error_frame(complaint, headers))
-        if self.splitter.has_more():  # To close on a client that still writes may lose the error.
+        if is_writing:  # To close on a client that still writes may lose the error.
             self.loop.call_later(CLOSE_SECONDS, self._close_late)
         else:
             self.hang_up()
@@ -90,9 +85,7 @@ class StompWire(Connection):
             self.hang_up()
 
     def _dismissal_for(self, error: Exception) -> Dismissal:
-        if not isinstance(error, BrokerError):
-            log.error("%s: internal error", self.name, exc_info=error)
-            error = InternalError(f"{type(error).__name__}; see the broker's log")
+        error = self.as_broker_error(error)
         return Dismissal(error.title.lower(), error.reply_text)
 
     def _log(self, level: int, what: str, complaint: Complaint) -> None:

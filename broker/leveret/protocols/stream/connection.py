@@ -23,9 +23,11 @@ from leveret.protocols.stream.handshake import StreamHandshake
 from leveret.protocols.stream.publishing import Publishing
 from leveret.protocols.stream.subscription import StreamSubscription
 from leveret.protocols.stream.wire import StreamWire
+from leveret.protocols.views import connection_view
 
 MAX_FIRST_FRAME: Final = 64 * 1024  # Until a vhost is open.
 MAX_COMMAND_FRAME: Final = 1024 * 1024  # All but a publish.
+_HEAD_BYTES: Final = 8
 _PUBLISH_OVERHEAD: Final = 64 * 1024
 
 
@@ -69,55 +71,45 @@ class StreamConnection(StreamWire):
         self._requests = requests
         self._orders = orders
         self._opened: Opened | None = None
-        self._unread: list[bytes] = []
-        self._missing = 0  # Of the first frame among those.
-        self._is_blocked = False
         self._lost: dict[str, None] = {}
         # RabbitMQ does not hold clients to frame_max, so some send one large message past it.
         largest = site.node.tuning.max_message_size + _PUBLISH_OVERHEAD
         self._max_publish = max(self.frame_max, largest)
 
-    def take(self, data: bytes) -> None:
-        if self.paused or len(data) < self._missing:
-            self._unread.append(data)
-            self._missing = max(0, self._missing - len(data))
-            return
-        if self._unread:
-            data, self._unread, self._missing = b"".join([*self._unread, data]), [], 0
-        load = self.load_on_store()
+    def serve(self, data: bytes) -> None:
         try:
             try:
-                self._cut(data)
+                self.feed(data)
             finally:
                 self._flush_publishes()
         except Exception as error:
             self.fail(error)
-        if self.load_on_store() > load:
-            self.has_added = True
 
-    def _cut(self, data: bytes) -> None:
-        at = steps = 0
-        next_look = FIRST_LOOK
-        while at + 8 <= len(data) and not (self.paused or self.deaf):
+    def cut(self, data: bytes, at: int) -> None:
+        steps, next_look = 0, FIRST_LOOK
+        while at < len(data) and not (self.paused or self.deaf):
+            if at + _HEAD_BYTES > len(data):
+                self.await_rest(data[at:], at + _HEAD_BYTES - len(data))
+                return
             size, key = read_long(data, at), data[at + 4] << 8 | data[at + 5]
             self._check_size(size, key)
             end = at + 4 + size
             if end > len(data):
-                self._missing = end - len(data)
-                break
+                self.await_rest(data[at:], end - len(data))
+                return
             if self._must_wait(key):
                 self.paused = True
                 break
             try:
-                self._on_frame(key, data[at + 6] << 8 | data[at + 7], data, at + 8, end)
+                self._on_frame(key, data[at + 6] << 8 | data[at + 7], data, at + _HEAD_BYTES, end)
             except Undecided as undecided:
                 self.wait_for(undecided.when_over)
                 break
             at, steps = end, steps + 1
             if steps == next_look:
                 next_look = self.look_at_turn(steps)
-        if at < len(data):
-            self._unread.append(data[at:])
+        if at < len(data) and not self.deaf:
+            self.keep_unread(data[at:])
 
     def _check_size(self, size: int, key: int) -> None:
         limit = self._max_publish if key == codes.PUBLISH else MAX_COMMAND_FRAME
@@ -128,14 +120,11 @@ class StreamConnection(StreamWire):
             raise FrameError(f"a frame of {size} bytes is too short for a command")
 
     def _must_wait(self, key: int) -> bool:
-        """An alarm stops the reading only at a publish, so that consumers go on."""
         opened = self._opened
         if opened is None:
             return False
-        if key == codes.PUBLISH:
-            self._is_blocked = len(self.node.alarms) > 0
-            if self._is_blocked or self.must_wait_for_store(opened.session.vhost.journal):
-                return True
+        if key == codes.PUBLISH and self.must_wait_to_publish(opened.session.vhost.journal):
+            return True
         return self.must_wait_for_client()
 
     def _on_frame(self, key: int, version: int, data: bytes, at: int, end: int) -> None:
@@ -207,6 +196,7 @@ class StreamConnection(StreamWire):
 
     def wind_up(self) -> None:
         opened, self._opened = self._opened, None
+        self.forget_input()
         if opened is not None:
             opened.publishing.delete_all(None)
             opened.session.retire(self.counters)
@@ -220,25 +210,15 @@ class StreamConnection(StreamWire):
         return codec.as_table(self._handshake.client_properties)
 
     def view(self) -> ConnectionView:
-        session, handshake, opened = self.session, self._handshake, self._opened
-        assert session
-        details = self.socket_details() | self.tls_details()
-        details |= {
+        handshake, opened = self._handshake, self._opened
+        details = {
             "auth_mechanism": handshake.mechanism,
-            "channel_max": 0,
             "client_properties": handshake.client_properties,
             "frame_max": self.frame_max,
             "protocol": STREAM_PROTOCOL,
-            "send_pend": self.transport.get_write_buffer_size(),
-            "state": "blocked" if self._is_blocked else "running",
-            "timeout": self.heartbeat.seconds if self.heartbeat else 0,
+            "state": "blocked" if self.is_blocked else "running",
         }
-        if label := handshake.label():
-            details["user_provided_name"] = label
-        sizes = self.bytes_received, self.outbox.bytes_sent
-        view = ConnectionView(
-            self.name, session.user or "", session.vhost.name, *sizes, [], details
-        )
+        view = connection_view(self, [], handshake.label(), details)
         if opened is not None:
             producers = opened.publishing.producers.values()
             view.stream_publishers = [(each.stream, each.details()) for each in producers]

@@ -1,6 +1,5 @@
 """From the first frame to an open session, and a later login that renews the first."""
 
-import platform
 from functools import partial
 
 from leveret.core.auth.identity import Identity
@@ -11,10 +10,10 @@ from leveret.core.base.meters import STREAM_PROTOCOL
 from leveret.core.session import Session
 from leveret.login import sasl
 from leveret.login.backend import Credentials
+from leveret.protocols.admission import is_too_far, log_in, server_properties
 from leveret.protocols.stream import codec, codes
 from leveret.protocols.stream.codec import CommandReader
 from leveret.protocols.stream.wire import StreamWire
-from leveret.version import RABBITMQ_VERSION, VERSION
 
 HEARTBEAT_FRAME = codec.frame(codes.HEARTBEAT, b"")
 # Each step, and those that may follow it.
@@ -60,14 +59,7 @@ class StreamHandshake:
 
     def _exchange_properties(self, fields: CommandReader) -> None:
         correlation, self.client_properties = fields.number(4), fields.pairs()
-        ours = {
-            "cluster_name": self._wire.node.cluster_name(),
-            "information": f"Leveret {VERSION}, a stand-in for RabbitMQ",
-            "platform": f"Leveret {VERSION} on Python {platform.python_version()}",
-            "product": "RabbitMQ",
-            "version": RABBITMQ_VERSION,
-            **{key: str(value) for key, value in self._tuning.server_properties.items()},
-        }
+        ours = server_properties(self._wire.node)
         self._answer(codes.PEER_PROPERTIES, correlation, codes.OK, codec.pairs(ours))
 
     def _list_mechanisms(self, fields: CommandReader) -> None:
@@ -86,20 +78,23 @@ class StreamHandshake:
             reason = f"unknown authentication mechanism {mechanism!r}"
             self._refuse(correlation, codes.MECHANISM_UNSUPPORTED, reason)
         elif credentials := sasl.credentials(mechanism, response, tuning, wire.transport):
-            origin = Actor("", wire.name, self.label())
-            attempt = wire.site.logins.attempt(
-                Credentials(*credentials, wire.is_local()), STREAM_PROTOCOL, origin
+            log_in(
+                wire,
+                Credentials(*credentials, wire.is_local()),
+                partial(self._checked, correlation, credentials[0]),
+                counted_as=STREAM_PROTOCOL,
+                protocol=STREAM_PROTOCOL,
+                mechanism=mechanism,
+                label=self.label(),
             )
-            wire.after(attempt, partial(self._checked, correlation, credentials[0]))
         else:
             self._refuse(correlation, codes.SASL_ERROR, f"its {mechanism} response is malformed")
 
     def _checked(self, correlation: int, name: str, identity: Identity | None) -> None:
         wire = self._wire
-        wire.announce_login(name, STREAM_PROTOCOL, self.mechanism, identity)
         if identity is None:
-            is_far = name in self._tuning.loopback_users and not wire.is_local()
-            self._refuse(correlation, codes.ONLY_LOOPBACK if is_far else codes.LOGIN_REFUSED, "")
+            code = codes.ONLY_LOOPBACK if is_too_far(wire, name) else codes.LOGIN_REFUSED
+            self._refuse(correlation, code, "")
         elif wire.session is None:
             self._logged_in(correlation, identity)
         elif wire.session.user == identity.name:
@@ -143,8 +138,7 @@ class StreamHandshake:
         wire, correlation, vhost = self._wire, fields.number(4), fields.text()
         assert self._identity
         try:
-            if wire.is_served_here and not wire.is_served_here(vhost, self._identity):
-                wire.step_aside()
+            if wire.leaves_for(vhost, self._identity):
                 return
             wire.open_session(self._identity, vhost, self.label())
         except BrokerError as error:

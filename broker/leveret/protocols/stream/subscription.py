@@ -90,7 +90,7 @@ class StreamSubscription(Tail):
         stream.resume(self)
 
     def has_room(self) -> bool:
-        return self.credit > 0 and self._wire.has_room_for(self.holder)
+        return self.credit > 0 and self._wire.outlet.has_room_for(self.holder)
 
     def send_run(self, run: list[Entry]) -> None:
         wire, chunk = self._wire, ChunkBuilder(run[0].seq, run[0].arrived)

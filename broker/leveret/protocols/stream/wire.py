@@ -2,36 +2,30 @@
 
 import logging
 from asyncio import BaseTransport
-from functools import partial
 from typing import Final
 
-from leveret.core.base.errors import BrokerError, InternalError, NotAllowed
+from leveret.core.base.errors import BrokerError, NotAllowed
 from leveret.core.base.meters import STREAM_PROTOCOL, Meter
 from leveret.core.base.text import SHORT_STRING_MAX, to_bytes
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.queue import Queue
-from leveret.core.queues.unacked import Holder
-from leveret.net.connection import Connection
+from leveret.net.cutter import Cutter
 from leveret.net.outlet import Outlet
+from leveret.protocols.messaging import MessagingConnection
 from leveret.protocols.site import Site
 from leveret.protocols.stream import codec, codes
 
 CLOSE_SECONDS: Final = 1
 
-log: Final = logging.getLogger("leveret.connection")
 
-
-class StreamWire(Connection):
+class StreamWire(MessagingConnection, Cutter):
     def __init__(self, site: Site) -> None:
-        super().__init__(site.node, site.flusher)
-        self.site = site
+        super().__init__(site)
         self.counters = Meter()
         self.counters.protocol = STREAM_PROTOCOL
-        self.frame_max = site.config.streams.frame_max  # 0 means no limit.
+        self.expect_frames(site.config.streams.frame_max)  # 0 means no limit.
         self.deliver_version = 1
-        self.watches_stalls = True
         self._correlation = 0
-        self._awaits_room = False
 
     def connection_made(self, transport: BaseTransport) -> None:
         super().connection_made(transport)
@@ -49,19 +43,6 @@ class StreamWire(Connection):
         self._correlation = (self._correlation + 1) & 0x7FFFFFFF
         return self._correlation
 
-    def has_room_for(self, holder: Holder) -> bool:
-        """If not, its consumers are resumed when that changes."""
-        if self.outlet.has_room():
-            return True
-        if not self._awaits_room:
-            self._awaits_room = True
-            self.outbox.on_room.append(partial(self._on_room, holder))
-        return False
-
-    def _on_room(self, holder: Holder) -> None:
-        self._awaits_room = False
-        holder.resume_stalled()
-
     def reply(
         self, key: int, correlation: int, code: int, rest: bytes = b"", ticket: Ticket | None = None
     ) -> None:
@@ -74,9 +55,7 @@ class StreamWire(Connection):
 
     def fail(self, error: Exception) -> None:
         """Nothing more is read. The socket stays open for a moment, or the farewell may be lost."""
-        if not isinstance(error, BrokerError):
-            log.error("%s: internal error", self.name, exc_info=error)
-            error = InternalError(f"{type(error).__name__}; see the broker's log")
+        error = self.as_broker_error(error)
         if self.closing:
             return
         self.warn_of("closing the connection", error)

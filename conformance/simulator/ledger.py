@@ -80,6 +80,7 @@ class Ledger(Observer):
         self.ended = []
         self._unfinished, self._just_arrived = {}, set()
         self._arguments = {}
+        self._turn, self._published_in = 0, {}  # By number, the turn of the loop.
         self._numbers = {}  # Of entries that have been taken, since they may be hollowed out.
 
     def copy_of(self, name, number):
@@ -111,6 +112,7 @@ class Ledger(Observer):
             require(not copy.leaving, f"{copy} is also still in {copy.leaving}")
         self._unfinished.clear()
         self._just_arrived.clear()
+        self._turn += 1
 
     # What the broker reports.
 
@@ -124,6 +126,7 @@ class Ledger(Observer):
         else:
             names = [address.key] if address.key in self.vhost.queues else []
         self.expected[number_of(message.body)] = names
+        self._published_in[number_of(message.body)] = self._turn
 
     @heard
     def entered(self, place, entry):
@@ -135,6 +138,8 @@ class Ledger(Observer):
             copy = self.copies[name[0], number] = Copy(number, len(message.body))
             # One that a full queue has turned away comes as a dead letter.
             copy.died_in = None if message.dead_lettered else []
+            # Or later, if an operator puts it back. Nothing was promised of that.
+            copy.is_safe = self._published_in.get(number, self._turn) == self._turn
         else:
             self._check_arrival(copy, name)
         copy.place, copy.state, copy.rank, copy.deliveries = name, READY, NEVER_RETURNED, 0

@@ -21,6 +21,7 @@ from conformance.simulator.machine import Machine, VirtualLoop
 from conformance.simulator.operator import Operator
 from conformance.simulator.plan import WORK_QUEUES, Violation, body_of, require
 from conformance.simulator.shovel import Shovel
+from conformance.simulator.stomp import StompClient
 from conformance.simulator.stream import BatchClient
 
 LIVES = 3
@@ -56,6 +57,8 @@ class World:
             steps[self._request_over_amqp1] = 50
         if seed % 8 == 5:
             steps[self._request_in_batches] = 25
+        if seed % 8 == 2:
+            steps[self._request_over_stomp] = 70
         self._steps = {each: weight * luck.choice([0.3, 1, 3]) for each, weight in steps.items()}
 
     def note(self, *words):
@@ -147,6 +150,9 @@ class World:
 
     def _request_over_amqp1(self):
         self._client(Amqp1Client, 1).act()
+
+    def _request_over_stomp(self):
+        self._client(StompClient, 2).act()
 
     def _request_in_batches(self):
         self._client(BatchClient, 1).act()

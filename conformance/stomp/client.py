@@ -34,6 +34,22 @@ def read_head(head):
     return command, dict(pairs)
 
 
+def take_frame(buffer):
+    """Removes the first, if it is whole."""
+    while buffer[:1] == b"\n":
+        del buffer[0]
+    if (blank := buffer.find(b"\n\n")) < 0:
+        return None
+    command, headers = read_head(bytes(buffer[:blank]))
+    end = blank + 2 + int(headers.get("content-length", 0))
+    if len(buffer) <= end:
+        return None
+    assert buffer[end] == 0
+    body = bytes(buffer[blank + 2 : end])
+    del buffer[: end + 1]
+    return Frame(command, headers, body)
+
+
 class Client:
     def __init__(self, port, version="1.2", timeout=20, tls=None, sock=None, **headers):
         """Without a version, it sends no CONNECT. Otherwise `greeting` is the answer."""
@@ -96,21 +112,9 @@ class Client:
             return self.unclaimed
 
     def read(self):
-        buffer = self._buffer
-        while True:
-            while buffer[:1] == b"\n":
-                del buffer[0]
-            if (blank := buffer.find(b"\n\n")) >= 0:
-                break
+        while (found := take_frame(self._buffer)) is None:
             self._fill()
-        command, headers = read_head(bytes(buffer[:blank]))
-        end = blank + 2 + int(headers.get("content-length", 0))
-        while len(buffer) <= end:
-            self._fill()
-        assert buffer[end] == 0
-        body = bytes(buffer[blank + 2 : end])
-        del buffer[: end + 1]
-        return Frame(command, headers, body)
+        return found
 
     def _fill(self):
         if not (data := self.socket.recv(1 << 18)):

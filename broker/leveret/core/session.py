@@ -280,8 +280,24 @@ class Session(Topology):
             raise Refused("partial tx completion")
         return ticket
 
-    def require_room_for(self, transaction: Transaction, publisher: Publisher) -> None:
-        """For a commit that must be all or nothing: raises what a part of it might."""
+    def publish_whole(
+        self, messages: list[Message], publisher: Publisher, holder: Holder | None
+    ) -> Ticket | None:
+        """To all their queues, with what the holder has settled. Or else nothing happens."""
+        transaction = publisher.transaction = Transaction()
+        try:
+            for message in messages:
+                self.publish(message, publisher, False)
+            self._require_room_for(transaction, publisher)
+            return self.commit(publisher, holder)
+        except Exception:
+            self.roll_back(publisher, holder)
+            raise
+        finally:
+            publisher.transaction = None
+
+    def _require_room_for(self, transaction: Transaction, publisher: Publisher) -> None:
+        """Raises what a part of its commit might."""
         observer = self._commons.observer
         if observer is not None and publisher.confirming:
             publisher.confirming = False  # A test is asked once.

@@ -25,6 +25,8 @@ class Cutter:
 
     def feed(self, data: bytes) -> None:
         """After an error from this, the stream is beyond repair."""
+        if len(self._partial) > 4096:  # Tiny pieces take many times their size.
+            self._partial = [b"".join(self._partial)]
         if self._unread and not self.paused:
             data, self._unread = self._unread + data, b""
         at = 0

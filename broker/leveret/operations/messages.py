@@ -9,7 +9,7 @@ from leveret.core.base.errors import BrokerError, NotFound, PreconditionFailed
 from leveret.core.base.message import Entry, Message, build_address
 from leveret.core.base.properties import build_properties
 from leveret.core.log.ticket import Ticket
-from leveret.core.publisher import Publisher, Transaction
+from leveret.core.publisher import Publisher
 from leveret.core.queues.queue import Queue
 from leveret.core.queues.unacked import ACK, Delivery
 from leveret.core.session import Session
@@ -46,15 +46,7 @@ def publish_all_or_none(
     """If one queue would refuse one of them, no queue gets any."""
     session.vhost.commons.clock.now()
     session.foresee_publishing(messages)
-    transaction = publisher.transaction = Transaction()
-    try:
-        for message in messages:
-            session.publish(message, publisher, False)
-        session.require_room_for(transaction, publisher)
-    except BrokerError:
-        session.roll_back(publisher, None)
-        raise
-    return session.commit(publisher, None)
+    return session.publish_whole(messages, publisher, None)
 
 
 async def get(

@@ -36,6 +36,9 @@ class MessagingConnection(Connection):
         if self.load_on_store() > load:
             self.has_added = True
 
+    def is_web(self) -> bool:
+        return bool(self.transport.get_extra_info("websocket"))
+
     def must_wait_to_publish(self, journal: Journal) -> bool:
         """An alarm stops the reading only at a publish, so that consumers go on."""
         self.is_blocked = len(self.node.alarms) > 0

@@ -27,6 +27,7 @@ from leveret.net.outbox import TURN_BYTES
 from leveret.protocols.amqp import codec
 from leveret.protocols.amqp.methods import HANDLERS
 from leveret.protocols.amqp.methods.queue import name_or_last
+from leveret.protocols.views import channel_view
 
 
 class LocalLine(Line):
@@ -69,22 +70,12 @@ class LocalLine(Line):
         self._node.churn["channel_closed"] += 1
 
     def view(self) -> ChannelView:
-        holder = self.holder
         details = {
-            "acks_uncommitted": 0,
             "confirm": self._publisher.confirming,
             "global_prefetch_count": 0,
-            "messages_uncommitted": 0,
-            "messages_unacknowledged": len(holder.unacked),
             "messages_unconfirmed": self._published - self._confirmed,
-            "prefetch_count": holder.prefetch,
-            "state": "running",
-            "transactional": False,
         }
-        consumers = holder.consumers.values()
-        return ChannelView(
-            self.number, self.counters, [(each.queue, each) for each in consumers], details
-        )
+        return channel_view(self.number, self.holder, details)
 
     def _refuse(self, error: BrokerError) -> None:
         self.fail(self.end.error(error.reply_text, error.code))

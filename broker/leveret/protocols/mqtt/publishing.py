@@ -17,7 +17,7 @@ from leveret.core.mqtt import fields, topics
 from leveret.core.mqtt.envelope import NO_EXPIRY, build_envelope
 from leveret.core.mqtt.fields import BYTES, FieldReader, MalformedPacket, PropertyList
 from leveret.core.mqtt.topics import BadTopic, LongTopic
-from leveret.core.publisher import Publisher, Transaction, ignore_unroutable
+from leveret.core.publisher import Publisher, ignore_unroutable
 from leveret.core.session import Session
 from leveret.protocols.mqtt import codes
 from leveret.protocols.mqtt.codes import V5, Violation
@@ -161,8 +161,8 @@ class Inbound:
         unroutable = counters.drop_unroutable
         if qos:
             counters.publish_confirm += 1
-        if qos == 2:
-            ticket = self._publish_whole(message)
+        if qos == 2:  # One that a queue refuses will be sent again, so no other may have it.
+            ticket = self._session.publish_whole([message], publisher, None)
             ticket = self._device.receive(packet_id) or ticket
         else:
             try:
@@ -188,18 +188,6 @@ class Inbound:
             text = f"more than {RECEIVE_MAXIMUM} messages of QoS 2 are not released"
             raise Violation(codes.RECEIVE_MAXIMUM_EXCEEDED, text)
         return True
-
-    def _publish_whole(self, message: Message) -> Ticket | None:
-        """To all its queues or to none, since one that is refused will be sent again."""
-        session, publisher = self._session, self._publisher
-        transaction = publisher.transaction = Transaction()
-        try:
-            session.publish(message, publisher, False)
-            session.require_room_for(transaction, publisher)
-            return session.commit(publisher, None)
-        finally:
-            session.roll_back(publisher, None)
-            publisher.transaction = None
 
     def _answer(self, qos: int, packet_id: int, reason: int, ticket: Ticket | None) -> None:
         first = codes.PUBACK if qos == 1 else codes.PUBREC

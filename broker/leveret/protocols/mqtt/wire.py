@@ -44,7 +44,7 @@ class MqttWire(MessagingConnection, Cutter):
 
     def protocol_name(self) -> str:
         name = _NAMES[self.version]
-        return f"Web {name}" if self.transport.get_extra_info("websocket") else name
+        return f"Web {name}" if self.is_web() else name
 
     def largest_packet(self) -> int:
         """Of the client's."""
@@ -91,7 +91,7 @@ class MqttWire(MessagingConnection, Cutter):
             self.version and not self.is_accepted and reason != codes.MALFORMED
         ):
             self.outbox.send_last(packet(codes.CONNACK, b"\0" + BYTES[codes.return_code(reason)]))
-        if reason in _WHILE_SENDING and not self.transport.get_extra_info("websocket"):
+        if reason in _WHILE_SENDING and not self.is_web():
             self._stop_talking()
         else:
             self.hang_up()

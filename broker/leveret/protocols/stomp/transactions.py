@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Final
 
-from leveret.core.base.errors import BrokerError, PreconditionFailed
+from leveret.core.base.errors import PreconditionFailed
 from leveret.core.base.message import Message
 from leveret.core.log.ticket import Ticket
-from leveret.core.publisher import Publisher, Transaction
+from leveret.core.publisher import Publisher
 from leveret.core.queues.unacked import Delivery, Holder
 from leveret.core.session import Session
 from leveret.protocols.stomp.faults import Complaint, bad_value, shown
@@ -62,22 +62,12 @@ class Transactions:
     def commit(
         self, postponed: Postponed, has_receipt: bool, take: Callable[[Holder, int], list[Delivery]]
     ) -> Ticket | None:
-        """All of it reaches the store in one batch. If it raises, none of it has happened."""
-        session, publisher, holder = self._session, self._publisher, self._holder
-        transaction = publisher.transaction = Transaction()
-        publisher.confirming = has_receipt or len(postponed.receipts) > 0
-        try:
-            for tag, outcome in postponed.settlements:
-                holder.uncommitted.append((take(holder, tag), outcome))
-            for message in postponed.messages:
-                session.publish(message, publisher, False)
-            session.require_room_for(transaction, publisher)
-            return session.commit(publisher, holder)
-        except BrokerError:
-            session.roll_back(publisher, holder)
-            raise
-        finally:
-            publisher.transaction = None
+        """All of it reaches the store in one batch. If it raises, the connection must end."""
+        holder = self._holder
+        self._publisher.confirming = has_receipt or len(postponed.receipts) > 0
+        for tag, outcome in postponed.settlements:
+            holder.uncommitted.append((take(holder, tag), outcome))
+        return self._session.publish_whole(postponed.messages, self._publisher, holder)
 
     def _extend(self, name: bytes) -> Postponed:
         postponed = self.find(name)

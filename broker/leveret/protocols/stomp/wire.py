@@ -37,9 +37,6 @@ class StompWire(MessagingConnection):
         if self.settings.implicit_connect or self.largest_frame() < MAX_FIRST_FRAME:
             self.splitter.max_size = self.largest_frame()
 
-    def is_web(self) -> bool:
-        return bool(self.transport.get_extra_info("websocket"))
-
     def largest_frame(self) -> int:
         """As on RabbitMQ, stomp.max_frame_size does not hold over WebSocket."""
         if self.is_web():

@@ -75,7 +75,7 @@ redis-differential: .venv-test/installed
 	.venv-test/bin/python -m conformance.resp.differential $(FLAGS)
 
 hostile: .venv-test/installed
-	.venv-test/bin/python -m conformance.hostile
+	.venv-test/bin/python -m conformance.hostile $(FLAGS)
 
 soak: .venv-test/installed
 	.venv-test/bin/python -m conformance.soak $(FLAGS)

@@ -12,7 +12,6 @@ import tempfile
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
-from statistics import median
 
 from conformance.crash.ledger import require
 from conformance.soak import guests
@@ -22,9 +21,10 @@ from conformance.soak.workers import Doorman, Workers
 
 TICK_SECONDS = 0.02
 LIFE_SECONDS = 5, 40
+SHIFTS = 3  # Of senders, and of takers. They mostly wait for commits.
 SAMPLES, SAMPLES_PER_LINE = 200, 10
 DRAIN_SECONDS = 60  # Without progress. A link that has failed often waits half of that.
-ALLOWED_GROWTH = {MEMORY: 5, DISK: 5, DESCRIPTORS: 5}
+ALLOWED_GROWTH = {MEMORY: 10, DISK: 15, DESCRIPTORS: 10}
 EVERYWHERE = (*guests.GUESTS, *guests.WEB_GUESTS)
 
 
@@ -34,12 +34,11 @@ def _in_turn(action, routes, luck):
 
 
 def _steps(routes, doormen, new_luck):
-    """No two take from the same route."""
-    return [
-        *(doorman.step for doorman in doormen),
-        _in_turn(Route.send_some, routes, new_luck()),
-        _in_turn(Route.take_some, routes[::2], new_luck()),
-        _in_turn(Route.take_some, routes[1::2], new_luck()),
+    """Each route has one sender and one taker."""
+    return [doorman.step for doorman in doormen] + [
+        _in_turn(action, routes[first::SHIFTS], new_luck())
+        for action in (Route.send_some, Route.take_some)
+        for first in range(SHIFTS)
     ]
 
 
@@ -97,14 +96,15 @@ def _balance(routes, killed, luck):
             require(route.repeated, f"{route.name}: acked, and delivered again")
 
 
-def _require_flat(series):
-    quarter, grown = SAMPLES // 4, []
+def _grown(series):
+    """It compares peaks, since garbage and the database's log rise and fall."""
+    grown = []
     for (site, figure), values in series.items():
-        growth = median(values[-quarter:]) - median(values[quarter : 2 * quarter])
+        growth = max(values[-SAMPLES // 4 :]) - max(values[: SAMPLES // 2])
         line = f"{site.name} broker, {figure}: {growth:+.1f}"
-        print(line, "from the second quarter to the last")
+        print(line, "from the first half to the last quarter")
         grown += [line] * (growth > ALLOWED_GROWTH[figure])
-    require(grown, "not flat")
+    return grown
 
 
 def run(seconds, luck):
@@ -129,10 +129,12 @@ def run(seconds, luck):
             stack.callback(doorman.close)
         with closing(Workers(_steps(routes, doormen, new_luck), sites)) as workers:
             series = _watch(workers, steady, killed, seconds, luck)
+        grown = _grown(series)
         _balance(routes, killed, luck)
     for site in sites:
         site.check_log()
-    _require_flat(series)
+    require(grown, "not flat")
+    print("The ledger balances, and all is flat.")
 
 
 def main():

@@ -33,7 +33,7 @@ def run(configure: Callable[[], Config]) -> bool:
     sys.setswitchinterval(0.0005)
     # Messages form no cycles, so the collector need not walk through them so often. Closed
     # connections do, and one that has lived long is freed only when the oldest generation is.
-    gc.set_threshold(100_000, 20, 1)
+    gc.set_threshold(100_000, 4, 4)
     reuse_large_blocks()
     _allow_many_sockets()
     with asyncio.Runner(loop_factory=new_loop) as runner:

@@ -52,7 +52,7 @@ HOT_MODULES = """
     links/sockets links/amqp1/end links/amqp1/sink links/amqp1/source links/federation/hops
     protocols/resp/arguments protocols/resp/blocking protocols/resp/client
     protocols/resp/connection protocols/resp/parser protocols/resp/replies protocols/resp/table
-    protocols/resp/numbers protocols/resp/habits protocols/resp/names
+    protocols/resp/numbers protocols/resp/habits protocols/resp/names protocols/resp/running
     protocols/resp/commands/counters protocols/resp/commands/expiry protocols/resp/commands/hashes
     protocols/resp/commands/keys protocols/resp/commands/lists protocols/resp/commands/placing
     protocols/resp/commands/pops protocols/resp/commands/ranges protocols/resp/commands/scripts

@@ -76,7 +76,8 @@ class Key(Perishable):
             self.database.delete(self)
 
     def announce(self, event: str) -> None:
-        self.database.announce(OF_KIND[self.kind], event, self.name)
+        if self.database.keyspace.notifier.letters:
+            self.database.announce(OF_KIND[self.kind], event, self.name)
 
     def save(self) -> None:
         if self.counted != self.length and self.counted != UNCOUNTED:
@@ -209,6 +210,7 @@ class Database:
             self._flushed = self.track.ticket()
 
     def note_unstored(self, name: bytes) -> None:
+        self.keyspace.changes += 1
         ticket = self.track.ticket()
         names = self._unstored.get(ticket)
         if names is None:

@@ -31,6 +31,7 @@ class Keyspace:
         self.pause = Pause(budget.scheduler.clock)
         self.scripts: object = None  # The front end's, once there are any.
         self.reading = Reading()  # That of the command which is running.
+        self.changes = 0  # It goes up when a key first differs from what was last sealed.
         self.is_destroyed = False
         self.log = self._new_log()  # Each start begins a new one.
         self._locked_by: object = None

@@ -9,6 +9,7 @@ from leveret.core.base.clock import Clock, Timer
 NO_LONG_SCRIPT: Final = 0
 LONG_SCRIPT: Final = 1
 OVERDUE_SCRIPT: Final = 2
+BUSY_SECONDS: Final = 5  # After these it is overdue, as in Redis.
 
 
 class Pause:

@@ -6,7 +6,7 @@ from typing import Final
 
 from leveret.core.base.message import NEVER
 from leveret.core.keys.streams import MAX_ID
-from leveret.protocols.resp.numbers import read_double
+from leveret.protocols.resp.numbers import NOT_DIGITS, read_digits, read_double
 from leveret.protocols.resp.replies import error, syntax_error
 
 NOT_AN_INTEGER: Final = "value is not an integer or out of range"
@@ -14,7 +14,6 @@ NOT_A_FLOAT: Final = "value is not a valid float"
 LARGEST: Final = 2**63 - 1
 SEQUENCE_MASK: Final = 2**64 - 1
 
-_USUAL: Final = {b"%d" % number: number for number in range(-1, 1001)}  # The pattern is costly.
 _INTEGER: Final = re.compile(rb"0|-?[1-9][0-9]{0,18}")
 _ID: Final = re.compile(rb"\+?([0-9]{1,40})(?:-\+?([0-9]{1,40}))?")
 
@@ -24,8 +23,8 @@ def is_integer(text: bytes) -> bool:
 
 
 def integer(text: bytes, complaint: str = NOT_AN_INTEGER, lowest: int = -LARGEST - 1) -> int:
-    usual = _USUAL.get(text) if len(text) < 5 else None
-    if usual is not None and usual >= lowest:
+    usual: int = read_digits(text)  # The pattern is costly.
+    if usual != NOT_DIGITS and usual >= lowest and (len(text) == 1 or text[0] != ord("0")):
         return usual
     if _INTEGER.fullmatch(text) is None or not lowest <= (number := int(text)) <= LARGEST:
         raise error(complaint)

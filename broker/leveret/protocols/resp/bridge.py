@@ -16,9 +16,9 @@ from leveret.core.queues.queue import Queue
 from leveret.core.queues.unacked import Holder
 from leveret.core.routing.exchange import BRIDGE
 from leveret.operations.messages import compose, publish_all_or_none
-from leveret.protocols.resp.client import RespClient, wrong_type
+from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.names import BRIDGE_PREFIX
-from leveret.protocols.resp.replies import bulk_array, error
+from leveret.protocols.resp.replies import bulk_array, error, wrong_type
 
 BODY_FIELD = b"body"
 

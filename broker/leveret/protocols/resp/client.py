@@ -1,24 +1,20 @@
-"""One client's state, and the running of its commands."""
+"""One client as its commands see it: its replies, its waits, its user, keys and channels."""
 
-import logging
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Final
+from typing import Final, TypeVar
 
 from leveret.core.auth.identity import Identity
 from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.actor import Actor
-from leveret.core.base.errors import AccessRefused, BrokerError, PublishersBlocked
+from leveret.core.base.errors import BrokerError
 from leveret.core.base.text import to_text
 from leveret.core.keys.database import Database, Key, Watch
 from leveret.core.keys.groups import Group, Member
-from leveret.core.keys.lists import List
 from leveret.core.keys.notifications import MISSED
-from leveret.core.keys.pause import OVERDUE_SCRIPT
 from leveret.core.keys.pubsub import Post, Subscriber, Subscriptions
 from leveret.core.keys.streams import Stream
 from leveret.core.log.pages import Cold, Reading
-from leveret.core.routing.exchange import BRIDGE
 from leveret.core.session import Session
 from leveret.net.connection import Connection
 from leveret.net.outbox import FLOOD_BYTES, TURN_BYTES
@@ -26,20 +22,20 @@ from leveret.net.outlet import Outlet
 from leveret.protocols.resp import table
 from leveret.protocols.resp.blocking import Attempt, Blocked
 from leveret.protocols.resp.errand import Errand
-from leveret.protocols.resp.foresight import foresee
 from leveret.protocols.resp.habits import Habits
 from leveret.protocols.resp.names import BRIDGE_PREFIX, require_channel
 from leveret.protocols.resp.replies import (
     NOTHING,
     NULL_ARRAY,
-    Raw,
     ReplyError,
+    as_reply,
     encode,
     encode_into,
     encode_push,
     error,
     is_compound,
     shown,
+    wrong_type,
 )
 from leveret.protocols.resp.screening import Screening
 from leveret.protocols.resp.table import Command, CommandTable
@@ -49,20 +45,10 @@ MAX_NAME: Final = 64 * 1024
 MAX_REPLY: Final = 512 * 1024 * 1024
 # A large reply in parts of this size is written from where it lies.
 LARGE_PART_BYTES: Final = 4096
-# A script that needs unforeseen permissions holds up its vhost for at most this long in all.
-VERDICT_SECONDS: Final = 0.25
 MAX_MEMBERS_REMEMBERED: Final = 100
-BUSY: Final = "BUSY Redis is busy running a script. You can only call SCRIPT KILL."
-_QUEUED: Final = Raw(b"+QUEUED\r\n")
-# Clients expect the first three. The others follow a line that is in the log already.
-_NOT_LOGGED: Final = (
-    "BUSYGROUP", "NOSCRIPT", "ERR UNKNOWN SUBCOMMAND 'MAINT_NOTIFICATIONS'",
-    "EXECABORT", "WRONGPASS",
-)  # fmt: skip
+REPLY_ITEM_OVERHEAD: Final = 32
 
-
-def wrong_type() -> ReplyError:
-    return ReplyError("WRONGTYPE Operation against a key holding the wrong kind of value")
+K = TypeVar("K", bound=Key)
 
 
 class QueuedCommands:
@@ -90,7 +76,7 @@ class RespClient(Connection, Subscriber):
         self.resp3 = False
         self.database_number = 0
         self.subscriptions = 0
-        self.last_command = ""
+        self.command: Command[RespClient] = table.NO_COMMAND  # It is running, or ran last.
         self.transaction: QueuedCommands | None = None
         self.executing = False
         self.watch = Watch()
@@ -100,16 +86,14 @@ class RespClient(Connection, Subscriber):
         self.reading = Reading()
         self.half_done: QueuedCommands | None = None
         self.rest_of_script: Callable[[], object] | None = None  # Of one that has had to wait.
+        self.is_running = False
+        self.verdicts_due = 0.0
         self.reply_size = 0
         self.script_seconds = 0.0  # Those of all the scripts of one command or transaction.
         # Whom it has read as: a stream, a group and a member. By name, since they may be deleted.
         self._members: dict[tuple[Database, bytes, bytes, bytes], None] = {}
-        self._flags = 0  # Of the command that is running.
-        self._touched: list[bytes] = []
         self._screening: Screening | None = None
-        self._verdicts_due = 0.0
-        self._running = False
-        self._own_messages = bytearray()  # They follow the reply to the command that sent them.
+        self._own_messages: bytearray | None = None  # They follow the reply to its own command.
 
     def describe(self) -> dict[str, object]:
         raise NotImplementedError
@@ -147,197 +131,60 @@ class RespClient(Connection, Subscriber):
         else:
             self.outlet.send(data)
 
-    def _await_touched(self) -> None:
-        """The reply tells of these keys, so it must not get ahead of the store."""
-        if self.session is not None:
-            database = self.session.vhost.databases[self.database_number]
-            for name in () if self.outlet.awaits(database.track.latest()) else self._touched:
-                self.outlet.wait_for(database.ticket_for(name))
-        self._touched.clear()
-
-    # Running commands.
-
-    def execute(self, words: list[bytes]) -> None:
-        transaction = self.transaction
-        try:
-            command = self.commands.find(words)
-            self._admit(command)
-            if transaction is not None and not command.flags & table.NOT_QUEUED:
-                self._queue(transaction, command, words)
-                return
-        except (ReplyError, BrokerError) as refusal:
-            if transaction is not None:
-                transaction.spoilt = True
-            self.answer(self._refuse(words[0], refusal))
-            return
-        self._attempt(command, words)
-
-    def _attempt(self, command: "Command[RespClient]", words: list[bytes]) -> None:
-        self.errand = None
-        if not self._is_half_done():
-            self.reply_size, self.script_seconds, self._running = 0, 0.0, True
-        try:
-            reply = self.run(command, words)
-        except Cold as cold:
-            self._running = self._is_half_done()
-            retry = partial(self._retry, command, words)
-            self.errand = Errand(self.node.scheduler, cold, self.reading, retry)
-            return
-        self._running = False
+    def finish_command(self, reply: object) -> None:
+        self.is_running = False
         self._forget_pages()
         self.answer(reply)
-        if self._own_messages:
-            own, self._own_messages = self._own_messages, bytearray()
+        own, self._own_messages = self._own_messages, None
+        if own is not None:
             self.push(bytes(own))
         if self.session is not None and self.database().stirred:
             self.database().serve_waiters()
 
-    def _retry(self, command: "Command[RespClient]", words: list[bytes]) -> None:
-        keyspace, was_half_done = self.logged_in().vhost.keyspace, self._is_half_done()
-        try:
-            self._attempt(command, words)
-        except Exception:
-            self.half_done = self.rest_of_script = None
-            self.fail()
-        if was_half_done and not self._is_half_done():
-            keyspace.unlock()
-        if self.deaf:
-            self.release()
-        elif self.errand is None:
-            self.go_on()
-
-    def _is_half_done(self) -> bool:
-        return self.half_done is not None or self.rest_of_script is not None
-
-    def _forget_pages(self) -> None:
-        if self.reading.fetched or self.reading.failure:
-            self.reading.clear()
-            self.reading = Reading()
-
-    def release(self) -> None:
-        """A transaction or a script that has begun is finished first."""
-        if not self._is_half_done():
-            super().release()
-
-    def run(self, command: "Command[RespClient]", words: list[bytes]) -> object:
-        self.last_command, self._flags = command.name, command.flags
-        try:
-            if self.session is not None and self.session.is_judged_outside:
-                self._foresee(self.session, command, words)
-            if command.flags & table.ALL_KEYS:
-                self.enter_keyspace()
-            if self.executing and self.may_add(command):
-                self._require_room_in_commit()
-            reply = command.handler(self, words)
-        except (ReplyError, BrokerError) as failure:
-            reply = self._refuse(words[0], failure)
-        except Undecided as undecided:
-            raise self.wait_on(undecided) from None
-        if self._touched:
-            self._await_touched()
-        if command.flags & table.GROWS:
-            self.has_added = True
-        if command.flags & table.ALL_KEYS:
-            self.outlet.wait_for(self.logged_in().vhost.journal.keys.latest())
-        return reply
-
-    def _foresee(
-        self, session: Session, command: "Command[RespClient]", words: list[bytes]
-    ) -> None:
-        if self.executing or self._is_half_done():
-            return
-        self._verdicts_due = 0.0
-        if command.name == "exec" and self.transaction is not None:
-            foresee(session, self.transaction.commands)
-        elif command.name.startswith("eval") or len(command.keys.among(words)) > 2:
-            foresee(session, [(command, words)])
-
-    def wait_on(self, undecided: Undecided) -> Cold:
-        """It waits as for a page."""
-        if self.executing:
-            self._verdicts_due = self._verdicts_due or self.loop.time() + VERDICT_SECONDS
-            self.loop.call_at(self._verdicts_due, undecided.give_up)
-        return Cold(undecided.when_over)
-
-    def may_add(self, command: "Command[RespClient]") -> bool:
-        """A queue that is bound to the bridge keeps what is published."""
-        if command.flags & table.PUBLISHES and command.name == "publish":
-            return bool(self.logged_in().vhost.exchanges[BRIDGE].bindings)
-        return bool(command.flags & table.GROWS)
-
-    def _require_room_in_commit(self) -> None:
-        """A short command can add much, as COPY does, and a script can have any number of them."""
-        limit = 2 * self.max_request
-        if self.logged_in().vhost.journal.unwritten > limit:
-            raise error(f"a script or a transaction may add at most {limit} bytes")
-
-    def _refuse(self, name: bytes, failure: Exception) -> ReplyError:
-        """Where the reply quotes arguments, the log does not: they may be secret."""
-        reply = as_reply(failure)
-        reason = str(reply).partition(", with args")[0].partition(" option '")[0]
-        if not reason.upper().startswith(_NOT_LOGGED):
-            text = f"refused {shown(name).upper()!r}: {reason!r}"
-            self.write_log(self.logbook.commands, logging.WARNING, text, text)
-        return reply
-
-    def _admit(self, command: "Command[RespClient]") -> None:
-        flags = command.flags
-        if self.session is None and not flags & table.BEFORE_LOGIN:
-            raise ReplyError("NOAUTH Authentication required.")
-        if self.subscriptions and not self.resp3 and not flags & table.WHILE_SUBSCRIBED:
-            raise error(
-                f"Can't execute '{command.name}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / "
-                "PING / QUIT / RESET are allowed in this context"
-            )
-        if self.may_add(command):
-            self.node.require_no_alarm()
-        is_busy = self.session and self.session.vhost.keyspace.pause.script == OVERDUE_SCRIPT
-        if is_busy and not flags & table.WHILE_BUSY:
-            if command.name != "exec":
-                raise ReplyError(BUSY)
-            self.transaction = None
-            self.unwatch()
-            raise ReplyError(f"EXECABORT Transaction discarded because of: {BUSY}")
-
-    def _queue(
-        self, transaction: QueuedCommands, command: "Command[RespClient]", words: list[bytes]
-    ) -> None:
-        transaction.size += sum([len(word) + 64 for word in words])
-        if transaction.size > self.max_request:
-            raise error(f"the transaction is larger than the limit of {self.max_request} bytes")
-        transaction.commands.append((command, words))
-        self.answer(_QUEUED)
-
     def reply_is_full(self, size: int) -> bool:
         """A command that takes things away stops here, where one that only reads is refused."""
-        self.reply_size += size + 32
+        self.reply_size += size + REPLY_ITEM_OVERHEAD
         return self.reply_size > MAX_REPLY
 
     def add_to_reply(self, size: int) -> None:
         if self.reply_is_full(size):
             raise error(f"the reply would be larger than {MAX_REPLY} bytes: ask for a part")
 
+    # Waiting.
+
+    def has_errand(self) -> bool:
+        return self.errand is not None
+
+    def is_half_done(self) -> bool:
+        return self.half_done is not None or self.rest_of_script is not None
+
+    def release(self) -> None:
+        """A transaction or a script that has begun is finished first."""
+        if not self.is_half_done():
+            super().release()
+
+    def _forget_pages(self) -> None:
+        if self.reading.fetched or self.reading.failure:
+            self.reading.clear()
+            self.reading = Reading()
+
     def block(self, names: list[bytes], timeout: int, attempt: Attempt) -> object:
-        guarded = partial(self._guarded_while_blocked, attempt)
+        guarded = partial(self._attempt_while_blocked, attempt)
         self.blocked = Blocked(self.database(), names, timeout, guarded, self._unblock)
         return NOTHING
 
-    def _guarded_while_blocked(self, attempt: Attempt, name: bytes) -> object:
-        self.reply_size = 0
+    def _attempt_while_blocked(self, attempt: Attempt, name: bytes) -> object:
+        self.reply_size, changes = 0, self.count_changes()
         try:
-            reply = self.guarded(attempt, name)
+            reply = attempt(name)
+        except (ReplyError, BrokerError) as failure:
+            reply = as_reply(failure)
         except (Cold, Undecided) as wait:
             wait.when_over(partial(self.database().stir, name))
             return None
+        if self.count_changes() != changes:
+            self.await_all_keys()
         self._forget_pages()
-        return reply
-
-    def guarded(self, attempt: Callable[[Any], object], argument: object) -> object:
-        try:
-            reply = attempt(argument)
-        except (ReplyError, BrokerError) as failure:
-            reply = as_reply(failure)
-        self._await_touched()
         return reply
 
     def _unblock(self, reply: object) -> None:
@@ -420,33 +267,38 @@ class RespClient(Connection, Subscriber):
             session.require(action, "key", to_text(name))
 
     def key(self, name: bytes, action: str) -> Key | None:
-        session = self.logged_in()
+        """The reply may tell of it, and so waits until it is stored as it is now."""
         self.require_key(name, action)
-        session.vhost.keyspace.enter(self, self.reading)
-        self._touched.append(name)
-        key = session.vhost.databases[self.database_number].get(name)
+        database = self.database()
+        database.keyspace.enter(self, self.reading)
+        key = database.get(name)
+        if not self.outlet.awaits(database.track.latest()):
+            self.outlet.wait_for(database.ticket_for(name))
         if key is None:
-            check_name(name)
-            if action == "read" and self._flags & (table.READ_ONLY | table.ALSO_READS):
-                self.database().announce(MISSED, "keymiss", name)
-            if name.startswith(BRIDGE_PREFIX):
-                command = self.last_command.upper().replace("|", " ")
-                raise error(
-                    f"{command} makes no sense on '{shown(name)}', which names an AMQP queue"
-                )
+            self._note_missing(name, action)
         return key
 
-    def list_at(self, name: bytes, action: str) -> List | None:
+    def typed(self, kind: type[K], name: bytes, action: str) -> K | None:
         key = self.key(name, action)
-        if key is None or isinstance(key, List):
+        if key is None or isinstance(key, kind):
             return key
         raise wrong_type()
 
-    def stream_at(self, name: bytes, action: str) -> Stream | None:
-        key = self.key(name, action)
-        if key is None or isinstance(key, Stream):
-            return key
-        raise wrong_type()
+    def _note_missing(self, name: bytes, action: str) -> None:
+        check_name(name)
+        if action == "read" and self.command.flags & (table.READ_ONLY | table.ALSO_READS):
+            self.database().announce(MISSED, "keymiss", name)
+        if name.startswith(BRIDGE_PREFIX):
+            command = self.command.name.upper().replace("|", " ")
+            raise error(f"{command} makes no sense on '{shown(name)}', which names an AMQP queue")
+
+    def count_changes(self) -> int:
+        """If it goes up during a command, that has to `await_all_keys`."""
+        return 0 if self.session is None else self.session.vhost.keyspace.changes
+
+    def await_all_keys(self) -> None:
+        if self.session is not None:
+            self.outlet.wait_for(self.session.vhost.journal.keys.latest())
 
     def unwatch(self) -> None:
         for database, name in self.watched:
@@ -485,14 +337,16 @@ class RespClient(Connection, Subscriber):
             self.warn("dropping a subscriber whose back end has fallen behind")
             self.abort()
         else:
-            if not (screening.is_holding() or self.paused or self._running or self.errand):
+            if not (screening.is_holding() or self.paused or self.is_running or self.errand):
                 screening.session.review_verdicts()
             screening.offer(post.key, data)
         return True
 
     def _pass_on(self, data: bytes) -> None:
-        if self._running and len(self._own_messages) < FLOOD_BYTES:
-            self._own_messages += data
+        own = self._own_messages or bytearray()
+        if self.is_running and len(own) < FLOOD_BYTES:
+            own += data
+            self._own_messages = own
         else:
             self.push(data)
 
@@ -501,11 +355,3 @@ def check_name(name: bytes) -> bytes:
     if len(name) > MAX_NAME:
         raise error(f"a name may have at most {MAX_NAME} bytes")
     return name
-
-
-def as_reply(failure: Exception) -> ReplyError:
-    if isinstance(failure, ReplyError):
-        return failure
-    if isinstance(failure, PublishersBlocked):
-        return ReplyError(f"OOM command not allowed while the broker is blocked: {failure}")
-    return ReplyError(f"{'NOPERM' if isinstance(failure, AccessRefused) else 'ERR'} {failure}")

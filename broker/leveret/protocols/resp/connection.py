@@ -13,8 +13,9 @@ from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.habits import Habits
 from leveret.protocols.resp.logins import log_in_as_guest
 from leveret.protocols.resp.parser import Parser, ProtocolError
-from leveret.protocols.resp.replies import NOTHING, Raw, ReplyError, encode, error
-from leveret.protocols.resp.table import GROWS, PUBLISHES, WHILE_BUSY, WRITES, CommandTable
+from leveret.protocols.resp.replies import NOTHING, Notice, ReplyError, encode, error
+from leveret.protocols.resp.running import execute
+from leveret.protocols.resp.table import RUNS_TRANSACTION, WHILE_BUSY, CommandTable
 from leveret.protocols.site import Site
 
 BEFORE_LOGIN_BYTES: Final = 16 * 1024
@@ -77,8 +78,8 @@ class RespConnection(RespClient):
             super().answer(reply)
         elif reply is not NOTHING:
             habits.skips_a_reply = False
-            if isinstance(reply, Raw) and self.last_command.endswith("subscribe"):
-                super().answer(reply)  # That counts as a message.
+            if isinstance(reply, Notice):
+                super().answer(reply)
 
     def wind_up(self) -> None:
         if self.session is not None:
@@ -104,10 +105,12 @@ class RespConnection(RespClient):
             if self.session is not None:
                 parser.max_string = self.node.tuning.max_message_size
                 parser.max_request = self.max_request
-            words, self._postponed = self._postponed or parser.next_request(), None
+            words, self._postponed = self._postponed, None
+            if words is None:
+                words = parser.next_request()
             if words is None or self._postpones(words):
                 return
-            self.execute(words)
+            execute(self, words)
             self.requests += 1
             steps += 1
             if steps == next_look:
@@ -134,12 +137,9 @@ class RespConnection(RespClient):
             commands = [self.commands.find(words)]
         except ReplyError:
             return False
-        if commands[0].name == "exec" and self.transaction is not None:
+        if commands[0].flags & RUNS_TRANSACTION and self.transaction is not None:
             commands = [command for command, _ in self.transaction.commands]
-        return any(
-            each.flags & (WRITES | GROWS | PUBLISHES) or each.name in ("eval", "evalsha")
-            for each in commands
-        )
+        return any(each.may_write() for each in commands)
 
     def _must_wait(self) -> bool:
         """Only one that adds waits for the store, so that a full one can still be drained."""
@@ -197,7 +197,7 @@ class RespConnection(RespClient):
             "omem": output_size,
             "tot-mem": input_size + postponed_size + queued_size + output_size,
             "events": "r" * (not self.paused) + "w" * (unsent > 0),
-            "cmd": self.last_command or "NULL",
+            "cmd": self.command.name,
             "user": self.logged_in().user,
             "redir": -1,
             "resp": 3 if self.resp3 else 2,

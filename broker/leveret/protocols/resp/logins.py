@@ -10,7 +10,7 @@ from leveret.core.base.errors import BrokerError
 from leveret.core.base.text import to_text
 from leveret.login.backend import Credentials
 from leveret.protocols.resp.client import RespClient
-from leveret.protocols.resp.replies import NOTHING, error
+from leveret.protocols.resp.replies import NOTHING, ReplyError, as_reply, error
 
 Finish = Callable[[Identity | None], object]  # It gives the reply.
 
@@ -32,7 +32,9 @@ def attempt_login(client: RespClient, name: str, password: str, finish: Finish) 
 
 def _answer(client: RespClient, finish: Finish, identity: Identity | None) -> None:
     try:
-        client.answer(client.guarded(finish, identity))
+        client.answer(finish(identity))
+    except (ReplyError, BrokerError) as refusal:
+        client.answer(as_reply(refusal))
     except Undecided as undecided:
         client.wait_for(undecided.when_over, partial(_answer, client, finish, identity))
 

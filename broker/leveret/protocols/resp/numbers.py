@@ -6,7 +6,11 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Final
 
+from mypy_extensions import i64
+
 LARGEST_WHOLE: Final = 2.0**62  # A larger one is not shown to its last digit.
+FEW_DIGITS: Final = 18  # So many fit in a machine's integer.
+NOT_DIGITS: Final = -1
 MAX_DIGITS: Final = 5 * 1024
 # INCRBYFLOAT works in the long double of x86.
 LONG_MANTISSA_BITS: Final = 64
@@ -21,10 +25,25 @@ _HEXADECIMAL: Final = re.compile(
 _INFINITY: Final = re.compile(rb"(?i)[+-]?inf(inity)?")
 
 
+def read_digits(text: bytes) -> i64:
+    """Most numbers are a few digits and no more. Compiled, this loop beats `int` and `float`."""
+    size: i64 = len(text)
+    if not 0 < size <= FEW_DIGITS:
+        return NOT_DIGITS
+    number: i64 = 0
+    for at in range(size):
+        digit: i64 = text[at] - ord("0")
+        if not 0 <= digit <= 9:
+            return NOT_DIGITS
+        number = number * 10 + digit
+    return number
+
+
 def read_double(text: bytes) -> float:
     """NaN if it is none, or if it is too large or too small for one."""
-    if text.isdigit() and len(text) < 100:
-        return float(text)
+    whole = read_digits(text)
+    if whole != NOT_DIGITS:
+        return float(whole)
     match = _DECIMAL.fullmatch(text)
     if match is not None:
         number = float(text)

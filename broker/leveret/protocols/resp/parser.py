@@ -3,12 +3,19 @@
 import re
 from typing import Final
 
+from mypy_extensions import i64
+
 MAX_ARGUMENTS: Final = 1024 * 1024
 MAX_LINE: Final = 64 * 1024
+_MAX_DIGITS: Final = 20
+_ARGUMENT_OVERHEAD: Final = 32
 _INCOMPLETE: Final = -1
 _CR: Final = 13
 _STAR: Final = 42
 _DOLLAR: Final = 36
+_MINUS: Final = 45
+_ZERO: Final = 48
+_NINE: Final = 57
 
 _WORD: Final = re.compile(
     rb"""\s*+([^\s"']*+)(?:"((?:[^"\\]|\\.)*+)"|'((?:\\'|[^'])*+)')?+(?!\S)""", re.DOTALL
@@ -23,16 +30,16 @@ class ProtocolError(Exception):
 
 class Parser:
     def __init__(self, max_string: int, max_request: int) -> None:
-        self.max_string = max_string
-        self.max_request = max_request
+        self.max_string: i64 = max_string
+        self.max_request: i64 = max_request
         self._data = b""
-        self._at = 0
+        self._at: i64 = 0
         self._pieces: list[bytes] = []
         self._piece_bytes = 0
         self._needed = 0  # Joining pieces sooner would copy a long string again and again.
         self._arguments: list[bytes] = []
-        self._remaining = 0
-        self._size = 0
+        self._remaining: i64 = 0
+        self._size: i64 = 0
 
     def feed(self, data: bytes) -> None:
         if self._at == len(self._data) and not self._pieces:
@@ -64,25 +71,14 @@ class Parser:
                 words = self._inline(data)
                 if words is None or words:
                     return words
-            else:
-                # An array with a negative length is skipped, like an empty one.
-                sign = int(data.startswith(b"-", self._at + 1))
-                count = self._length(data, sign, MAX_ARGUMENTS, "multibulk")
-                if count == _INCOMPLETE:
-                    return None
-                self._remaining, self._size = 0 if sign else count, 0
+            elif not self._begin_array(data):
+                return None
         arguments = self._arguments
         while self._remaining:
             start = self._at
-            if start == len(data):
-                return None
-            if data[start] != _DOLLAR:
-                raise ProtocolError(f"expected '$', got '{chr(data[start])}'")
-            size = self._length(data, 0, self.max_string, "bulk")
+            size = self._string_size(data)
             if size == _INCOMPLETE:
                 return None
-            if self._size + size > self.max_request:
-                raise ProtocolError(f"a request may have at most {self.max_request} bytes")
             end = self._at + size
             if end + 2 > len(data):
                 self._at, self._needed = start, end + 2 - start
@@ -91,22 +87,43 @@ class Parser:
                 raise ProtocolError("a string is longer than its stated length")
             arguments.append(data[self._at : end])
             self._at = end + 2
-            self._size += size + 32
+            self._size += size + _ARGUMENT_OVERHEAD
             self._remaining -= 1
         self._arguments = []
         return arguments
 
-    def _length(self, data: bytes, skipped: int, highest: int, what: str) -> int:
-        """Reads a line such as `$12`, and moves past it."""
-        first = at = self._at + 1 + skipped
-        number = 0
-        while at + 1 < len(data):
-            byte = data[at]
+    def _begin_array(self, data: bytes) -> bool:
+        """One with a negative length is skipped, like an empty one."""
+        first = self._at + 1
+        is_negative = first < len(data) and data[first] == _MINUS
+        count = self._length(data, first + 1 if is_negative else first, MAX_ARGUMENTS, "multibulk")
+        if count == _INCOMPLETE:
+            return False
+        self._remaining, self._size = 0 if is_negative else count, 0
+        return True
+
+    def _string_size(self, data: bytes) -> i64:
+        if self._at == len(data):
+            return _INCOMPLETE
+        if data[self._at] != _DOLLAR:
+            raise ProtocolError(f"expected '$', got '{chr(data[self._at])}'")
+        size = self._length(data, self._at + 1, self.max_string, "bulk")
+        if size != _INCOMPLETE and self._size + size > self.max_request:
+            raise ProtocolError(f"a request may have at most {self.max_request} bytes")
+        return size
+
+    def _length(self, data: bytes, first: i64, highest: i64, what: str) -> i64:
+        """Reads the digits of a line such as `$12`, and moves past the line."""
+        at = first
+        last: i64 = len(data) - 1
+        number: i64 = 0
+        while at < last:
+            byte: i64 = data[at]
             if byte == _CR and at > first:
                 self._at = at + 2
                 return number
-            number = number * 10 + byte - 48
-            if not 48 <= byte <= 57 or number > highest or at - first > 20:
+            number = number * 10 + byte - _ZERO
+            if not _ZERO <= byte <= _NINE or number > highest or at - first > _MAX_DIGITS:
                 raise ProtocolError(f"invalid {what} length")
             at += 1
         return _INCOMPLETE

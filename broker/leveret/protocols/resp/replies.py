@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Final
 
+from leveret.core.base.errors import AccessRefused, PublishersBlocked
 from leveret.core.base.text import to_bytes, to_text
 from leveret.protocols.resp.numbers import show_double
 
@@ -16,6 +17,10 @@ class Raw:
 
     def __init__(self, data: bytes) -> None:
         self.data = data
+
+
+class Notice(Raw):
+    """It counts as a message, and so is sent even while replies are off."""
 
 
 class Encoded:
@@ -65,6 +70,18 @@ def error(text: str) -> ReplyError:
 
 def syntax_error() -> ReplyError:
     return error("syntax error")
+
+
+def wrong_type() -> ReplyError:
+    return ReplyError("WRONGTYPE Operation against a key holding the wrong kind of value")
+
+
+def as_reply(failure: Exception) -> ReplyError:
+    if isinstance(failure, ReplyError):
+        return failure
+    if isinstance(failure, PublishersBlocked):
+        return ReplyError(f"OOM command not allowed while the broker is blocked: {failure}")
+    return ReplyError(f"{'NOPERM' if isinstance(failure, AccessRefused) else 'ERR'} {failure}")
 
 
 def misused_subcommand(words: list[bytes]) -> ReplyError:

@@ -1,7 +1,7 @@
 """What is known of a command before it runs."""
 
 from collections.abc import Callable
-from typing import Final, Generic, NamedTuple, TypeVar
+from typing import Any, Final, Generic, NamedTuple, TypeVar
 
 from leveret.protocols.resp.arguments import is_integer
 from leveret.protocols.resp.replies import error, shown, wrong_arity
@@ -21,6 +21,9 @@ NO_SCRIPT: Final = 256
 PUBLISHES: Final = 512
 ALSO_READS: Final = 1024  # So a key that it reads and does not find is notified as a miss.
 WHILE_BUSY: Final = 2048  # A long script does not hold it up.
+RUNS_TRANSACTION: Final = 4096
+RUNS_SCRIPT: Final = 8192
+CROSSES_BRIDGE: Final = 16384  # What it publishes reaches AMQP too.
 
 _LEFT_OUT: Final = {
     name.encode(): subject
@@ -103,6 +106,14 @@ class Command(Generic[Caller]):
         names_a_key = flags & (READ_ONLY | WRITES | GROWS) and not flags & ALL_KEYS
         self.keys = keys or (ONE_KEY if names_a_key else NO_KEY)
 
+    def may_write(self) -> bool:
+        changing = WRITES | GROWS | PUBLISHES | RUNS_SCRIPT
+        return self.flags & changing != 0 and not self.flags & READ_ONLY
+
+
+# Before a client's first, as CLIENT LIST shows it.
+NO_COMMAND: Final[Command[Any]] = Command("NULL", lambda client, words: None, 1)
+
 
 class CommandTable(Generic[Caller]):
     def __init__(self, groups: dict[str, list[Command[Caller]]]) -> None:
@@ -117,7 +128,9 @@ class CommandTable(Generic[Caller]):
         }
 
     def find(self, words: list[bytes]) -> Command[Caller]:
-        command = self._as_sent.get(words[0]) or self._search(words)
+        command = self._as_sent.get(words[0])
+        if command is None:
+            command = self._search(words)
         if len(words) != command.arity and not 0 < -command.arity <= len(words):
             raise wrong_arity(command.name)
         return command

@@ -8,7 +8,7 @@ from functools import partial
 from leveret.core.keys.members import Set
 from leveret.core.keys.sorted_sets import Ranked, SortedSet
 from leveret.protocols.resp.arguments import Options, double, integer
-from leveret.protocols.resp.client import RespClient, wrong_type
+from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands.ranges import show, store
 from leveret.protocols.resp.commands.sets import (
     Combination,
@@ -18,7 +18,7 @@ from leveret.protocols.resp.commands.sets import (
     read_limit,
     union,
 )
-from leveret.protocols.resp.replies import error, syntax_error
+from leveret.protocols.resp.replies import error, syntax_error, wrong_type
 from leveret.protocols.resp.table import ALSO_READS, COUNTED, GROWS, READ_ONLY, Command, KeySpec
 
 AGGREGATES: dict[bytes, Callable[[float, float], float]] = {
@@ -34,7 +34,7 @@ Scores = Mapping[bytes, float | None]
 def _sources(client: RespClient, options: Options) -> list[Scores]:
     count = integer(options.value())
     if count < 1:
-        raise error(f"at least 1 input key is needed for '{client.last_command}' command")
+        raise error(f"at least 1 input key is needed for '{client.command.name}' command")
     if count > options.left():
         raise syntax_error()
     sources: list[Scores] = []
@@ -61,7 +61,7 @@ class Combining:
         self._combination = combination
         self._sources = _sources(client, options)
         self._weights, self._aggregate = [1.0] * len(self._sources), b"sum"
-        weighs, stores = combination is not difference, client.last_command.endswith("store")
+        weighs = combination is not difference
         while options.left():
             if weighs and options.take(b"weights", len(self._sources)):
                 complaint = "weight value is not a float"
@@ -70,7 +70,7 @@ class Combining:
                 self._aggregate = options.value().lower()
                 if self._aggregate not in AGGREGATES:
                     raise syntax_error()
-            elif not stores and options.take(b"withscores"):
+            elif options.take(b"withscores"):
                 self.has_scores = True
             else:
                 raise syntax_error()
@@ -97,7 +97,10 @@ def combine(combination: Combination, client: RespClient, words: list[bytes]) ->
 
 def combine_into(combination: Combination, client: RespClient, words: list[bytes]) -> object:
     """ZUNIONSTORE, ZINTERSTORE or ZDIFFSTORE destination, and then the same"""
-    return store(client, words[1], Combining(client, combination, Options(words, 2)).run())
+    request = Combining(client, combination, Options(words, 2))
+    if request.has_scores:
+        raise syntax_error()
+    return store(client, words[1], request.run())
 
 
 def zintercard(client: RespClient, words: list[bytes]) -> object:

@@ -4,6 +4,7 @@ from leveret.core.base.text import to_text
 from leveret.core.keys.database import DATABASES
 from leveret.core.keys.glob import compile_glob
 from leveret.core.keys.notifications import read_letters, show_letters
+from leveret.core.keys.pause import BUSY_SECONDS
 from leveret.net.keepalive import IDLE_SECONDS
 from leveret.net.outbox import FLOOD_BYTES
 from leveret.protocols.resp.client import RespClient
@@ -29,12 +30,12 @@ def settings(client: RespClient) -> dict[str, str]:
     values = {
         "appendfsync": "always" if node.is_persistent else "no",
         "appendonly": "yes" if node.is_persistent else "no",
-        "busy-reply-threshold": 5000,
+        "busy-reply-threshold": BUSY_SECONDS * 1000,
         "client-output-buffer-limit": f"normal 0 0 0 slave 0 0 0 pubsub {FLOOD_BYTES} 0 0",
         "client-query-buffer-limit": node.tuning.max_uncommitted(),
         "cluster-enabled": "no",
         "databases": DATABASES,
-        "lua-time-limit": 5000,
+        "lua-time-limit": BUSY_SECONDS * 1000,
         "maxclients": node.tuning.connection_max,
         "maxmemory": node.vitals.memory_limit,
         "maxmemory-clients": 0,

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import partial
 from typing import Final
 
 from leveret.core.base.message import NEVER
@@ -15,7 +16,7 @@ from leveret.protocols.resp.arguments import (
 )
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands.expiry import UNITS, read_time, set_expiry
-from leveret.protocols.resp.commands.strings import create, string_at
+from leveret.protocols.resp.commands.strings import create
 from leveret.protocols.resp.numbers import (
     LONG_LARGEST,
     read_long_double,
@@ -57,7 +58,7 @@ def add_floats(value: Fraction | float, step: Fraction | float) -> bytes:
 
 def _counter(client: RespClient, name: bytes) -> tuple[String | None, bytes]:
     client.require_key(name, "read")
-    string = string_at(client, name, "write")
+    string = client.typed(String, name, "write")
     return string, b"0" if string is None else string.value()
 
 
@@ -68,10 +69,10 @@ def _store(client: RespClient, name: bytes, old: String | None, text: bytes, eve
     return string
 
 
-def increment(client: RespClient, words: list[bytes]) -> object:
+def increment(sign: int, client: RespClient, words: list[bytes]) -> object:
     """INCR or DECR key, and INCRBY or DECRBY key step"""
-    step = integer(words[2]) if len(words) == 3 else 1
-    if client.last_command.startswith("d") and (step := -step) > LARGEST:
+    step = sign * integer(words[2]) if len(words) == 3 else sign
+    if step > LARGEST:
         raise error("decrement would overflow")
     string, text = _counter(client, words[1])
     total = add_integers(integer(text), step)
@@ -159,10 +160,10 @@ def increx(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("decr", increment, 2, GROWS),
-    Command("decrby", increment, 3, GROWS),
-    Command("incr", increment, 2, GROWS),
-    Command("incrby", increment, 3, GROWS),
+    Command("decr", partial(increment, -1), 2, GROWS),
+    Command("decrby", partial(increment, -1), 3, GROWS),
+    Command("incr", partial(increment, 1), 2, GROWS),
+    Command("incrby", partial(increment, 1), 3, GROWS),
     Command("incrbyfloat", incrbyfloat, 3, GROWS),
     Command("increx", increx, -2, GROWS),
 ]

@@ -46,7 +46,7 @@ def keys(client: RespClient, words: list[bytes]) -> object:
 
 def scan(client: RespClient, words: list[bytes]) -> object:
     """SCAN cursor [MATCH pattern] [COUNT count] [TYPE type]"""
-    cursor, request = read_cursor(words[1]), Scan(client, words, 2)
+    cursor, request = read_cursor(words[1]), Scan(words, 2, b"type")
     cursor, names = client.database().rota().scan(cursor, request.count)
     found = _visible(client, request.matching(names))
     return [str(cursor), [key.name for key in found if request.kind in (None, key.kind)]]
@@ -70,12 +70,19 @@ def _require_all(client: RespClient, databases: list[Database]) -> None:
         client.logged_in().require_all(checks)
 
 
-def flush(client: RespClient, words: list[bytes]) -> object:
-    """FLUSHDB or FLUSHALL [SYNC | ASYNC]"""
+def flushdb(client: RespClient, words: list[bytes]) -> object:
+    return _flush(client, words, [client.database()])
+
+
+def flushall(client: RespClient, words: list[bytes]) -> object:
+    return _flush(client, words, client.logged_in().vhost.databases)
+
+
+def _flush(client: RespClient, words: list[bytes], databases: list[Database]) -> object:
+    """[SYNC | ASYNC]"""
     if [word.lower() for word in words[1:]] not in ([], [b"sync"], [b"async"]):
         raise syntax_error()
     session = client.logged_in()
-    databases = [client.database()] if client.last_command == "flushdb" else session.vhost.databases
     _require_all(client, databases)
     resources.keys_flushed(client.node.events, session.vhost.name, databases, session.actor)
     for database in databases:
@@ -113,8 +120,8 @@ def wait_for_disk(client: RespClient, words: list[bytes]) -> object:
 
 COMMANDS = [
     Command("dbsize", size, 1, READ_ONLY | ALL_KEYS),
-    Command("flushall", flush, -1, WRITES | ALL_KEYS),
-    Command("flushdb", flush, -1, WRITES | ALL_KEYS),
+    Command("flushall", flushall, -1, WRITES | ALL_KEYS),
+    Command("flushdb", flushdb, -1, WRITES | ALL_KEYS),
     Command("keys", keys, 2, READ_ONLY | ALL_KEYS),
     Command("randomkey", random_key, 1, READ_ONLY | ALL_KEYS),
     Command("scan", scan, -2, READ_ONLY | ALL_KEYS),

@@ -5,10 +5,9 @@ from typing import Final
 from leveret.core.keys.streams import Stream
 from leveret.protocols.resp.arguments import Options, entry_id, integer
 from leveret.protocols.resp.client import RespClient
-from leveret.protocols.resp.commands.groups import stream_of_group
 from leveret.protocols.resp.commands.trimming import ACKED, DELREF, KEEPREF, read_policy
 from leveret.protocols.resp.replies import error, syntax_error
-from leveret.protocols.resp.table import WRITES, Command
+from leveret.protocols.resp.table import ALSO_READS, WRITES, Command
 
 NOT_FOUND: Final = -1
 DELETED: Final = 1
@@ -60,13 +59,13 @@ def _parse(options: Options) -> tuple[list[bytes], bytes]:
 
 def xdel(client: RespClient, words: list[bytes]) -> object:
     """XDEL key id ..."""
-    stream = client.stream_at(words[1], "read")
+    stream = client.typed(Stream, words[1], "read")
     return 0 if stream is None else _delete_all(stream, words[2:], KEEPREF).count(DELETED)
 
 
 def xdelex(client: RespClient, words: list[bytes]) -> object:
     """XDELEX key [KEEPREF|DELREF|ACKED] IDS count id ..."""
-    stream = client.stream_at(words[1], "read")
+    stream = client.typed(Stream, words[1], "read")
     named, policy = _parse(Options(words, 2))
     return [NOT_FOUND] * len(named) if stream is None else _delete_all(stream, named, policy)
 
@@ -81,7 +80,7 @@ def _delete_all(stream: Stream, named: list[bytes], policy: bytes) -> list[int]:
 
 def xackdel(client: RespClient, words: list[bytes]) -> object:
     """XACKDEL key group [KEEPREF|DELREF|ACKED] IDS count id ..."""
-    stream = stream_of_group(client, words[1])
+    stream = client.typed(Stream, words[1], "read")
     named, policy = _parse(Options(words, 3))
     if stream is None or words[2] not in stream.groups:
         return [NOT_FOUND] * len(named)
@@ -97,7 +96,7 @@ def xackdel(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("xackdel", xackdel, -6, WRITES),
+    Command("xackdel", xackdel, -6, WRITES | ALSO_READS),
     Command("xdel", xdel, -3, WRITES),
     Command("xdelex", xdelex, -5, WRITES),
 ]

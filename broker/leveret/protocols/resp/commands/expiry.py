@@ -40,7 +40,7 @@ UNITS: Final = {b"ex": EX, b"px": PX, b"exat": EXAT, b"pxat": PXAT}
 
 
 def invalid_time(client: RespClient) -> ReplyError:
-    return error(f"invalid expire time in '{client.last_command}' command")
+    return error(f"invalid expire time in '{client.command.name}' command")
 
 
 def read_time(client: RespClient, unit: Unit, text: bytes) -> int:

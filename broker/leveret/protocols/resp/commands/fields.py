@@ -17,7 +17,7 @@ from leveret.protocols.resp.commands.expiry import (
     holds,
     invalid_time,
 )
-from leveret.protocols.resp.commands.hashes import create, hash_at, values_of
+from leveret.protocols.resp.commands.hashes import create, values_of
 from leveret.protocols.resp.replies import error, shown
 from leveret.protocols.resp.table import GROWS, READ_ONLY, WRITES, Command
 
@@ -130,17 +130,17 @@ def _retime_field(target: Hash, field: bytes, time: int, condition: bytes, now: 
 
 def hexpire(unit: Unit, client: RespClient, words: list[bytes]) -> object:
     """HEXPIRE key time [NX | XX | GT | LT] FIELDS count field ..."""
-    target, time = hash_at(client, words[1], "write"), _read_time(client, unit, words[2])
+    target, time = client.typed(Hash, words[1], "write"), _read_time(client, unit, words[2])
     request = FieldOptions(client, CONDITIONS, b"").read(Options(words, 3), 1)
     return _retime(client, target, request.fields, time, request.condition)
 
 
 def hpersist(client: RespClient, words: list[bytes]) -> object:
-    return _retime(client, hash_at(client, words[1], "write"), _only_fields(words), NEVER)
+    return _retime(client, client.typed(Hash, words[1], "write"), _only_fields(words), NEVER)
 
 
 def httl(unit: Unit, client: RespClient, words: list[bytes]) -> object:
-    source = hash_at(client, words[1], "read")
+    source = client.typed(Hash, words[1], "read")
     return [
         unit.from_time(client, source.expiry_of(field), round_up=True)
         if source is not None and field in source.members
@@ -151,7 +151,7 @@ def httl(unit: Unit, client: RespClient, words: list[bytes]) -> object:
 
 def hgetdel(client: RespClient, words: list[bytes]) -> object:
     client.require_key(words[1], "write")
-    source, fields = hash_at(client, words[1], "read"), _only_fields(words)
+    source, fields = client.typed(Hash, words[1], "read"), _only_fields(words)
     if source is None:
         return [None] * len(fields)
     values = {field: source.members.get(field) for field in fields}
@@ -161,7 +161,7 @@ def hgetdel(client: RespClient, words: list[bytes]) -> object:
 
 def hgetex(client: RespClient, words: list[bytes]) -> object:
     """HGETEX key [EX n | PERSIST] FIELDS count field ..."""
-    source = hash_at(client, words[1], "read")
+    source = client.typed(Hash, words[1], "read")
     request = FieldOptions(client, (), b"persist").read(Options(words, 2), 1)
     values = values_of(client, source, request.fields)
     if not request.lifetime:
@@ -176,7 +176,7 @@ def hgetex(client: RespClient, words: list[bytes]) -> object:
 def hsetex(client: RespClient, words: list[bytes]) -> object:
     """HSETEX key [FNX | FXX] [EX n | KEEPTTL] FIELDS count field value ..."""
     request = FieldOptions(client, (b"fnx", b"fxx"), b"keepttl").read(Options(words, 2), 2)
-    old, fields = hash_at(client, words[1], "write"), request.fields[::2]
+    old, fields = client.typed(Hash, words[1], "write"), request.fields[::2]
     present = [old is not None and field in old.members for field in fields]
     if request.condition and (any(present) if request.condition == b"fnx" else not all(present)):
         return 0

@@ -25,27 +25,25 @@ from leveret.protocols.resp.replies import (
     shown,
     syntax_error,
 )
-from leveret.protocols.resp.table import AFTER_SUBCOMMAND, GROWS, READ_ONLY, WRITES, Command
+from leveret.protocols.resp.table import (
+    AFTER_SUBCOMMAND,
+    ALSO_READS,
+    GROWS,
+    READ_ONLY,
+    WRITES,
+    Command,
+)
 
 # XAUTOCLAIM looks at this many pending entries for each that it is asked for.
 ATTEMPTS_PER_CLAIM = 10
 # What each adds to the count of an entry's deliveries.
 NACK_MODES = {b"silent": -1, b"fail": 0, b"fatal": MOST_DELIVERIES}
-# They write, but in Redis they tell of a missing key as if they only read. So does XAUTOCLAIM.
-TELL_OF_MISS = ("xack", "xackdel", "xclaim", "xreadgroup")
-
-
-def stream_of_group(client: RespClient, name: bytes) -> Stream | None:
-    stream = client.stream_at(name, "read")
-    if stream is None and client.last_command in TELL_OF_MISS:
-        client.database().announce(MISSED, "keymiss", name)
-    return stream
 
 
 def group_at(
     client: RespClient, name: bytes, group_name: bytes, context: str = ""
 ) -> tuple[Stream, Group]:
-    stream = stream_of_group(client, name)
+    stream = client.typed(Stream, name, "read")
     if stream is None or group_name not in stream.groups:
         raise ReplyError(
             f"NOGROUP No such key '{shown(name)}' or consumer group '{shown(group_name)}'{context}"
@@ -62,7 +60,7 @@ def group_in(stream: Stream, name: bytes) -> Group:
 
 
 def _existing(client: RespClient, name: bytes) -> Stream:
-    stream = client.stream_at(name, "configure")
+    stream = client.typed(Stream, name, "configure")
     if stream is None:
         raise error(
             "The XGROUP subcommand requires the key to exist. Note that for CREATE you may want "
@@ -71,16 +69,17 @@ def _existing(client: RespClient, name: bytes) -> Stream:
     return stream
 
 
-def _start_options(client: RespClient, words: list[bytes]) -> tuple[bool, int]:
-    options, may_create, entries_read = Options(words, 5), False, -1
+def _start_options(words: list[bytes], switches: tuple[bytes, ...] = ()) -> tuple[bool, int]:
+    """Whether a switch is there, and the count of ENTRIESREAD."""
+    options, is_switched, entries_read = Options(words, 5), False, -1
     while options.left():
-        if client.last_command == "xgroup|create" and options.take(b"mkstream"):
-            may_create = True
+        if any(options.take(each) for each in switches):
+            is_switched = True
         elif not options.take(b"entriesread", 1):
             raise misused_subcommand(words)
         elif (entries_read := integer(options.value())) < -1:
             raise error("value for ENTRIESREAD must be positive or -1")
-    return may_create, entries_read
+    return is_switched, entries_read
 
 
 def _place(stream: Stream, group: Group, last_id: int | None, entries_read: int) -> None:
@@ -91,8 +90,10 @@ def _place(stream: Stream, group: Group, last_id: int | None, entries_read: int)
 
 def create_group(client: RespClient, words: list[bytes]) -> object:
     """XGROUP CREATE key group id|$ [MKSTREAM] [ENTRIESREAD count]"""
-    may_create, entries_read = _start_options(client, words)
-    stream = client.stream_at(words[2], "configure") if may_create else _existing(client, words[2])
+    may_create, entries_read = _start_options(words, (b"mkstream",))
+    stream = (
+        client.typed(Stream, words[2], "configure") if may_create else _existing(client, words[2])
+    )
     name, last_id = check_name(words[3]), None if words[4] == b"$" else entry_id(words[4])
     stream = stream or create(client, words[2])
     if name in stream.groups:
@@ -104,7 +105,7 @@ def create_group(client: RespClient, words: list[bytes]) -> object:
 
 def set_id(client: RespClient, words: list[bytes]) -> object:
     """XGROUP SETID key group id|$ [ENTRIESREAD count]"""
-    _, entries_read = _start_options(client, words)
+    _, entries_read = _start_options(words)
     stream = _existing(client, words[2])
     group, named = group_in(stream, words[3]), {b"$": None, b"-": 0, b"+": MAX_ID}
     last_id = named[words[4]] if words[4] in named else entry_id(words[4])
@@ -143,7 +144,7 @@ def delete_member(client: RespClient, words: list[bytes]) -> object:
 
 
 def xack(client: RespClient, words: list[bytes]) -> object:
-    stream = stream_of_group(client, words[1])
+    stream = client.typed(Stream, words[1], "read")
     group = stream.groups.get(words[2]) if stream else None
     return sum(map(group.acknowledge, [entry_id(word) for word in words[3:]])) if group else 0
 
@@ -334,9 +335,9 @@ def xautoclaim(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("xack", xack, -4, WRITES),
+    Command("xack", xack, -4, WRITES | ALSO_READS),
     Command("xautoclaim", xautoclaim, -6, WRITES),
-    Command("xclaim", xclaim, -6, WRITES),
+    Command("xclaim", xclaim, -6, WRITES | ALSO_READS),
     Command("xgroup|create", create_group, -5, GROWS, AFTER_SUBCOMMAND),
     Command("xgroup|createconsumer", create_member, 5, GROWS, AFTER_SUBCOMMAND),
     Command("xgroup|delconsumer", delete_member, 5, WRITES, AFTER_SUBCOMMAND),

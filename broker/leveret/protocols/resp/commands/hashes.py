@@ -3,18 +3,11 @@
 from leveret.core.base.message import NEVER
 from leveret.core.keys.hashes import Hash
 from leveret.protocols.resp.arguments import integer
-from leveret.protocols.resp.client import RespClient, wrong_type
+from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands.counters import add_floats, add_integers, long_double
 from leveret.protocols.resp.commands.scans import Scan, pick, read_cursor, read_picks
 from leveret.protocols.resp.replies import OK, Pairs, error, wrong_arity
 from leveret.protocols.resp.table import GROWS, READ_ONLY, WRITES, Command
-
-
-def hash_at(client: RespClient, name: bytes, action: str) -> Hash | None:
-    key = client.key(name, action)
-    if key is None or isinstance(key, Hash):
-        return key
-    raise wrong_type()
 
 
 def create(client: RespClient, name: bytes) -> Hash:
@@ -24,7 +17,7 @@ def create(client: RespClient, name: bytes) -> Hash:
 
 
 def _fields(client: RespClient, name: bytes) -> dict[bytes, bytes]:
-    source = hash_at(client, name, "read")
+    source = client.typed(Hash, name, "read")
     return {} if source is None else source.members
 
 
@@ -35,24 +28,29 @@ def values_of(client: RespClient, source: Hash | None, fields: list[bytes]) -> l
 
 
 def hset(client: RespClient, words: list[bytes]) -> object:
-    """HSET or HMSET key field value ..."""
+    """HSET key field value ..."""
     if len(words) % 2:
-        raise wrong_arity(client.last_command)
-    target = hash_at(client, words[1], "write") or create(client, words[1])
+        raise wrong_arity(client.command.name)
+    target = client.typed(Hash, words[1], "write") or create(client, words[1])
     before = target.length
     for at in range(2, len(words), 2):
         target.assign(words[at], words[at + 1], NEVER)
     target.changed("hset")
-    return OK if client.last_command == "hmset" else target.length - before
+    return target.length - before
+
+
+def hmset(client: RespClient, words: list[bytes]) -> object:
+    hset(client, words)
+    return OK
 
 
 def hsetnx(client: RespClient, words: list[bytes]) -> object:
-    target = hash_at(client, words[1], "write")
+    target = client.typed(Hash, words[1], "write")
     return 0 if target is not None and words[2] in target.members else hset(client, words)
 
 
 def hdel(client: RespClient, words: list[bytes]) -> object:
-    target = hash_at(client, words[1], "write")
+    target = client.typed(Hash, words[1], "write")
     return 0 if target is None else target.remove_all(words[2:], "hdel")
 
 
@@ -61,7 +59,7 @@ def hget(client: RespClient, words: list[bytes]) -> object:
 
 
 def hmget(client: RespClient, words: list[bytes]) -> object:
-    return values_of(client, hash_at(client, words[1], "read"), words[2:])
+    return values_of(client, client.typed(Hash, words[1], "read"), words[2:])
 
 
 def hgetall(client: RespClient, words: list[bytes]) -> object:
@@ -94,9 +92,9 @@ def _counter(client: RespClient, words: list[bytes]) -> bytes:
 
 
 def _store(client: RespClient, words: list[bytes], text: bytes) -> None:
-    target = hash_at(client, words[1], "write") or create(client, words[1])
+    target = client.typed(Hash, words[1], "write") or create(client, words[1])
     target.assign(words[2], text, target.expiry_of(words[2]))
-    target.changed(client.last_command)
+    target.changed(client.command.name)
 
 
 def hincrby(client: RespClient, words: list[bytes]) -> object:
@@ -119,15 +117,15 @@ def hincrbyfloat(client: RespClient, words: list[bytes]) -> object:
 def hrandfield(client: RespClient, words: list[bytes]) -> object:
     """HRANDFIELD key [count [WITHVALUES]]"""
     picks = read_picks(words, b"withvalues")
-    return pick(client, words, hash_at(client, words[1], "read"), picks)
+    return pick(client, words, client.typed(Hash, words[1], "read"), picks)
 
 
 def hscan(client: RespClient, words: list[bytes]) -> object:
     """HSCAN key cursor [MATCH pattern] [COUNT count] [NOVALUES]"""
-    cursor, source = read_cursor(words[2]), hash_at(client, words[1], "read")
+    cursor, source = read_cursor(words[2]), client.typed(Hash, words[1], "read")
     if source is None:
         return ["0", []]
-    request = Scan(client, words, 3)
+    request = Scan(words, 3, b"novalues")
     cursor, fields = source.scan(cursor, request.count)
     found = request.matching(fields)
     if request.has_values:
@@ -145,7 +143,7 @@ COMMANDS = [
     Command("hkeys", hkeys, 2, READ_ONLY),
     Command("hlen", hlen, 2, READ_ONLY),
     Command("hmget", hmget, -3, READ_ONLY),
-    Command("hmset", hset, -4, GROWS),
+    Command("hmset", hmset, -4, GROWS),
     Command("hrandfield", hrandfield, -2, READ_ONLY),
     Command("hscan", hscan, -3, READ_ONLY),
     Command("hset", hset, -4, GROWS),

@@ -49,7 +49,7 @@ def find_original(stream: Stream, token: Token) -> int | None:
 
 
 def _existing(client: RespClient, name: bytes, action: str) -> Stream:
-    stream = client.stream_at(name, action)
+    stream = client.typed(Stream, name, action)
     if stream is None:
         raise error("no such key")
     return stream

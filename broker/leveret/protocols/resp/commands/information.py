@@ -54,7 +54,7 @@ def _read_by_groups(clients: list[RespConnection]) -> set[tuple[int, bytes]]:
     return {
         (each.database_number, name)
         for each in clients
-        if each.blocked is not None and each.last_command == "xreadgroup"
+        if each.blocked is not None and each.command.name == "xreadgroup"
         for name in each.blocked.names
     }
 

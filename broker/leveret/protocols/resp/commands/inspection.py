@@ -15,7 +15,7 @@ FULL_COUNT = 10
 
 
 def _stream(client: RespClient, name: bytes) -> Stream:
-    stream = client.stream_at(name, "read")
+    stream = client.typed(Stream, name, "read")
     if stream is None:
         raise error("no such key")
     return stream

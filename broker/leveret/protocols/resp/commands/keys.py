@@ -70,15 +70,27 @@ def _move(client: RespClient, key: Key, database: Database, name: bytes, event: 
     placing.announce_replacement(database, replaced, key)
 
 
-def rename(client: RespClient, words: list[bytes]) -> object:
-    """RENAME or RENAMENX key name"""
-    key, replaces = _movable(client, words[1], words[2]), client.last_command == "rename"
+def _renamed(client: RespClient, words: list[bytes]) -> Key:
+    key = _movable(client, words[1], words[2])
     if key is None:
         raise error("no such key")
-    moves = words[1] != words[2] and (replaces or key.database.get(words[2]) is None)
-    if moves:
+    return key
+
+
+def rename(client: RespClient, words: list[bytes]) -> object:
+    """RENAME key name"""
+    key = _renamed(client, words)
+    if words[1] != words[2]:
         _move(client, key, key.database, words[2], "rename")
-    return OK if replaces else int(moves)
+    return OK
+
+
+def renamenx(client: RespClient, words: list[bytes]) -> object:
+    key = _renamed(client, words)
+    if key.database.get(words[2]) is not None:
+        return 0
+    _move(client, key, key.database, words[2], "rename")
+    return 1
 
 
 def move(client: RespClient, words: list[bytes]) -> object:
@@ -127,7 +139,7 @@ COMMANDS = [
     Command("exists", exists, -2, READ_ONLY, EVERY_WORD),
     Command("move", move, 3, WRITES | ALL_KEYS, ONE_KEY),
     Command("rename", rename, 3, WRITES, TWO_KEYS),
-    Command("renamenx", rename, 3, WRITES, TWO_KEYS),
+    Command("renamenx", renamenx, 3, WRITES, TWO_KEYS),
     Command("touch", exists, -2, READ_ONLY, EVERY_WORD),
     Command("type", type_, 2, READ_ONLY),
     Command("unlink", delete, -2, WRITES, EVERY_WORD),

@@ -1,6 +1,7 @@
 """The commands that look into a list, or change its middle."""
 
 from leveret.core.keys.blocks import Block
+from leveret.core.keys.lists import List
 from leveret.protocols.resp import bridge
 from leveret.protocols.resp.arguments import LARGEST, Options, integer, span, symmetric
 from leveret.protocols.resp.client import RespClient
@@ -11,13 +12,13 @@ from leveret.protocols.resp.table import GROWS, READ_ONLY, WRITES, Command
 def llen(client: RespClient, words: list[bytes]) -> object:
     if bridge.is_bridged(words[1]):
         return bridge.length(client, words[1], of_stream=False)
-    source = client.list_at(words[1], "read")
+    source = client.typed(List, words[1], "read")
     return 0 if source is None else source.length
 
 
 def lrange(client: RespClient, words: list[bytes]) -> object:
     first, last = integer(words[2]), integer(words[3])
-    source = client.list_at(words[1], "read")
+    source = client.typed(List, words[1], "read")
     start, end = span(first, last, 0 if source is None else source.length)
     if source is None or start == end:
         return []
@@ -42,7 +43,7 @@ def _encoded(block: Block) -> bytes:
 
 
 def lindex(client: RespClient, words: list[bytes]) -> object:
-    source = client.list_at(words[1], "read")
+    source = client.typed(List, words[1], "read")
     if source is None or not -source.length <= (index := integer(words[2])) < source.length:
         return None
     block, offset = source.locate(index % source.length)
@@ -50,7 +51,7 @@ def lindex(client: RespClient, words: list[bytes]) -> object:
 
 
 def lset(client: RespClient, words: list[bytes]) -> object:
-    target = client.list_at(words[1], "write")
+    target = client.typed(List, words[1], "write")
     if target is None:
         raise error("no such key")
     index = integer(words[2])
@@ -67,7 +68,7 @@ def linsert(client: RespClient, words: list[bytes]) -> object:
     """LINSERT key BEFORE|AFTER pivot item"""
     if words[2].lower() not in (b"before", b"after"):
         raise syntax_error()
-    target = client.list_at(words[1], "write")
+    target = client.typed(List, words[1], "write")
     if target is None:
         return 0
     for block, offsets in target.find(words[3], True):
@@ -82,7 +83,7 @@ def linsert(client: RespClient, words: list[bytes]) -> object:
 def lrem(client: RespClient, words: list[bytes]) -> object:
     """LREM key count item. A negative count starts from the right, and 0 means all."""
     count, doomed = symmetric(words[2]), words[3]
-    source = client.list_at(words[1], "read")
+    source = client.typed(List, words[1], "read")
     if source is None:
         return 0
     wanted, removed = abs(count) or LARGEST, 0
@@ -101,7 +102,7 @@ def lrem(client: RespClient, words: list[bytes]) -> object:
 
 def ltrim(client: RespClient, words: list[bytes]) -> object:
     first, last = integer(words[2]), integer(words[3])
-    source = client.list_at(words[1], "read")
+    source = client.typed(List, words[1], "read")
     if source is not None:
         start, end = span(first, last, source.length)
         source.trim(start, end)
@@ -126,7 +127,7 @@ def lpos(client: RespClient, words: list[bytes]) -> object:
             most = integer(options.value(), "MAXLEN can't be negative", 0)
         else:
             raise syntax_error()
-    source, step = client.list_at(words[1], "read"), -1 if rank < 0 else 1
+    source, step = client.typed(List, words[1], "read"), -1 if rank < 0 else 1
     found: list[int] = []
     skipped, wanted, seen = abs(rank) - 1, abs(count) or LARGEST, 0
     if source is not None:

@@ -6,8 +6,9 @@ from leveret.core.keys.pubsub import Post, Subscriptions
 from leveret.core.routing.exchange import BRIDGE
 from leveret.protocols.resp import bridge
 from leveret.protocols.resp.client import RespClient, check_name
-from leveret.protocols.resp.replies import Raw, encode_push, error, misused_subcommand
+from leveret.protocols.resp.replies import Notice, encode_push, error, misused_subcommand
 from leveret.protocols.resp.table import (
+    CROSSES_BRIDGE,
     EVERY_WORD,
     NO_SCRIPT,
     ONE_KEY,
@@ -28,7 +29,7 @@ def _acknowledge(client: RespClient, kind: int, name: bytes | None) -> bytes:
     counts = [each.count_of(client) for each in client.kinds_of_subscription()]
     client.subscriptions = sum(counts)
     count = counts[SHARDS] if kind == SHARDS else counts[CHANNELS] + counts[PATTERNS]
-    return encode_push([client.last_command, name, count], client.resp3)
+    return encode_push([client.command.name, name, count], client.resp3)
 
 
 def subscribe(client: RespClient, words: list[bytes], *, kind: int) -> object:
@@ -47,7 +48,7 @@ def subscribe(client: RespClient, words: list[bytes], *, kind: int) -> object:
     for name in words[1:]:
         _kind(client, kind).add(client, name)
         replies.append(_acknowledge(client, kind, name))
-    return Raw(b"".join(replies))
+    return Notice(b"".join(replies))
 
 
 def unsubscribe(client: RespClient, words: list[bytes], *, kind: int) -> object:
@@ -55,7 +56,7 @@ def unsubscribe(client: RespClient, words: list[bytes], *, kind: int) -> object:
     for name in words[1:] or _kind(client, kind).names_of(client):
         _kind(client, kind).remove(client, name)
         replies.append(_acknowledge(client, kind, name))
-    return Raw(b"".join(replies) or _acknowledge(client, kind, None))
+    return Notice(b"".join(replies) or _acknowledge(client, kind, None))
 
 
 def publish(client: RespClient, words: list[bytes]) -> object:
@@ -94,7 +95,7 @@ def count_patterns(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("publish", publish, 3, PUBLISHES),
+    Command("publish", publish, 3, PUBLISHES | CROSSES_BRIDGE),
     Command("spublish", shard_publish, 3, PUBLISHES, ONE_KEY),
     Command("pubsub|channels", partial(channels, kind=CHANNELS), -2),
     Command("pubsub|numpat", count_patterns, 2),

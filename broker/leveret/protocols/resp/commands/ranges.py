@@ -8,7 +8,6 @@ from leveret.core.keys.sorted_sets import Ranked, SortedSet
 from leveret.protocols.resp.arguments import Options, integer, span
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands import placing
-from leveret.protocols.resp.commands.sorted_sets import sorted_set_at
 from leveret.protocols.resp.numbers import read_any_double
 from leveret.protocols.resp.replies import Twosomes, error, syntax_error
 from leveret.protocols.resp.table import ALSO_READS, GROWS, READ_ONLY, TWO_KEYS, WRITES, Command
@@ -107,7 +106,7 @@ class RangeQuery:
         self._interval = _interval(by, words[2], words[3], reverse)
 
     def run(self, client: RespClient) -> list[Ranked]:
-        source = sorted_set_at(client, self._name, "read")
+        source = client.typed(SortedSet, self._name, "read")
         if source is None or self._offset < 0:
             return []
         start, end = self._interval.ranks(source)
@@ -127,7 +126,7 @@ def store(client: RespClient, name: bytes, found: list[Ranked]) -> int:
     old, result = placing.target(client, name, "zset"), SortedSet(client.database(), name)
     for score, member in found:
         result.assign(member, score)
-    return placing.store(client, old, result, client.last_command)
+    return placing.store(client, old, result, client.command.name)
 
 
 def zrange(by: str, reverse: bool, client: RespClient, words: list[bytes]) -> object:
@@ -142,7 +141,7 @@ def zrangestore(client: RespClient, words: list[bytes]) -> object:
 def zcount(by: str, client: RespClient, words: list[bytes]) -> object:
     """ZCOUNT or ZLEXCOUNT key low high"""
     interval = _interval(by, words[2], words[3], False)
-    source = sorted_set_at(client, words[1], "read")
+    source = client.typed(SortedSet, words[1], "read")
     start, end = (0, 0) if source is None else interval.ranks(source)
     return max(0, end - start)
 
@@ -150,7 +149,7 @@ def zcount(by: str, client: RespClient, words: list[bytes]) -> object:
 def zremrange(by: str, client: RespClient, words: list[bytes]) -> object:
     """ZREMRANGEBYRANK, ZREMRANGEBYSCORE or ZREMRANGEBYLEX key low high"""
     interval = _interval(by, words[2], words[3], False)
-    target = sorted_set_at(client, words[1], "write")
+    target = client.typed(SortedSet, words[1], "write")
     if target is None:
         return 0
     start, end = interval.ranks(target)

@@ -14,7 +14,7 @@ from leveret.protocols.resp.client import MAX_REPLY, RespClient, check_name
 from leveret.protocols.resp.commands.groups import group_at
 from leveret.protocols.resp.commands.streams import collect, readable, show_entry
 from leveret.protocols.resp.replies import NULL_ARRAY, Pairs, Varying, error, syntax_error
-from leveret.protocols.resp.table import BLOCKS, READ_ONLY, WRITES, Command, KeySpec
+from leveret.protocols.resp.table import ALSO_READS, BLOCKS, READ_ONLY, WRITES, Command, KeySpec
 
 NEW = MAX_ID
 STREAMS = KeySpec(after=b"streams")
@@ -34,8 +34,8 @@ class Request:
     streams: list[tuple[bytes, bytes]] = field(default_factory=list)
 
 
-def _parse(client: RespClient, words: list[bytes]) -> Request:
-    request, options, grouped = Request(), Options(words, 1), client.last_command == "xreadgroup"
+def _parse(words: list[bytes], *, grouped: bool) -> Request:
+    request, options = Request(), Options(words, 1)
 
     def take_for_group(option: bytes, values: int) -> bool:
         found = options.take(option, values)
@@ -66,10 +66,9 @@ def _parse(client: RespClient, words: list[bytes]) -> Request:
             raise syntax_error()
     half, odd = divmod(options.left(), 2)
     if odd:
-        ids = "ID or '>'" if grouped else "ID, '+', or '$'"
+        name, ids = ("xreadgroup", "ID or '>'") if grouped else ("xread", "ID, '+', or '$'")
         raise error(
-            f"Unbalanced '{client.last_command}' list of streams: "
-            f"for each stream key an {ids} must be specified."
+            f"Unbalanced '{name}' list of streams: for each stream key an {ids} must be specified."
         )
     if grouped and request.group is None:
         raise error("Missing GROUP option for XREADGROUP")
@@ -117,7 +116,7 @@ def xread(client: RespClient, words: list[bytes]) -> object:
         found = stream and collect(client, stream, after + 1, MAX_ID, False, request.count)
         return found if found and found.count else None
 
-    request = _parse(client, words)
+    request = _parse(words, grouped=False)
     starts = read_together([partial(start, *stream) for stream in request.streams])
     cursors = [(name, after) for (name, _), after in zip(request.streams, starts, strict=True)]
     reads = [partial(read, *cursor) for cursor in cursors]
@@ -149,7 +148,7 @@ def xreadgroup(client: RespClient, words: list[bytes]) -> object:
         read_together([partial(readings[name].fetch, after) for name, after in cursors])
         return [readings[name].serve(after) for name, after in cursors]
 
-    request = _parse(client, words)
+    request = _parse(words, grouped=True)
     cursors = [(name, start(name, word)) for name, word in request.streams]
     return _serve(client, request, cursors, read)
 
@@ -258,5 +257,5 @@ class _GroupReading:
 
 COMMANDS = [
     Command("xread", xread, -4, READ_ONLY | BLOCKS, STREAMS),
-    Command("xreadgroup", xreadgroup, -7, WRITES | BLOCKS, STREAMS),
+    Command("xreadgroup", xreadgroup, -7, WRITES | BLOCKS | ALSO_READS, STREAMS),
 ]

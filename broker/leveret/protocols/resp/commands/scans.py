@@ -21,7 +21,7 @@ def read_cursor(text: bytes) -> int:
 class Scan:
     """[MATCH pattern] [COUNT count], and TYPE for SCAN or NOVALUES for HSCAN"""
 
-    def __init__(self, client: RespClient, words: list[bytes], start: int) -> None:
+    def __init__(self, words: list[bytes], start: int, own_option: bytes = b"") -> None:
         self.count = 10
         self.kind: str | None = None
         self.has_values = True
@@ -30,10 +30,10 @@ class Scan:
         while options.left():
             if options.take(b"match", 1):
                 self._pattern = options.value()
-            elif client.last_command == "scan" and options.take(b"type", 1):
+            elif own_option == b"type" and options.take(b"type", 1):
                 self.kind = to_text(options.value().lower())
             elif options.take(b"novalues"):
-                if client.last_command != "hscan":
+                if own_option != b"novalues":
                     raise error("NOVALUES option can only be used in HSCAN")
                 self.has_values = False
             else:

@@ -1,16 +1,27 @@
 """Lua scripts."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Final, cast
 
 from leveret.protocols.resp.arguments import integer
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.replies import OK, ReplyError, error
-from leveret.protocols.resp.table import COUNTED_SECOND, NO_SCRIPT, READ_ONLY, WHILE_BUSY, Command
+from leveret.protocols.resp.table import (
+    COUNTED_SECOND,
+    NO_SCRIPT,
+    READ_ONLY,
+    RUNS_SCRIPT,
+    WHILE_BUSY,
+    Command,
+)
 
 if TYPE_CHECKING:
+    from leveret.protocols.resp.scripts.cache import Script
     from leveret.protocols.resp.scripts.engine import Engine
 
 KILLED: Final = "Script killed by user with SCRIPT KILL..."
+_EVALUATES: Final = RUNS_SCRIPT | NO_SCRIPT
 
 
 def engine_of(client: RespClient) -> "Engine | None":
@@ -28,7 +39,20 @@ def _engine(client: RespClient) -> "Engine":
     return engine
 
 
-def evaluate(client: RespClient, words: list[bytes]) -> object:
+def _by_source(client: RespClient, source: bytes) -> "Script":
+    return _engine(client).load(client, source)
+
+
+def _by_digest(client: RespClient, sha: bytes) -> "Script":
+    script = _engine(client).cache.find(sha.lower())
+    if script is None:
+        raise ReplyError("NOSCRIPT No matching script. Please use EVAL.")
+    return script
+
+
+def evaluate(
+    find: Callable[[RespClient, bytes], "Script"], client: RespClient, words: list[bytes]
+) -> object:
     """EVAL script, or EVALSHA digest, and then: numkeys key ... argument ..."""
     engine = _engine(client)
     if client.rest_of_script is not None:
@@ -38,17 +62,11 @@ def evaluate(client: RespClient, words: list[bytes]) -> object:
         raise error("Number of keys can't be greater than number of args")
     if end < 3:
         raise error("Number of keys can't be negative")
-    if client.last_command.startswith("evalsha"):
-        script = engine.cache.find(words[1].lower())
-    else:
-        script = engine.load(client, words[1])
-    if script is None:
-        raise ReplyError("NOSCRIPT No matching script. Please use EVAL.")
-    return engine.evaluate(client, script, words[3:end], words[end:])
+    return engine.evaluate(client, find(client, words[1]), words[3:end], words[end:])
 
 
 def load(client: RespClient, words: list[bytes]) -> object:
-    return _engine(client).load(client, words[2]).sha
+    return _by_source(client, words[2]).sha
 
 
 def exists(client: RespClient, words: list[bytes]) -> object:
@@ -91,10 +109,12 @@ def debug(client: RespClient, words: list[bytes]) -> object:
 
 
 COMMANDS = [
-    Command("eval", evaluate, -3, NO_SCRIPT, COUNTED_SECOND),
-    Command("eval_ro", evaluate, -3, READ_ONLY | NO_SCRIPT, COUNTED_SECOND),
-    Command("evalsha", evaluate, -3, NO_SCRIPT, COUNTED_SECOND),
-    Command("evalsha_ro", evaluate, -3, READ_ONLY | NO_SCRIPT, COUNTED_SECOND),
+    Command("eval", partial(evaluate, _by_source), -3, _EVALUATES, COUNTED_SECOND),
+    Command("eval_ro", partial(evaluate, _by_source), -3, READ_ONLY | _EVALUATES, COUNTED_SECOND),
+    Command("evalsha", partial(evaluate, _by_digest), -3, _EVALUATES, COUNTED_SECOND),
+    Command(
+        "evalsha_ro", partial(evaluate, _by_digest), -3, READ_ONLY | _EVALUATES, COUNTED_SECOND
+    ),
     Command("script|debug", debug, 3, NO_SCRIPT),
     Command("script|exists", exists, -3, NO_SCRIPT),
     Command("script|flush", flush, -2, NO_SCRIPT),

@@ -7,7 +7,7 @@ from typing import Final
 
 from leveret.core.keys.members import Set
 from leveret.protocols.resp.arguments import Options, integer, is_integer, positive
-from leveret.protocols.resp.client import RespClient, wrong_type
+from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands import placing
 from leveret.protocols.resp.commands.scans import Scan, pick, read_cursor, read_picks
 from leveret.protocols.resp.replies import Unordered, error, syntax_error
@@ -29,15 +29,8 @@ Members = Mapping[bytes, object]
 Combination = Callable[[list[Members]], Iterable[bytes]]
 
 
-def set_at(client: RespClient, name: bytes, action: str) -> Set | None:
-    key = client.key(name, action)
-    if key is None or isinstance(key, Set):
-        return key
-    raise wrong_type()
-
-
 def _members(client: RespClient, name: bytes) -> Members:
-    source = set_at(client, name, "read")
+    source = client.typed(Set, name, "read")
     return {} if source is None else source.members
 
 
@@ -49,7 +42,7 @@ def _in_order(members: Iterable[bytes]) -> list[bytes]:
 
 
 def _add(client: RespClient, name: bytes, members: list[bytes]) -> int:
-    target = set_at(client, name, "write")
+    target = client.typed(Set, name, "write")
     if target is None:
         target = Set(client.database(), name)
         target.database.add(target)
@@ -67,16 +60,16 @@ def sadd(client: RespClient, words: list[bytes]) -> object:
 
 
 def srem(client: RespClient, words: list[bytes]) -> object:
-    target = set_at(client, words[1], "write")
+    target = client.typed(Set, words[1], "write")
     return 0 if target is None else target.remove_all(words[2:], "srem")
 
 
 def smove(client: RespClient, words: list[bytes]) -> object:
     """SMOVE source destination member"""
-    source, member = set_at(client, words[1], "read"), words[3]
+    source, member = client.typed(Set, words[1], "read"), words[3]
     if source is None:
         return 0
-    target = set_at(client, words[2], "write")
+    target = client.typed(Set, words[2], "write")
     if member not in source.members:
         return 0
     if target is not source:
@@ -90,7 +83,7 @@ def spop(client: RespClient, words: list[bytes]) -> object:
     if len(words) > 3:
         raise syntax_error()
     count = positive(words[2]) if len(words) == 3 else 1
-    source = set_at(client, words[1], "read")
+    source = client.typed(Set, words[1], "read")
     members = [] if source is None else source.rota().pick(count)
     if source is not None:
         source.remove_all(members, "spop")
@@ -119,15 +112,15 @@ def srandmember(client: RespClient, words: list[bytes]) -> object:
     if len(words) > 3:
         raise syntax_error()
     picks = read_picks(words, b"")
-    return pick(client, words, set_at(client, words[1], "read"), picks)
+    return pick(client, words, client.typed(Set, words[1], "read"), picks)
 
 
 def sscan(client: RespClient, words: list[bytes]) -> object:
     """SSCAN key cursor [MATCH pattern] [COUNT count]"""
-    cursor, source = read_cursor(words[2]), set_at(client, words[1], "read")
+    cursor, source = read_cursor(words[2]), client.typed(Set, words[1], "read")
     if source is None:
         return ["0", []]
-    request = Scan(client, words, 3)
+    request = Scan(words, 3)
     cursor, members = source.scan(cursor, request.count)
     return [str(cursor), _in_order(request.matching(members))]
 
@@ -173,7 +166,7 @@ def combine_into(combination: Combination, client: RespClient, words: list[bytes
     old, result = placing.target(client, words[1], "set"), Set(client.database(), words[1])
     for member in combination([_members(client, name) for name in words[2:]]):
         result.put(member, None)
-    return placing.store(client, old, result, client.last_command)
+    return placing.store(client, old, result, client.command.name)
 
 
 def count_common(sets: list[Members], limit: int) -> int:

@@ -28,12 +28,14 @@ from leveret.protocols.resp.replies import (
     bulk_array,
     error,
     syntax_error,
+    wrong_arity,
 )
 from leveret.protocols.resp.table import GROWS, READ_ONLY, WRITES, Command
 
 NOT_ABOVE_TOP: Final = (
     "The ID specified in XADD is equal or smaller than the target stream top item"
 )
+ANY_ID: Final = b"*"
 # A read of so few entries is not worth encoding whole segments.
 FEW: Final = 1000
 
@@ -89,7 +91,7 @@ def readable(client: RespClient, name: bytes) -> Readable | None:
     return (
         bridge.StreamView(client, name)
         if bridge.is_bridged(name)
-        else client.stream_at(name, "read")
+        else client.typed(Stream, name, "read")
     )
 
 
@@ -101,64 +103,74 @@ def create(client: RespClient, name: bytes) -> Stream:
 
 
 class Addition:
-    """XADD's options."""
+    """XADD's options, and the ids that its entry may have."""
 
-    def __init__(self) -> None:
+    def __init__(self, words: list[bytes]) -> None:
         self.may_create = True
         self.trim = Trim()
         self.producer: list[bytes] = []
-
-    def read(self, words: list[bytes]) -> int:
-        """Returns where they end."""
         options = Options(words, 2)
-        while options.left() and words[options.at] != b"*":
+        self._read_options(options, words)
+        wanted = options.value() if options.left() else ANY_ID
+        self.fields_at = options.at
+        self.is_automatic = wanted == ANY_ID
+        self.lowest, self.highest = (0, MAX_ID) if self.is_automatic else _ids_meant_by(wanted)
+        if self.producer and not self.is_automatic:
+            raise error("syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs")
+        self.trim.check(False)
+
+    def _read_options(self, options: Options, words: list[bytes]) -> None:
+        while options.left() and words[options.at] != ANY_ID:
             if options.take(b"nomkstream"):
                 self.may_create = False
             elif not self.trim.read(options):
                 if not (producer := read_producer(options, bool(self.producer))):
                     break
                 self.producer = producer
-        return options.at
+
+    def id_after(self, last_id: int, now: int) -> int:
+        if last_id == MAX_ID:
+            raise error("The stream has exhausted the last possible ID, unable to add more items")
+        new_id = max(now << 64 if self.is_automatic else self.lowest, last_id + 1)
+        if not self.is_automatic and new_id > self.highest:
+            raise error(NOT_ABOVE_TOP)
+        return new_id
 
 
-_PLAIN: Final = Addition()
+def _ids_meant_by(word: bytes) -> tuple[int, int]:
+    """The lowest and the highest."""
+    if word.endswith(b"-*") and word.count(b"-") == 1:
+        lowest = entry_id(word[:-2])
+        return lowest, lowest | SEQUENCE_MASK
+    return entry_id(word), entry_id(word)
+
+
+_PLAIN: Final = Addition([b"xadd", b"key", ANY_ID])
 
 
 def xadd(client: RespClient, words: list[bytes]) -> object:
     """XADD key [NOMKSTREAM] [idempotency] [trimming] *|id field value ..."""
-    name, addition, at = words[1], _PLAIN, 2
-    if words[2] != b"*":
-        addition = Addition()
-        at = addition.read(words)
-    wanted, trim, fields = words[at] if at < len(words) else b"*", addition.trim, words[at + 1 :]
-    numbered = wanted.endswith(b"-*") and wanted.count(b"-") == 1
-    lowest = 0 if wanted == b"*" else entry_id(wanted[:-2] if numbered else wanted)
-    if addition.producer and wanted != b"*":
-        raise error("syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs")
-    if addition is not _PLAIN:
-        trim.check(False)
+    name, addition = words[1], _PLAIN if words[2] == ANY_ID else Addition(words)
+    trim, fields = addition.trim, words[addition.fields_at :]
     if len(fields) < 2 or len(fields) % 2:
-        raise error("wrong number of arguments for 'xadd' command")
+        raise wrong_arity("xadd")
     if name.startswith(BRIDGE_PREFIX):
-        if wanted != b"*" or trim.asked or addition.producer:
+        if not addition.is_automatic or trim.asked or addition.producer:
             raise error("an AMQP stream has its own ids and retention: use a plain XADD with *")
         return show_id(bridge.add_entry(client, name, fields))
-    if lowest == 0 and wanted != b"*" and not numbered:
+    if addition.highest == 0:
         raise error("The ID specified in XADD must be greater than 0-0")
-    stream = client.stream_at(name, "write")
-    if stream is None and not addition.may_create:
-        return None
-    stream = stream or create(client, name)
+    stream = client.typed(Stream, name, "write")
+    if stream is None:
+        if not addition.may_create:
+            return None
+        stream = create(client, name)
     token = token_for(addition.producer, fields) if addition.producer else None
     if token is not None and (original := find_original(stream, token)) is not None:
         stream.idempotency().duplicates += 1
         stream.save()
         return show_id(original)
-    if stream.last_id == MAX_ID:
-        raise error("The stream has exhausted the last possible ID, unable to add more items")
-    new_id = max(client.now() << 64 if wanted == b"*" else lowest, stream.last_id + 1)
-    if wanted != b"*" and new_id > (lowest | SEQUENCE_MASK if numbered else lowest):
-        raise error(NOT_ABOVE_TOP)
+    new_id = addition.id_after(stream.last_id, client.now())
     if trim.asked:
         trim.plan(stream, new_id)
     stream.add(new_id, bulk_array(fields))
@@ -173,14 +185,21 @@ def xadd(client: RespClient, words: list[bytes]) -> object:
 def xlen(client: RespClient, words: list[bytes]) -> object:
     if bridge.is_bridged(words[1]):
         return bridge.length(client, words[1], of_stream=True)
-    stream = client.stream_at(words[1], "read")
+    stream = client.typed(Stream, words[1], "read")
     return 0 if stream is None else stream.length
 
 
 def xrange(client: RespClient, words: list[bytes]) -> object:
-    """XRANGE key start end [COUNT count], or XREVRANGE with the end first."""
-    reverse = client.last_command == "xrevrange"
-    low, high = bound(words[3 if reverse else 2], False), bound(words[2 if reverse else 3], True)
+    """XRANGE key start end [COUNT count]"""
+    return _range(client, words, bound(words[2], False), bound(words[3], True), reverse=False)
+
+
+def xrevrange(client: RespClient, words: list[bytes]) -> object:
+    """XREVRANGE key end start [COUNT count]"""
+    return _range(client, words, bound(words[3], False), bound(words[2], True), reverse=True)
+
+
+def _range(client: RespClient, words: list[bytes], low: int, high: int, *, reverse: bool) -> object:
     options, count = Options(words, 4), LARGEST
     while options.left():
         if not options.take(b"count", 1):
@@ -204,7 +223,7 @@ def xsetid(client: RespClient, words: list[bytes]) -> object:
             raise syntax_error()
         elif last_id < (deleted_id := entry_id(options.value())):
             raise error(f"{smaller} the provided max_deleted_entry_id")
-    stream = client.stream_at(words[1], "configure")
+    stream = client.typed(Stream, words[1], "configure")
     if stream is None:
         raise error("no such key")
     if last_id < stream.max_deleted_id:
@@ -230,6 +249,6 @@ COMMANDS = [
     Command("xadd", xadd, -5, GROWS),
     Command("xlen", xlen, 2, READ_ONLY),
     Command("xrange", xrange, -4, READ_ONLY),
-    Command("xrevrange", xrange, -4, READ_ONLY),
+    Command("xrevrange", xrevrange, -4, READ_ONLY),
     Command("xsetid", xsetid, -3, WRITES),
 ]

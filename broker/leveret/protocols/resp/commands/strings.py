@@ -10,10 +10,10 @@ from leveret.core.keys.database import Key
 from leveret.core.keys.notifications import GENERIC
 from leveret.core.keys.strings import String
 from leveret.protocols.resp.arguments import Options, integer, within
-from leveret.protocols.resp.client import RespClient, wrong_type
+from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands import placing
 from leveret.protocols.resp.commands.expiry import EX, PX, UNITS, Unit, read_time, set_expiry
-from leveret.protocols.resp.replies import OK, error, syntax_error, wrong_arity
+from leveret.protocols.resp.replies import OK, error, syntax_error, wrong_arity, wrong_type
 from leveret.protocols.resp.table import (
     ALSO_READS,
     EVERY_WORD,
@@ -30,10 +30,6 @@ _PRESENCES: Final = (b"nx", b"xx")
 _FOR_SET: Final = frozenset([*_PRESENCES, *COMPARISONS, *UNITS, b"keepttl", b"get"])
 _FOR_MSETEX: Final = frozenset([*_PRESENCES, *UNITS, b"keepttl"])
 _FOR_GETEX: Final = frozenset([*UNITS, b"persist"])
-
-
-def string_at(client: RespClient, name: bytes, action: str) -> String | None:
-    return _as_string(client.key(name, action))
 
 
 def _as_string(key: Key | None) -> String | None:
@@ -71,16 +67,21 @@ class SetOptions:
                 self.condition, self.compared = _only(self.condition, word), value
             else:
                 self.lifetime, self._amount = _only(self.lifetime, word), value
+        self._unit = UNITS.get(self.lifetime)
+        self.compares = self.condition in COMPARISONS
 
     def expiry(self, client: RespClient) -> int:
-        if self.lifetime in UNITS:
-            return read_time(client, UNITS[self.lifetime], self._amount)
+        if self._unit is not None:
+            return read_time(client, self._unit, self._amount)
         return KEEP if self.lifetime == b"keepttl" else NEVER
 
     def admits(self, old: Key | None) -> bool:
-        if self.condition in COMPARISONS:
+        if self.compares:
             return _compare(_as_string(old), self.condition, self.compared)
-        return not self.condition or (old is None) == (self.condition == b"nx")
+        return self.condition == b"" or (old is None) == (self.condition == b"nx")
+
+
+_PLAIN: Final = SetOptions([], 0, _FOR_SET)
 
 
 def _only(earlier: bytes, word: bytes) -> bytes:
@@ -123,7 +124,8 @@ def _assign(client: RespClient, name: bytes, value: bytes, expires: int) -> None
         string = String(database, name)
         placing.install(client, old, string)
     string.assign(value)
-    string.expire_at(time)
+    if time != string.expires:
+        string.expire_at(time)
     string.changed("set")
     if expires not in (KEEP, NEVER):
         database.announce(GENERIC, "expire", name)
@@ -131,11 +133,11 @@ def _assign(client: RespClient, name: bytes, value: bytes, expires: int) -> None
 
 def set_(client: RespClient, words: list[bytes]) -> object:
     """SET key value [NX | XX | IFEQ, IFNE value | IFDEQ, IFDNE digest] [GET] [EX n | KEEPTTL]"""
-    name, options = words[1], SetOptions(words, 3, _FOR_SET)
+    name, options = words[1], _PLAIN if len(words) == 3 else SetOptions(words, 3, _FOR_SET)
     expires, old = options.expiry(client), placing.target(client, name, "string")
-    if options.condition in COMPARISONS:
+    if options.compares:
         client.require_key(name, "read")
-    before = _value(string_at(client, name, "read")) if options.gets else None
+    before = _value(client.typed(String, name, "read")) if options.gets else None
     if not options.admits(old):
         return before
     _assign(client, name, words[2], expires)
@@ -156,7 +158,7 @@ def getset(client: RespClient, words: list[bytes]) -> object:
 
 def _set_all(client: RespClient, pairs: list[bytes], condition: bytes, expires: int) -> int:
     if len(pairs) % 2:
-        raise wrong_arity(client.last_command)
+        raise wrong_arity(client.command.name)
     present = [placing.target(client, name, "string") is not None for name in pairs[::2]]
     if (condition == b"nx" and any(present)) or (condition == b"xx" and not all(present)):
         return 0
@@ -185,7 +187,7 @@ def msetex(client: RespClient, words: list[bytes]) -> object:
 
 
 def get(client: RespClient, words: list[bytes]) -> object:
-    return _value(string_at(client, words[1], "read"))
+    return _value(client.typed(String, words[1], "read"))
 
 
 def mget(client: RespClient, words: list[bytes]) -> object:
@@ -196,7 +198,7 @@ def mget(client: RespClient, words: list[bytes]) -> object:
 
 def getex(client: RespClient, words: list[bytes]) -> object:
     """GETEX key [EX n | PERSIST]"""
-    options, string = SetOptions(words, 2, _FOR_GETEX), string_at(client, words[1], "read")
+    options, string = SetOptions(words, 2, _FOR_GETEX), client.typed(String, words[1], "read")
     value = _value(string)
     if string is not None and options.lifetime:
         client.require_key(words[1], "configure")
@@ -206,7 +208,7 @@ def getex(client: RespClient, words: list[bytes]) -> object:
 
 def getdel(client: RespClient, words: list[bytes]) -> object:
     client.require_key(words[1], "configure")
-    string = string_at(client, words[1], "read")
+    string = client.typed(String, words[1], "read")
     value = _value(string)
     if string is not None:
         string.database.delete(string)
@@ -234,19 +236,19 @@ def delex(client: RespClient, words: list[bytes]) -> object:
 
 
 def digest(client: RespClient, words: list[bytes]) -> object:
-    string = string_at(client, words[1], "read")
+    string = client.typed(String, words[1], "read")
     return None if string is None else _digest(string)
 
 
 def strlen(client: RespClient, words: list[bytes]) -> object:
-    string = string_at(client, words[1], "read")
+    string = client.typed(String, words[1], "read")
     return 0 if string is None else string.length
 
 
 def getrange(client: RespClient, words: list[bytes]) -> object:
     """GETRANGE key first last. Unlike a list's, a last index before the start means the first."""
     first, last = integer(words[2]), integer(words[3])
-    string = string_at(client, words[1], "read")
+    string = client.typed(String, words[1], "read")
     if string is None or last < first < 0:
         return b""
     return string.part(_index(first, string.length), _index(last, string.length) + 1)
@@ -262,12 +264,12 @@ def _overwrite(client: RespClient, name: bytes, old: String | None, at: int, par
         raise error(f"string exceeds maximum allowed size (max_message_size, {limit} bytes)")
     string = old or create(client, name)
     string.overwrite(at, part)
-    string.changed(client.last_command)
+    string.changed(client.command.name)
     return string.length
 
 
 def append(client: RespClient, words: list[bytes]) -> object:
-    string = string_at(client, words[1], "write")
+    string = client.typed(String, words[1], "write")
     return _overwrite(client, words[1], string, 0 if string is None else string.length, words[2])
 
 
@@ -276,7 +278,7 @@ def setrange(client: RespClient, words: list[bytes]) -> object:
     offset = integer(words[2])
     if offset < 0:
         raise error("offset is out of range")
-    string = string_at(client, words[1], "write")
+    string = client.typed(String, words[1], "write")
     if not words[3]:
         return 0 if string is None else string.length
     return _overwrite(client, words[1], string, offset, words[3])

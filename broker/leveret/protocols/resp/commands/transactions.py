@@ -1,11 +1,13 @@
 from leveret.core.log.pages import Cold
 from leveret.protocols.resp.client import QueuedCommands, RespClient
 from leveret.protocols.resp.replies import NULL_ARRAY, OK, Encoded, ReplyError, encode_into, error
+from leveret.protocols.resp.running import run
 from leveret.protocols.resp.table import (
     EVERY_WORD,
     NO_SCRIPT,
     NOT_QUEUED,
     READ_ONLY,
+    RUNS_TRANSACTION,
     WHILE_BUSY,
     Command,
 )
@@ -25,7 +27,7 @@ def multi(client: RespClient, words: list[bytes]) -> object:
 def _end(client: RespClient) -> QueuedCommands:
     transaction, client.transaction = client.transaction, None
     if transaction is None:
-        raise error(f"{client.last_command.upper()} without MULTI")
+        raise error(f"{client.command.name.upper()} without MULTI")
     return transaction
 
 
@@ -65,7 +67,7 @@ def _go_on(client: RespClient, transaction: QueuedCommands) -> None:
         if client.session is None or client.session.vhost.keyspace.is_destroyed:
             return
         transaction.reply_size = client.reply_size
-        encode_into(transaction.replies, client.run(command, words), client.resp3)
+        encode_into(transaction.replies, run(client, command, words), client.resp3)
         transaction.done += 1
         if client.session is not None and client.session.vhost.keyspace.is_locked():
             client.reading.clear()
@@ -103,7 +105,7 @@ def unwatch(client: RespClient, words: list[bytes]) -> object:
 
 COMMANDS = [
     Command("discard", discard, 1, NOT_QUEUED | NO_SCRIPT | WHILE_BUSY),
-    Command("exec", execute, 1, NOT_QUEUED | NO_SCRIPT),
+    Command("exec", execute, 1, RUNS_TRANSACTION | NOT_QUEUED | NO_SCRIPT),
     Command("multi", multi, 1, NOT_QUEUED | NO_SCRIPT | WHILE_BUSY),
     Command("unwatch", unwatch, 1, NO_SCRIPT | WHILE_BUSY),
     Command("watch", watch, -2, NOT_QUEUED | NO_SCRIPT | WHILE_BUSY, EVERY_WORD),

@@ -121,7 +121,7 @@ def xtrim(client: RespClient, words: list[bytes]) -> object:
         if not trim.read(options):
             raise syntax_error()
     trim.check(True)
-    stream = client.stream_at(words[1], "read")
+    stream = client.typed(Stream, words[1], "read")
     if stream is None:
         return 0
     trim.plan(stream, None)

@@ -9,6 +9,7 @@ from leveret.protocols.resp.arguments import Options, integer, seconds_timeout
 from leveret.protocols.resp.blocking import Attempt
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.replies import syntax_error
+from leveret.protocols.resp.table import BLOCKS
 
 NO_WAIT: Final = 0
 
@@ -53,7 +54,7 @@ def read_many_pop(
     client: RespClient, words: list[bytes], read_end: Callable[[bytes], bool]
 ) -> tuple[list[bytes], bool, int, int]:
     """[timeout] numkeys key ... end [COUNT count], as the keys, the end, count and timeout."""
-    blocks = client.last_command.startswith("b")
+    blocks = client.command.flags & BLOCKS
     first = 3 if blocks else 2
     last = first + integer(words[first - 1], "numkeys should be greater than 0", 1)
     if last >= len(words):

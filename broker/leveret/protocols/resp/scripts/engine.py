@@ -7,15 +7,15 @@ from typing import Final
 
 from greenlet import getcurrent, greenlet
 
-from leveret.core.keys.pause import NO_LONG_SCRIPT
+from leveret.core.keys.pause import BUSY_SECONDS, NO_LONG_SCRIPT
 from leveret.core.log.pages import Cold
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.replies import ReplyError, error
 from leveret.protocols.resp.scripts.cache import Script, ScriptCache, digest
 from leveret.protocols.resp.scripts.run import Pace, Run
 from leveret.protocols.resp.scripts.sandbox import Sandbox
+from leveret.protocols.resp.table import READ_ONLY
 
-BUSY_SECONDS: Final = 5  # As in Redis.
 MAX_SECONDS: Final = 8
 MAX_SANDBOXES: Final = 64
 
@@ -60,7 +60,7 @@ class Engine:
     def evaluate(
         self, client: RespClient, script: Script, keys: list[bytes], arguments: list[bytes]
     ) -> object:
-        is_asked_to_read = client.last_command.endswith("_ro")
+        is_asked_to_read = bool(client.command.flags & READ_ONLY)
         if script.flags is not None and not script.has(b"no-writes"):
             if is_asked_to_read:
                 raise error("Can not execute a script with write flag using *_ro command.")
@@ -76,7 +76,7 @@ class Engine:
     def _go_on(self, run: Run, sandbox: Sandbox, job: Callable[[], object] | None) -> object:
         """Until it ends, or has to wait."""
         client, keyspace = run.client, run.client.logged_in().vhost.keyspace
-        own = client.database_number, client.executing, client.last_command
+        own = client.database_number, client.executing, client.command
         client.database_number, client.executing = run.database_number, True
         self.running, client.rest_of_script = run, partial(self._go_on, run, sandbox, None)
         keyspace.stop_time()
@@ -86,7 +86,7 @@ class Engine:
             outcome = self._worker.switch(job)
         finally:
             run.database_number = client.database_number
-            client.database_number, client.executing, client.last_command = own
+            client.database_number, client.executing, client.command = own
             if not isinstance(outcome, Cold):
                 self.running = client.rest_of_script = None
                 keyspace.restart_time()

@@ -16,9 +16,10 @@ from leveret.core.base.errors import BrokerError
 from leveret.core.keys.pause import LONG_SCRIPT, OVERDUE_SCRIPT
 from leveret.core.log.pages import Cold
 from leveret.protocols.resp import table
-from leveret.protocols.resp.client import RespClient, as_reply
+from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.numbers import show_double
-from leveret.protocols.resp.replies import ReplyError
+from leveret.protocols.resp.replies import ReplyError, as_reply
+from leveret.protocols.resp.running import may_add, run, wait_on
 from leveret.protocols.resp.scripts.cache import Script
 from leveret.protocols.resp.scripts.state import Misuse, Stopped, type_of
 from leveret.protocols.resp.table import Command
@@ -97,7 +98,7 @@ class Run:
             self.check()
             client.reply_size = 0
             try:
-                reply = client.run(command, words)
+                reply = run(client, command, words)
                 break
             except Cold as cold:
                 self._wait(cold)
@@ -112,7 +113,7 @@ class Run:
             try:
                 return self.client.require_key(name, action)
             except Undecided as undecided:
-                self._wait(self.client.wait_on(undecided))
+                self._wait(wait_on(self.client, undecided))
 
     def find(self, words: list[bytes]) -> "Command[RespClient]":
         try:
@@ -131,7 +132,7 @@ class Run:
         if self._is_read_only and flags & (_CHANGES | table.PUBLISHES):
             raise Misuse("ERR Write commands are not allowed from read-only scripts.")
         # An alarm refuses only the first write, or the script would be left half done.
-        if not self.has_written and self.script.flags is None and self.client.may_add(command):
+        if not self.has_written and self.script.flags is None and may_add(self.client, command):
             try:
                 self.client.node.require_no_alarm()
             except BrokerError as alarm:

@@ -173,7 +173,7 @@ class Sandbox:
         self._json.reset()
         try:
             run.check()
-            state.runtime.set_max_memory(max(MAX_MEMORY, state.used() + HEADROOM))
+            state.restore_limit(0)
             line, result = self._start(*given, script.line_of_return)
             state.lift_limit()
             if run.stop_reason or line is not False:

@@ -141,6 +141,15 @@ def test_purges_and_deletions_name_who_did_them(leveret, api, lines):
     ]
 
 
+def test_many_deletions_of_keys_are_summed_without_a_warning(leveret, caplog, lines):
+    client = connect_redis(leveret)
+    for number in range(25):
+        client.pipeline().rpush(f"job{number}", "x").delete(f"job{number}").execute()
+    leveret.advance(60)
+    assert lines("other") == ["5 other deletions of Redis keys within 60 s"]
+    assert {record.levelname for record in caplog.records} == {"INFO"}
+
+
 def test_queues_that_were_made_to_end_go_without_a_word(leveret, lines):
     with worker(leveret) as connection:
         channel = connection.channel()

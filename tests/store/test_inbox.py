@@ -7,7 +7,11 @@ import sqlite3
 import pytest
 
 from leveret import Broker, BrokerError
+from leveret.core.log.batch import Batch
+from leveret.store.errors import Full
+from leveret.store.inbox import Inbox
 from leveret.store.removals import Removals
+from leveret.store.room import FILING_BYTES
 from leveret.store.sqlite import SqliteTables
 from tests.helpers import Api, connect, connect_redis, drain_bodies
 
@@ -56,6 +60,20 @@ def test_batches_are_filed_one_at_a_time_if_there_is_no_room_for_all(killed, mon
     with Broker(data_dir=killed) as broker:
         check_contents(broker)
     assert counts[0] > 80
+
+
+def test_first_batch_that_does_not_fit_keeps_no_room_for_filing(tmp_path, monkeypatch):
+    def no_room(*_):
+        raise Full("the disk is full")
+
+    tables = SqliteTables(tmp_path)
+    tables.open()
+    monkeypatch.setattr(Inbox, "add", no_room)
+    with contextlib.closing(tables):
+        with pytest.raises(Full):
+            tables.commit("/", Batch(fields={b"name": b"value"}))
+        tables.tidy(idle=True)
+        assert (tmp_path / "leveret.db-wal").stat().st_size < FILING_BYTES
 
 
 def test_damaged_batch_is_refused(killed):

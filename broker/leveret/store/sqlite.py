@@ -201,9 +201,12 @@ class SqliteTables(Tables):
         is_suited = self._inbox.suits(batch, size) and self._room.keep_for_filing(batch.keep_free)
         if not is_suited:
             self._empty_inbox()
-        self._written[-1] += self._room.make_for(batch, size, is_one_row=is_suited)
-        if is_suited:
-            self._inbox.add(scope, batch)
+        try:
+            self._written[-1] += self._room.make_for(batch, size, is_one_row=is_suited)
+            if is_suited:
+                self._inbox.add(scope, batch)
+        finally:  # If the first batch has failed, nothing else would give that room back.
+            self._room.is_keeping_for_filing = self._inbox.count > 0
         return is_suited
 
     def _empty_inbox(self) -> None:

@@ -99,3 +99,14 @@ def test_what_makes_no_sense_is_refused(leveret, channel, command, complaint):
     channel.queue_declare("log", durable=True, arguments={"x-queue-type": "stream"})
     with pytest.raises(redis.ResponseError, match=complaint):
         connect_redis(leveret).execute_command(*command.split())
+
+
+def test_transaction_that_kills_its_own_client_is_finished_first(leveret, channel):
+    channel.queue_declare("q")
+    client = connect_redis(leveret)
+    client.rpush("jobs", "job")
+    first = client.client_id()
+    move = client.pipeline().lpop("jobs").client_kill_filter(_id=first, skipme=False)
+    assert move.rpush("amqp:q", "job").execute() == [b"job", 1, 1]
+    assert count(channel, "q") == 1
+    assert str(first) not in [each["id"] for each in connect_redis(leveret).client_list()]

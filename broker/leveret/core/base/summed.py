@@ -35,6 +35,7 @@ class SummedLog:
         self._by_gist: dict[tuple[str, str | None], _Written] = {}
         self._by_source: dict[str, int] = {}
         self._others = 0
+        self._others_level = logging.NOTSET  # The highest among them.
         self._timer = Timer(clock, self.flush)
 
     def warn(self, line: str) -> None:
@@ -48,6 +49,7 @@ class SummedLog:
             earlier.repeats += 1
         elif count == self._max_lines or len(self._written) == self._max_lines * FULL_SHARES:
             self._others += 1
+            self._others_level = max(self._others_level, level)
         else:
             line = line if len(line) <= MAX_LENGTH else f"{line[:MAX_LENGTH]}..."
             written = self._by_gist[source, gist] = _Written(line, level)
@@ -64,7 +66,12 @@ class SummedLog:
                     each.level, "%s (%d more within %d s)", each.line, each.repeats, PERIOD_SECONDS
                 )
         if self._others:
-            self._log.warning(
-                "%d other %s within %d s", self._others, self._subject, PERIOD_SECONDS
+            self._log.log(
+                self._others_level,
+                "%d other %s within %d s",
+                self._others,
+                self._subject,
+                PERIOD_SECONDS,
             )
         self._written, self._by_gist, self._by_source, self._others = [], {}, {}, 0
+        self._others_level = logging.NOTSET

@@ -60,10 +60,10 @@ def _message(
     return compose(exchange, key, body, {"delivery_mode": 2, "headers": headers or None})
 
 
-def _publisher(client: RespClient, *, heeds_alarms: bool = False) -> Publisher:
+def _publisher(client: RespClient, *, despite_alarms: bool = False) -> Publisher:
     """A script or a transaction has been admitted as a whole, and an alarm must not split it."""
-    heeds_alarms = heeds_alarms or client.executing
-    publisher = Publisher(client.logged_in().traffic(), lambda *_: None, heeds_alarms)
+    despite_alarms = despite_alarms or client.executing
+    publisher = Publisher(client.logged_in().traffic(), lambda *_: None, despite_alarms)
     publisher.confirming = True
     return publisher
 
@@ -78,7 +78,7 @@ def _await(client: RespClient, ticket: Ticket | None) -> None:
 
 def broadcast(client: RespClient, channel: str, body: bytes, *, is_kept: bool) -> None:
     """An alarm refuses it only if a queue may keep it."""
-    publisher = _publisher(client, heeds_alarms=not is_kept)
+    publisher = _publisher(client, despite_alarms=not is_kept)
     _await(client, client.logged_in().publish(_message(BRIDGE, channel, body), publisher, False))
 
 

@@ -87,6 +87,7 @@ class RespClient(Connection, Subscriber):
         self.half_done: QueuedCommands | None = None
         self.rest_of_script: Callable[[], object] | None = None  # Of one that has had to wait.
         self.is_running = False
+        self.is_leaving = False  # If so, it is hung up on after its next reply.
         self.verdicts_due = 0.0
         self.reply_size = 0
         self.script_seconds = 0.0  # Those of all the scripts of one command or transaction.
@@ -140,6 +141,10 @@ class RespClient(Connection, Subscriber):
             self.push(bytes(own))
         if self.session is not None and self.database().stirred:
             self.database().serve_waiters()
+        if self.is_leaving:
+            self.hang_up()
+        elif self.deaf:
+            self.release()
 
     def reply_is_full(self, size: int) -> bool:
         """A command that takes things away stops here, where one that only reads is refused."""
@@ -160,7 +165,7 @@ class RespClient(Connection, Subscriber):
 
     def release(self) -> None:
         """A transaction or a script that has begun is finished first."""
-        if not self.is_half_done():
+        if not (self.executing or self.is_half_done()):
             super().release()
 
     def _forget_pages(self) -> None:

@@ -8,7 +8,6 @@ from leveret.core.keys.pause import Pause
 from leveret.protocols.resp.arguments import Options, integer
 from leveret.protocols.resp.client import RespClient, check_name
 from leveret.protocols.resp.replies import (
-    NOTHING,
     OK,
     ReplyError,
     error,
@@ -144,13 +143,12 @@ def kill(client: RespClient, words: list[bytes]) -> object:
         doomed = _narrow(client, doomed, by, value)
     if is_old_form and not doomed:
         raise error("No such client")
-    reply = OK if is_old_form else len(doomed)
-    if client in doomed:
-        client.answer(reply)
-        reply = NOTHING
     for each in doomed:
-        each.hang_up()
-    return reply
+        if each is client:
+            client.is_leaving = True
+        else:
+            each.hang_up()
+    return OK if is_old_form else len(doomed)
 
 
 def unblock(client: RespClient, words: list[bytes]) -> object:

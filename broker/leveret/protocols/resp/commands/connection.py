@@ -6,7 +6,6 @@ from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands.clients import printable_name, user_name
 from leveret.protocols.resp.logins import attempt_login, log_in_as_guest
 from leveret.protocols.resp.replies import (
-    NOTHING,
     OK,
     Raw,
     ReplyError,
@@ -106,9 +105,8 @@ def _greeting(client: RespClient, version: int, name: bytes) -> object:
 
 
 def quit_(client: RespClient, words: list[bytes]) -> object:
-    client.answer(OK)
-    client.hang_up()
-    return NOTHING
+    client.is_leaving = True
+    return OK
 
 
 def reset(client: RespClient, words: list[bytes]) -> object:

@@ -63,13 +63,14 @@ def execute(client: RespClient, words: list[bytes]) -> object:
 
 
 def _go_on(client: RespClient, transaction: QueuedCommands) -> None:
+    keyspace = client.logged_in().vhost.keyspace
     for command, words in transaction.commands[transaction.done :]:
-        if client.session is None or client.session.vhost.keyspace.is_destroyed:
+        if keyspace.is_destroyed:
             return
         transaction.reply_size = client.reply_size
         encode_into(transaction.replies, run(client, command, words), client.resp3)
         transaction.done += 1
-        if client.session is not None and client.session.vhost.keyspace.is_locked():
+        if keyspace.is_locked():
             client.reading.clear()
 
 

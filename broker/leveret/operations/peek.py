@@ -4,8 +4,8 @@ from collections.abc import Callable
 from itertools import groupby
 
 from leveret.core.base.actor import Actor
-from leveret.core.base.message import Entry
-from leveret.core.log.reader import Reader, Steps
+from leveret.core.base.message import NEVER, Entry
+from leveret.core.log.reader import Steps
 from leveret.core.queues.queue import Queue
 from leveret.core.queues.unacked import Delivery
 from leveret.core.routing.delayed import DelayedMessages
@@ -113,23 +113,9 @@ def needed(selection: Selection, offset: int, count: int | None) -> int | None:
     return offset + count if count is not None and selection == EVERYTHING else None
 
 
-async def ready(queue: Queue, limit: int) -> list[Entry]:
-    return await _collect(queue.preview(limit), limit)
-
-
-async def unacked(vhost: Vhost, queue: Queue, limit: int) -> list[Entry]:
-    return await _collect(source_of(vhost, queue, "unacked").steps, limit)
-
-
-async def delayed(messages: DelayedMessages, limit: int) -> list[Entry]:
-    return await _collect((await delayed_source(messages, limit)).steps, limit)
-
-
-async def _collect(steps: Steps, limit: int) -> list[Entry]:
+async def whole(vhost: Vhost, source: Source) -> list[Entry]:
+    """For a test, which takes any number at once."""
     found: list[Entry] = []
-    while len(found) < limit and (step := next(steps, None)) is not None:
-        if isinstance(step, Reader):
-            await paged_in(step.fill)
-        else:
-            found.append(step)
+    look = Look(vhost, source, EVERYTHING, lambda each, _: found.append(each), 0, None, NEVER)
+    await look.run()
     return found

@@ -60,10 +60,9 @@ async def wait_for(call: Call) -> object:
         body.number("timeout", 5),
     )
     queue = await _in_time(waiting)
-    return [
-        show_fetched(each, queue.outgoing(each), body)
-        for each in await peek.ready(queue, queue.ready)
-    ]
+    vhost = call.node.vhosts[queue.context.vhost_name]
+    ready = await peek.whole(vhost, peek.source_of(vhost, queue, "ready"))
+    return [show_fetched(each, queue.outgoing(each), body) for each in ready]
 
 
 @routes.on("POST", "/test/wait-until-idle")

@@ -1,13 +1,14 @@
 """Lists the messages that the broker discarded, and puts them back."""
 
 import asyncio
+from collections import Counter
 from functools import partial
 
 from leveret.core.auth.verdicts import ask_together
 from leveret.core.base.text import counted
 from leveret.core.events.resources import messages_handled
 from leveret.core.history.dropped import Casualty
-from leveret.core.history.events import PUT_BACK
+from leveret.core.history.events import PUT_BACK, Place
 from leveret.core.log.ticket import Ticket
 from leveret.core.queues.deadletter import revived
 from leveret.core.queues.queue import Queue
@@ -20,16 +21,14 @@ from leveret.operations.vacancies import Vacancies
 from leveret.operations.visible import may_see
 from leveret.operations.waiting import stored
 
+Origin = tuple[Place, str | None]  # In an exchange, the routing key also decides who may look.
+
 
 async def chosen(session: Session, selection: Selection, queue: str | None) -> list[Casualty]:
     """Oldest first, and only from places that the user may read."""
     history = session.vhost.history
     if session.is_judged_outside:
-        seen = {
-            (each.place, each.message.address.key)
-            async for each in sliced(history.dropped.kept(history.scope))
-        }
-        ask_together(partial(may_see, session, *each) for each in seen)
+        await _visible_origins(session)  # So that the back end is asked about all at once.
     return [
         each
         async for each in sliced(history.dropped.kept(history.scope))
@@ -37,6 +36,23 @@ async def chosen(session: Session, selection: Selection, queue: str | None) -> l
         and may_see(session, each.place, each.message.address.key)
         and selection.takes_held(each, each.reason)
     ]
+
+
+async def count_visible(session: Session) -> int:
+    return sum((await _visible_origins(session)).values())
+
+
+async def _visible_origins(session: Session) -> dict[Origin, int]:
+    history, origins = session.vhost.history, Counter[Origin]()
+    for casualties in history.dropped.by_place(history.scope):
+        place = casualties[0].place
+        if place[0] == "exchange":
+            origins.update((place, each.message.address.key) for each in casualties)
+        else:
+            origins[place, None] = len(casualties)
+    if session.is_judged_outside:
+        ask_together(partial(may_see, session, *each) for each in origins)
+    return {each: origins[each] async for each in sliced(origins) if may_see(session, *each)}
 
 
 async def put_back(

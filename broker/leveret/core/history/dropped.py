@@ -78,8 +78,11 @@ class Dropped:
 
     def kept(self, scope: int) -> list[Casualty]:
         """Oldest first."""
-        piles = [pile for key, pile in self._piles.items() if key[0] == scope]
-        return sorted([each for pile in piles for each in pile.casualties], key=_number_of)
+        return sorted([each for some in self.by_place(scope) for each in some], key=_number_of)
+
+    def by_place(self, scope: int) -> list[deque[Casualty]]:
+        """None is empty."""
+        return [pile.casualties for key, pile in self._piles.items() if key[0] == scope]
 
     def remove(self, scope: int, gone: list[Casualty]) -> None:
         """All of them must be kept."""

@@ -18,7 +18,6 @@ from leveret.management.views.queues import show_exchange, show_queue
 from leveret.management.views.totals import take_census
 from leveret.operations import dropped
 from leveret.operations.entities import Json
-from leveret.operations.selection import EVERYTHING
 
 CHARTED = ("messages_ready", "messages_unacknowledged", "publish", "deliver_get", "ack")
 
@@ -43,7 +42,7 @@ async def vhost_screen(call: Call) -> object:
     may_enter = call.may_enter(call.vhost("monitor"))  # First, since it may mean beginning again.
     census, vhost = await take_census(call.node), call.vhost("monitor")
     connections = [each for each in census.connections_to([vhost]) if call.may_watch(each.user)]
-    casualties = await dropped.chosen(call.session(), EVERYTHING, None) if may_enter else []
+    casualties = await dropped.count_visible(call.session()) if may_enter else 0
     return {
         **node.show_vhost(call, census, vhost),
         **_chart(call, ("vhost", vhost.name)),
@@ -54,7 +53,7 @@ async def vhost_screen(call: Call) -> object:
         "queues": len(vhost.queues),
         "redis_keys": vhost.count_keys(),
         "delayed": sum(each.delayed.count for each in vhost.exchanges.values() if each.delayed),
-        "dropped": len(casualties),
+        "dropped": casualties,
         "hindered_links": count_hindered(call, vhost),
     }
 

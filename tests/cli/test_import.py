@@ -96,7 +96,7 @@ def test_users_topology_and_messages_arrive_as_they_were(old, there, leveret, ch
     there.queue_purge("b")
     fill(old, "long", numbered(0, 1500), queue_type="quorum")
     output = run(*words(old, leveret, f"boss:{ODD_PASSWORD}"), answer="y\n")
-    assert "Move 1,502 messages out of 3 queues" in output
+    assert "Move 1502 messages out of 3 queues" in output
     assert "/ long 1500 0 1500" in output
     assert "None is left at the source" in output
     assert ODD_PASSWORD not in output

@@ -35,5 +35,5 @@ class Notes:
                 for subject in sorted(subjects)[:most]:
                     click.echo(f"    {printable(subject)}")
                 if len(subjects) > most:
-                    click.echo(f"    and {len(subjects) - most:,} more")
+                    click.echo(f"    and {len(subjects) - most} more")
             remarks.clear()

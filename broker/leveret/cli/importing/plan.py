@@ -15,6 +15,7 @@ from leveret.cli.importing.definitions import Copier, Sections, noun_for
 from leveret.cli.importing.notes import Notes
 from leveret.cli.importing.source import OldBroker, QueueName, queue_name
 from leveret.cli.output import printable
+from leveret.core.base.text import counted
 from leveret.links.ends import LinkError
 from leveret.operations.entities import Json
 
@@ -34,21 +35,17 @@ class Plan:
     def show(self, follow: bool) -> None:
         amqp, backlog = self.address.amqp_uri("").shown, self.backlog.values()
         copied = [
-            f"{size:,} {noun_for(name) if size == 1 else name.replace('_', ' ')}"
+            f"{size} {noun_for(name) if size == 1 else name.replace('_', ' ')}"
             for name, size in self.sizes.items()
         ]
         click.echo(printable(f"From {self.title} at {self.address.shown} and {amqp}"))
         self.notes.show()
         click.echo(f"\nThe plan:\n  Copy {', '.join(copied)}.")
         click.echo(
-            f"  Move {many(sum(backlog))} out of {many(sum(map(bool, backlog)), 'queue')}"
+            f"  Move {counted(sum(backlog))} out of {counted(sum(map(bool, backlog)), 'queue')}"
             f"{', and then all that arrives' if follow else ''}."
         )
         click.echo()
-
-
-def many(count: int, noun: str = "message") -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @asynccontextmanager
@@ -149,7 +146,7 @@ async def _check_amqp_port(
 async def _survey_queues(plan: Plan, source: OldBroker, chosen: dict[QueueName, Json]) -> None:
     for name, row in (await source.queues()).items():
         if row.get("exclusive"):
-            subject = f"{name}: {many(row.get('messages') or 0)}"
+            subject = f"{name}: {counted(row.get('messages') or 0)}"
             plan.notes.leave_out("Exclusive queues, which end with their connections", subject)
         elif name in chosen:
             try:

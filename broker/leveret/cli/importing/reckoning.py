@@ -10,10 +10,10 @@ import click
 from leveret.cli.api import ApiRefusal, NoAnswer
 from leveret.cli.importing.calls import Calls
 from leveret.cli.importing.mover import Mover
-from leveret.cli.importing.plan import many
 from leveret.cli.importing.source import OldBroker, QueueName, queue_name
 from leveret.cli.importing.tails import end_of
 from leveret.cli.output import echo_table
+from leveret.core.base.text import counted
 from leveret.links.ends import LinkError
 from leveret.operations.entities import Json
 
@@ -36,7 +36,7 @@ async def reckon(source: OldBroker, target: Calls, movers: dict[QueueName, Mover
         counts = await _count(source, target, movers)
         delayed = sum(row.get("messages_delayed", 0) for row in await source.api.get("exchanges"))
     except (ApiRefusal, NoAnswer) as error:
-        moved = many(sum(each.moved for each in movers.values()))
+        moved = counted(sum(each.moved for each in movers.values()))
         raise NoAnswer(f"{error.message}. Moved {moved}, and lost none: run this again") from None
     if shown := [each for each in counts if each.moved or each.left != 0 or each.here]:
         click.echo()
@@ -46,14 +46,14 @@ async def reckon(source: OldBroker, target: Calls, movers: dict[QueueName, Mover
         )
     left = sum(each.left or 0 for each in counts) + delayed
     is_whole = left == 0 and all(each.left is not None for each in counts)
-    in_delay = f", {delayed:,} of them in delayed exchanges" if delayed else ""
+    in_delay = f", {delayed} of them in delayed exchanges" if delayed else ""
     click.echo(
-        f"\nMoved {many(sum(each.moved for each in counts))}. "
-        f"Leveret holds {sum(each.here for each in counts):,}. "
+        f"\nMoved {counted(sum(each.moved for each in counts))}. "
+        f"Leveret holds {sum(each.here for each in counts)}. "
         + (
             "None is left at the source."
             if is_whole
-            else f"The source still has at least {left:,}{in_delay}: keep it, and run this again."
+            else f"The source still has at least {left}{in_delay}: keep it, and run this again."
         )
     )
     return is_whole
@@ -94,7 +94,7 @@ async def _left(source: OldBroker, row: Json | None, mover: Mover | None) -> tup
         left = (await source.depth(mover.name)).ready + _held(row)
     except LinkError as error:
         return None, str(error)
-    why = mover.trouble or (f"{_held(row):,} are not acked" if _held(row) else "")
+    why = mover.trouble or (f"{_held(row)} are not acked" if _held(row) else "")
     return left, why if left else ""
 
 

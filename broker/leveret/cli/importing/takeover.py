@@ -13,10 +13,11 @@ from leveret.cli.api import ApiRefusal, NoAnswer
 from leveret.cli.importing.calls import Calls
 from leveret.cli.importing.definitions import Copier
 from leveret.cli.importing.mover import Mover, Workshop
-from leveret.cli.importing.plan import Plan, both_brokers, many, movable
+from leveret.cli.importing.plan import Plan, both_brokers, movable
 from leveret.cli.importing.reckoning import reckon
 from leveret.cli.importing.source import OldBroker, QueueName
 from leveret.cli.output import printable, progress_bar
+from leveret.core.base.text import counted
 
 ROUND_SECONDS = 1
 STATUS_SECONDS = 10
@@ -141,9 +142,8 @@ class Takeover:
         totals = (await source.api.get("overview", columns="object_totals"))["object_totals"]
         others = max(0, totals.get("connections", 0) - source.connections())
         quiet = f", the last {time.monotonic() - self._moved_at:.0f} s ago" if self._moved else ""
-        click.echo(
-            f"Moved {many(self._moved)}{quiet}. The source has {many(others, 'other connection')}."
-        )
+        connections = counted(others, "other connection")
+        click.echo(f"Moved {counted(self._moved)}{quiet}. The source has {connections}.")
 
 
 @contextmanager

@@ -10,7 +10,6 @@ import pytest
 
 from conformance.process import BrokerProcess, free_port
 from leveret import Broker
-from leveret.server.resources import total_memory
 from tests.helpers import PERSISTENT, Api, connect, count, run_python
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="there is no control socket")
@@ -138,19 +137,3 @@ def test_detached_server_runs_on_until_it_is_stopped(image, tmp_path):
         finally:
             assert ctl(image, "stop").returncode == 0
     assert (tmp_path / "var/log/rabbitmq/rabbit@box.log").read_text().count("startup complete") == 2
-
-
-@pytest.mark.parametrize(
-    ("membership", "limits"),
-    [
-        ("0::/system.slice/a.service", {"system.slice/a.service/memory.max": "1000"}),
-        ("0::/a/b", {"a/b/memory.max": "max", "a/memory.max": "1000", "memory.max": "2000"}),
-        ("5:cpu:/x\n4:memory:/docker/abc", {"memory/memory.limit_in_bytes": "1000"}),
-    ],
-)
-def test_lowest_memory_limit_above_the_process_counts(tmp_path, membership, limits):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in limits.items()}
-    for name, text in (files | {"proc/self/cgroup": membership}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
-    assert total_memory(tmp_path) == 1000

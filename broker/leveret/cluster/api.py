@@ -8,7 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
-from leveret.cluster.imports import import_everywhere
+from leveret.cluster.imports import SHARED_SECTIONS, import_everywhere
 from leveret.cluster.membership import Membership
 from leveret.core.base.errors import Unreachable
 from leveret.core.node import Node
@@ -32,7 +32,6 @@ NAMED = re.compile(r"/(connections|channels|nodes|auth/attempts|reset|healthchec
 # What a query says about each object, and not about the list.
 PER_OBJECT = re.compile(r".*_(age|incr)|disable_stats")
 EXPORTS = ("/definitions", "/all-configuration")
-SHARED_SECTIONS = ("users", "global_parameters")
 TOTALS = ("message_stats", "queue_totals", "object_totals", "churn_rates")
 # Writes here change what every node keeps a copy of.
 SHARED = re.compile(r"/(user|vhosts|definitions|all-configuration|global-parameters|cluster-name)")

@@ -11,7 +11,7 @@ from leveret.operations.host import Host
 from leveret.operations.imports import import_definitions, rehearse_import
 from leveret.operations.waiting import stored
 
-_SHARED_SECTIONS = ("users", "global_parameters")
+SHARED_SECTIONS = ("users", "global_parameters")
 
 log = logging.getLogger("leveret")
 
@@ -23,7 +23,7 @@ async def import_everywhere(
     default_vhost = host.config.default_vhost
     shares: dict[str | None, Json] = defaultdict(lambda: defaultdict(list))
     for section, rows in definitions.items():
-        if section in _SHARED_SECTIONS or not isinstance(rows, list):
+        if section in SHARED_SECTIONS or not isinstance(rows, list):
             shares[None][section] = rows
             continue
         for row in rows:

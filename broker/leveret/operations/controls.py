@@ -16,7 +16,7 @@ from leveret.core.base.properties import MAX_TTL
 from leveret.core.log.ticket import Ticket
 from leveret.core.node import Node
 from leveret.core.queues.queue import Queue
-from leveret.operations.fates import MAX_JOURNEYS, Follower
+from leveret.operations.follower import MAX_JOURNEYS, Follower
 from leveret.operations.report import Publication, report
 
 RECORD_BYTES = 64 * 1024 * 1024

@@ -14,7 +14,7 @@ from leveret.core.node import Node
 from leveret.net.tls import client_context
 from leveret.operations.entities import Json
 from leveret.operations.fields import Fields, describe_fault
-from leveret.operations.imports import HASH_PARAMETER
+from leveret.operations.importer import HASH_PARAMETER
 
 DOWNLOAD_SECONDS = 30
 

@@ -199,7 +199,7 @@ def test_what_skips_queues_is_sent(leveret):
 
 
 def test_oldest_fates_are_forgotten_at_the_limit(leveret, channel, monkeypatch):
-    monkeypatch.setattr("leveret.operations.fates.MAX_FATES", 2)
+    monkeypatch.setattr("leveret.operations.follower.MAX_FATES", 2)
     declare(channel, jobs={})
     for _ in range(3):
         leveret.publish("", "jobs", b"")

@@ -3,6 +3,8 @@ SOURCE := pyproject.toml setup.py $(shell find broker/leveret -type f -not -path
 NODE_MODULES := conformance/jobs/apps/node_modules
 BROWSER_MODULES := conformance/browsers/node_modules
 FRAMEWORKS := .venv-test/installed .venv-jobs/installed .venv-arq/installed $(NODE_MODULES)
+# More workers than two cores, since many tests wait. Each takes whole files, in their order.
+SIDE_BY_SIDE := -n 4 --dist loadfile --no-loadscope-reorder
 
 # The tests start hundreds of brokers, and without bytecode each takes twice as long.
 unexport PYTHONDONTWRITEBYTECODE
@@ -13,9 +15,9 @@ run: .venv/installed
 	.venv/bin/leveret serve $(FLAGS)
 
 test: .venv-test/installed
-	.venv-test/bin/pytest -n 2 $(FLAGS)
+	.venv-test/bin/pytest $(SIDE_BY_SIDE) $(FLAGS)
 
-lint: .venv-test/installed
+lint: .venv-test/linters
 	.venv-test/bin/ruff check .
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy -p leveret
@@ -104,7 +106,11 @@ bench: .venv/benchmarks $(NODE_MODULES)
 
 .venv-test/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-test
-	.venv-test/bin/python -m pip install --quiet --editable '.[test,lint]'
+	.venv-test/bin/python -m pip install --quiet --no-compile --editable '.[test]'
+	@touch $@
+
+.venv-test/linters: .venv-test/installed
+	.venv-test/bin/python -m pip install --quiet --no-compile --editable '.[lint]'
 	@touch $@
 
 .venv-jobs/installed:

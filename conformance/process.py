@@ -37,17 +37,21 @@ def api(broker, path, body=None, method=None):
         return response.read()
 
 
+def spawn(arguments, env, **popen_options):
+    return subprocess.Popen(
+        [sys.executable, "-m", "leveret", *arguments],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env=env,
+        **popen_options,
+    )
+
+
 class BrokerProcess:
     def __init__(self, *flags, port=0, env=None, **popen_options):
-        command = [sys.executable, "-m", "leveret", "serve", f"--port={port}", "--http-port=0"]
-        self.process = subprocess.Popen(
-            [*command, *map(str, flags)],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            env=os.environ | (env or {}),
-            **popen_options,
-        )
+        arguments = ["serve", f"--port={port}", "--http-port=0", *map(str, flags)]
+        self.process = spawn(arguments, os.environ | (env or {}), **popen_options)
         self.lines = []
         for line in self.process.stdout:
             self.lines.append(line)

@@ -1,19 +1,53 @@
 import contextlib
+import functools
+import gc
 import logging
+import os
 import sys
+from unittest import mock
 
 import hypothesis
 import pika
 import pytest
 
+from conformance import process
 from conformance.cluster.postgres import Postgres, find_programs
-from conformance.process import BrokerProcess
 from leveret import Broker
 from leveret.core.node import Node
 from tests.helpers import Api, connect, need
+from tests.nursery import Nursery
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+# No test trusts a public authority, and aiohttp reads them all twice when it is imported.
+os.environ["SSL_CERT_FILE"] = os.devnull
+
+
+def pytest_sessionstart():
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    """What has been imported stays, so the collector need not go through it again and again."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forked_brokers():
+    """One that is given options for Popen starts the long way, as all do except on Linux."""
+    with contextlib.ExitStack() as ending:
+
+        @functools.cache
+        def nursery():
+            return ending.enter_context(contextlib.closing(Nursery()))
+
+        def fork(arguments, env, **options):
+            return spawn(arguments, env, **options) if options else nursery().fork(arguments, env)
+
+        spawn = process.spawn
+        if sys.platform == "linux":
+            ending.enter_context(mock.patch.object(process, "spawn", fork))
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -72,7 +106,8 @@ def postgres():
     if sys.platform != "linux":
         pytest.skip("the tests can start PostgreSQL only on Linux")
     need(find_programs(), "PostgreSQL")
-    with contextlib.closing(Postgres()) as server:
+    # Only a crash of the machine would miss the syncs.
+    with contextlib.closing(Postgres(fsync="off", autovacuum="off")) as server:
         yield server
 
 
@@ -89,7 +124,7 @@ def configured(tmp_path):
         def start(text, *flags, **env):
             (tmp_path / "rabbitmq.conf").write_text(text)
             flags = flags or ["--in-memory"]
-            broker = BrokerProcess("--config", tmp_path / "rabbitmq.conf", *flags, env=env)
+            broker = process.BrokerProcess("--config", tmp_path / "rabbitmq.conf", *flags, env=env)
             return running.enter_context(broker)
 
         yield start

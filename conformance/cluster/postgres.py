@@ -21,7 +21,8 @@ def find_programs():
 
 
 class Postgres:
-    def __init__(self, standby_of=None):
+    def __init__(self, standby_of=None, **settings):
+        self._settings = {"recovery_init_sync_method": "syncfs"} | settings
         self.folder, self.port = Path(tempfile.mkdtemp(prefix="leveret-postgres-")), free_port()
         self._user = "postgres" if os.getuid() == 0 else None  # It refuses to run as root.
         if self._user:
@@ -40,7 +41,8 @@ class Postgres:
         )
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k '' -c recovery_init_sync_method=syncfs"
+        settings = " ".join(f"-c {name}={value}" for name, value in self._settings.items())
+        options = f"-p {self.port} -h 127.0.0.1 -k '' {settings}"
         self._run("pg_ctl", "start", "-o", options, "-l", self.folder / "log")
 
     def crash(self):

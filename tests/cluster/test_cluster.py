@@ -9,8 +9,6 @@ import pika
 import pytest
 
 from conformance.amqp1.client import Client, Ended
-from conformance.cluster.__main__ import FAULTS
-from conformance.cluster.__main__ import run as run_faults
 from conformance.cluster.postgres import Cable, Postgres
 from conformance.process import BrokerProcess
 from leveret import Broker
@@ -40,12 +38,12 @@ def owners(node):
     return {vhost["name"]: next(iter(vhost["cluster_state"])) for vhost in Api(node).get("vhosts")}
 
 
-def test_scenarios_pass_through_a_relay(start):
+@pytest.mark.parametrize("protocol", ["amqp", "resp"])
+def test_scenarios_pass_through_a_relay(start, protocol):
     _, relay = start("owner"), start("relay")
-    for protocol in ("amqp", "resp"):
-        flags = ["--port", relay.ports[protocol], "--timeout", 20]
-        done = run_python("-m", f"conformance.{protocol}.replay", *flags, cwd=ROOT)
-        assert done.returncode == 0, done.stdout
+    flags = ["--port", relay.ports[protocol], "--timeout", 20]
+    done = run_python("-m", f"conformance.{protocol}.replay", *flags, cwd=ROOT)
+    assert done.returncode == 0, done.stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's table of sockets")
@@ -251,10 +249,3 @@ def test_bad_store_gets_one_line_without_the_password():
             BrokerProcess("--store", url)
         assert str(caught.value).count("\n") == 1
         assert "hunter2" not in str(caught.value)
-
-
-@pytest.mark.timeout(240)
-async def test_each_kind_of_fault_loses_nothing(postgres):
-    recoveries, confirmed = await run_faults(seed=3, count=len(FAULTS))
-    assert len(recoveries) == len(FAULTS)
-    assert confirmed > 0

@@ -6,6 +6,7 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import psycopg
 import pytest
 
@@ -40,6 +41,12 @@ def pool():
     threads.shutdown(wait=False)
 
 
+def has_stopped(node):
+    """Its store's thread may run on for a moment after the signal."""
+    threads = psutil.Process(node.process.pid).threads()
+    return {psutil.Process(each.id).status() for each in threads} == {psutil.STATUS_STOPPED}
+
+
 def test_node_frozen_in_a_user_change_holds_nobody_up_for_long(start, postgres, database, pool):
     owner, frozen = start("a"), start("b")
     channel = connect(owner).channel()
@@ -49,7 +56,7 @@ def test_node_frozen_in_a_user_change_holds_nobody_up_for_long(start, postgres, 
         pool.submit(Api(frozen).put, "users/ann", password="ann", tags="")
         eventually(postgres.has_waiter)
         frozen.process.send_signal(signal.SIGSTOP)
-        os.waitpid(frozen.process.pid, os.WUNTRACED)  # Until then, its store's thread runs on.
+        eventually(lambda: has_stopped(frozen))
     change = pool.submit(Api(owner).add_user, "bob")
     eventually(postgres.has_waiter)
     # Sooner than the database would end the frozen node's transaction by itself.

@@ -9,6 +9,7 @@ from decimal import Decimal
 import pika
 import pytest
 
+from conformance.bulk import Amqp, declare, message
 from tests.helpers import TO_DEAD, Api, bodies, connect, count, drain, drain_bodies, run_command
 
 QUORUM = {"x-queue-type": "quorum"}
@@ -121,7 +122,8 @@ def test_chosen_ones_leave_from_anywhere_and_the_rest_keep_their_order(request, 
 
 
 def test_move_into_a_full_queue_counts_all_that_it_leaves(leveret, channel):
-    fill(channel, "q", 25_000)
+    with Amqp(leveret.port) as publisher:
+        publisher.do(declare("q"), message("q") * 25_000)
     fill(channel, "to", 0, **{"x-max-length": 10})
     assert run_command(leveret, "move", "q", "to").stdout.splitlines() == [
         "moved 10 messages, and left 24990 ready and 0 unacked",

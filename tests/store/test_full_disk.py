@@ -12,7 +12,7 @@ import redis
 from conformance.bulk import DELIVER, Amqp, declare, message, method
 from conformance.process import BrokerProcess
 from leveret import Broker
-from tests.helpers import Api, connect_redis
+from tests.helpers import Api, connect_redis, eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the reserve is Linux's")
 resource = pytest.importorskip("resource", reason="the reserve is Linux's")
@@ -113,8 +113,7 @@ def test_popping_clears_a_disk_that_a_list_has_filled(broker):
             pushed = client.rpush("list", BODY)
     assert DISK_BYTES / 2 < pushed * len(BODY) < 2 * DISK_BYTES
     assert [client.lpop("list") for _ in range(pushed)] == [BODY] * pushed
-    while is_blocked(broker):
-        client.ping()
+    eventually(lambda: client.ping() and not is_blocked(broker))
     assert client.rpush("list", BODY) == 1
     assert broker.stop() == 0
 
@@ -138,8 +137,7 @@ def test_one_large_deletion_clears_a_disk_that_values_have_filled(broker, way):
         client.flushdb()
     else:
         client.delete("hash", *range(0, count, 2))
-    while is_blocked(broker):
-        client.ping()
+    eventually(lambda: client.ping() and not is_blocked(broker))
     assert client.set("next", BODY)
     assert broker.stop() == 0
     with Broker(data_dir=broker.folder) as reopened:

@@ -65,7 +65,7 @@ class Management:
 
     async def start(self) -> None:
         served = [name for name in self._host.sockets if serves_api(name)]
-        for name in (*served, "control"):
+        for name in [*served, "control"] if self._host.config.control_dirs else served:
             options = self._http.listeners.get(name, HttpListener())
             runner = self._runners[name] = web.AppRunner(
                 self._build(name, options),

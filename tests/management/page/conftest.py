@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -8,14 +9,34 @@ from tests.management.page.browsing import INSECURE_HOST, Visitor
 
 expect.set_options(timeout=20_000)
 
+# Work that Chromium would do for each visit, and that no test sees. It heeds one such list only,
+# so this also has what the tests need from Playwright's.
+UNWANTED = (
+    "WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "SpareRendererForSitePerProcess", "AimEnabled",
+    "LensOverlay", "MediaRouter", "NetworkTimeServiceQuerying", "OptimizationHints", "PaintHolding",
+    "PreconnectToSearch", "HttpsUpgrades", "HttpsFirstBalancedModeAutoEnable",
+)  # fmt: skip
+FLAGS = [
+    f"--host-resolver-rules=MAP {INSECURE_HOST} 127.0.0.1",
+    "--no-proxy-server",
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    f"--disable-features={','.join(UNWANTED)}",
+]
 
-# For a module only, since its event loop would be in the way of the asynchronous tests.
-@pytest.fixture(scope="module")
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """These files come last, since the browser's event loop would be in the way of the others."""
+    yield
+    items.sort(key=lambda item: item.path.parent == Path(__file__).parent)
+
+
+@pytest.fixture(scope="session")
 def browser():
     need(chromium := shutil.which("chromium"), "Chromium")
     with sync_playwright() as playwright:
-        flags = [f"--host-resolver-rules=MAP {INSECURE_HOST} 127.0.0.1", "--no-proxy-server"]
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
 
 
 @pytest.fixture

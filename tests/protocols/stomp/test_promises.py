@@ -6,7 +6,7 @@ from conformance.stomp.client import frame
 from leveret.protocols.stomp.transactions import MAX_OPEN
 from leveret.store.errors import Full
 from leveret.store.tables import Tables
-from tests.helpers import TO_DEAD, Gate, bodies, eventually
+from tests.helpers import TO_DEAD, Api, Gate, bodies, eventually
 
 
 def fill(client, name, count, **headers):
@@ -186,6 +186,22 @@ def test_rejected_message_that_was_paged_out_is_dead_lettered_whole(dial, paging
     )
     client.do("COMMIT", transaction="t")
     assert bodies(paging.peek("dead")) == [b"0", b"0", b"1", b"2"]
+
+
+def test_client_that_is_closed_while_its_messages_are_read_back_leaves_them_readable(
+    dial, paging, monkeypatch
+):
+    client, api, gate = dial(paging), Api(paging), Gate(monkeypatch, "read")
+    fill(client, "q", 3, persistent="true")
+    acks = held(client, "q", 3)
+    paging.advance(1)
+    client.do("BEGIN", transaction="t")
+    gate.open.clear(), gate.reached.clear()
+    client.do("NACK", id=acks[0], requeue=False, transaction="t")
+    assert gate.reached.wait(30)
+    api.call("DELETE", "connections/username/guest")
+    gate.open.set()
+    assert len(held(dial(paging), "q", 3)) == 3
 
 
 def test_open_transactions_are_limited(client):

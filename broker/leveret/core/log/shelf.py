@@ -80,8 +80,9 @@ class Shelf:
             if entry.is_hollow:
                 entry.message, entry.is_hollow = copy.message, False
                 on_filled(entry)
-        first = wanted[start]
-        if first.is_hollow and (first.logged or first.spare_seq >= 0):
+        first, is_found = wanted[start], len(found) > 0 and found[0].seq == start
+        # Even one that is found may be hollow, since `on_filled` can let go of it again.
+        if not is_found and first.is_hollow and (first.logged or first.spare_seq >= 0):
             self.log.damage = log.damage or f"message {start} of log {log.id} is missing"
         self._reads -= 1
         if self._reads == 0:

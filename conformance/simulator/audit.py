@@ -59,20 +59,25 @@ async def check_at_rest(world):
         copies = list(ledger.places[name].values())
         for copy in copies:
             require(copy.state != HELD or (name, copy.number) in held, f"no client has {copy}")
-        shown = [number_of(entry.message.body) for entry in await peek.ready(queue, len(copies))]
+        shown = await _shown(vhost, queue, "ready")
         ready = [copy.number for copy in copies if copy.state == READY]
         require(sorted(shown) == sorted(ready), f"{name} shows {shown}, and not {ready}")
-        shown_held = await peek.unacked(vhost, queue, len(copies)) if name != STREAM else []
-        for entry in shown_held:
-            require((name, number_of(entry.message.body)) in held, f"{name} shows a stray message")
+        for number in await _shown(vhost, queue, "unacked") if name != STREAM else []:
+            require((name, number) in held, f"{name} shows a stray message")
         if name != STREAM:
             _check_nothing_is_stuck(ledger, queue, copies, shown)
     now = world.machine.clock.now()
     require(all(copy.due > now for copy in ledger.places[DELAYS].values()), "a delay is overdue")
     if DELAYS in vhost.exchanges:
-        due = [each.due for each in await peek.delayed(vhost.exchanges[DELAYS].delayed, 10**6)]
+        source = await peek.delayed_source(vhost.exchanges[DELAYS].delayed)
+        due = [each.due for each in await peek.whole(vhost, source)]
         require(due == sorted(copy.due for copy in ledger.places[DELAYS].values()), "wrong delays")
     require(world.redis.contents() == world.redis.model, "Redis's keys differ from their model")
+
+
+async def _shown(vhost, queue, state):
+    entries = await peek.whole(vhost, peek.source_of(vhost, queue, state))
+    return [number_of(each.message.body) for each in entries]
 
 
 def _check_nothing_is_stuck(ledger, queue, copies, shown):
@@ -94,7 +99,7 @@ def _check_nothing_is_stuck(ledger, queue, copies, shown):
 async def check_peek_against_delivery(world, name):
     queue = world.machine.vhost.queues.get(name)
     if queue is not None and not (queue.consumers or queue.single_active):
-        shown = [number_of(entry.message.body) for entry in await peek.ready(queue, queue.ready)]
+        shown = await _shown(world.machine.vhost, queue, "ready")
         got = await world.operator.take(name, len(shown), REQUEUE)
         if set(got) == set(shown):  # Or else some have expired on the way.
             require(got == shown, f"{name} showed {shown}, and delivered {got}")

@@ -1,11 +1,22 @@
 import random
+import shutil
 
 import pika
 import pytest
 
 from conformance.crash.__main__ import run as run_crashes
 from leveret import Broker
-from tests.helpers import PERSISTENT, Api, bodies, connect, count, drain, drain_bodies, refused
+from tests.helpers import (
+    PERSISTENT,
+    Api,
+    bodies,
+    connect,
+    count,
+    drain,
+    drain_bodies,
+    posix_only,
+    refused,
+)
 
 
 def test_durable_things_survive_and_transient_ones_do_not(either):
@@ -128,3 +139,15 @@ async def test_nothing_confirmed_is_lost_to_sigkill():
     assert totals["confirmed"] > 0
     assert totals["redis"] > 0
     assert totals["streamed"] > 0
+
+
+@posix_only
+def test_short_lives_do_not_lengthen_the_write_ahead_log(tmp_path, monkeypatch):
+    monkeypatch.setattr("leveret.store.room.CHECKPOINT_BYTES", 2_000_000)
+    for life in range(6):
+        with Broker(data_dir=tmp_path / str(life)) as broker, connect(broker) as connection:
+            connection.channel().queue_declare("q", durable=True)
+            broker.publish("", "q", bytes(1_000_000), delivery_mode=2)
+            left_by_a_kill = shutil.copytree(tmp_path / str(life), tmp_path / str(life + 1))
+    [log] = left_by_a_kill.glob("*-wal")
+    assert log.stat().st_size < 4_500_000

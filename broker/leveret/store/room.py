@@ -32,7 +32,8 @@ class Room:
         self._db = database
         self._main, self._wal = Allotment(path), Allotment(Path(f"{path}-wal"))
         self._size_limit = size_limit()
-        self._free = self._used = self._logged = 0
+        self._free = self._used = 0
+        self._logged = self._wal.size()  # After a kill, SQLite goes on where the log ends.
         self.is_keeping_for_filing = False
         self.announce_checkpoints(None)
 

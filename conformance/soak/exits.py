@@ -98,15 +98,17 @@ class StreamReader:
 
     def __init__(self):
         self._next = 0
+        self._has_left_one = False  # Then it may be in the middle of the last chunk.
 
     def __call__(self, broker, name, keeps):
         with stream.StreamClient(broker.stream_port, timeout=60).log_in() as client:
             last = client.stats(name)[1]["committed_chunk_id"]
             client.subscribe(0, name, stream.at_offset(self._next), 2)
-            while self._next <= last:
+            while self._next <= last or self._has_left_one:
                 for offset, encoded in client.receive(1).items():
                     if offset >= self._next:
-                        if not keeps(_body_of(encoded)):
+                        self._has_left_one = not keeps(_body_of(encoded))
+                        if self._has_left_one:
                             return
                         self._next = offset + 1
                 client.store_offset("reader", name, self._next)

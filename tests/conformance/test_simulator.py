@@ -77,7 +77,7 @@ FIRST_SEEDS = {
     "a successor is chosen before messages return": 118,
     "half of a move is stored alone": 29,
 }
-NOT_SIMULATED = shutil.ignore_patterns("cli", "cluster", "management")
+NOT_SIMULATED = shutil.ignore_patterns("cli", "page")
 REPLAYED = "a confirm does not wait"
 
 

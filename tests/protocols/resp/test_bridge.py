@@ -90,6 +90,7 @@ def test_stream_queue_is_a_stream_with_a_body_field_and_headers(either):
         ("XGROUP CREATE amqp:log g 0 MKSTREAM", "XGROUP CREATE makes no sense"),
         ("RPUSH amqp:absent x", "no queue 'absent'"),
         ("XADD amqp:log 1-1 f v", "its own ids"),
+        pytest.param("XADD amqp:log * f " + "v" * 131_072, "at most 120000", id="long header"),
         ("LPOP amqp:log", "WRONGTYPE"),
         ("XADD amqp:q * f v", "WRONGTYPE"),
     ],

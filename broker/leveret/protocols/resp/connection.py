@@ -3,6 +3,7 @@
 import logging
 from typing import Final
 
+from leveret.core.auth.identity import Identity
 from leveret.core.base.text import to_text
 from leveret.core.clients import ConnectionView
 from leveret.core.keys.pause import LONG_SCRIPT
@@ -81,6 +82,11 @@ class RespConnection(RespClient):
             if isinstance(reply, Notice):
                 super().answer(reply)
 
+    def log_in(self, identity: Identity) -> None:
+        super().log_in(identity)
+        self._parser.max_string = self.node.tuning.max_message_size
+        self._parser.max_request = self.max_request
+
     def wind_up(self) -> None:
         if self.session is not None:
             self.session.vhost.keyspace.pause.waiters.pop(self, None)
@@ -102,9 +108,6 @@ class RespConnection(RespClient):
             if self.errand is not None or self._must_wait():
                 self.paused = True
                 return
-            if self.session is not None:
-                parser.max_string = self.node.tuning.max_message_size
-                parser.max_request = self.max_request
             words, self._postponed = self._postponed, None
             if words is None:
                 words = parser.next_request()

@@ -97,15 +97,23 @@ def entry_id(text: bytes, missing_sequence: int = 0) -> int:
     return found
 
 
-def bound(text: bytes, is_end: bool) -> int:
+def start_id(text: bytes) -> int:
+    return _bound(text, "start", 0, 1)
+
+
+def end_id(text: bytes) -> int:
+    return _bound(text, "end", SEQUENCE_MASK, -1)
+
+
+def _bound(text: bytes, which: str, missing_sequence: int, inwards: int) -> int:
     """One end of a range: an id, `-`, `+`, or `(id` to leave that id out."""
     if text in (b"-", b"+"):
         return 0 if text == b"-" else MAX_ID
-    found = entry_id(text.removeprefix(b"("), SEQUENCE_MASK if is_end else 0)
+    found = entry_id(text.removeprefix(b"("), missing_sequence)
     if text.startswith(b"("):
-        found += -1 if is_end else 1
+        found += inwards
         if not 0 <= found <= MAX_ID:
-            raise error(f"invalid {'end' if is_end else 'start'} ID for the interval")
+            raise error(f"invalid {which} ID for the interval")
     return found
 
 

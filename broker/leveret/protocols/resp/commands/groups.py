@@ -8,11 +8,12 @@ from leveret.core.keys.streams import MAX_ID, Stream
 from leveret.protocols.resp.arguments import (
     LARGEST,
     Options,
-    bound,
+    end_id,
     entry_id,
     integer,
     maybe_id,
     show_id,
+    start_id,
 )
 from leveret.protocols.resp.client import RespClient, check_name
 from leveret.protocols.resp.commands.streams import create, show_entry
@@ -196,7 +197,7 @@ def xpending(client: RespClient, words: list[bytes]) -> object:
     if options.left() < 3:
         raise syntax_error()
     start, end, count = options.value(), options.value(), max(0, integer(options.value()))
-    low, high, now = bound(start, False), bound(end, True), client.now()
+    low, high, now = start_id(start), end_id(end), client.now()
     _, group = group_at(client, words[1], words[2])
     holder = group.members.get(options.value()) if options.left() else group
     if holder is None:
@@ -313,7 +314,7 @@ def xautoclaim(client: RespClient, words: list[bytes]) -> object:
     if client.key(words[1], "read") is None:
         client.database().announce(MISSED, "keymiss", words[1])
     claim = Claim(client, integer(words[4], "Invalid min-idle-time argument for XAUTOCLAIM"))
-    start, options, count = bound(words[5], False), Options(words, 6), 100
+    start, options, count = start_id(words[5]), Options(words, 6), 100
     while options.left():
         if options.take(b"justid"):
             claim.just_id = True

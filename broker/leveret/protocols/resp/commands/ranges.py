@@ -15,6 +15,9 @@ from leveret.protocols.resp.table import ALSO_READS, GROWS, READ_ONLY, TWO_KEYS,
 BY_RANK: Final = "rank"
 BY_SCORE: Final = "score"
 BY_LEX: Final = "lex"
+BY_OPTION: Final = ""
+FORWARD: Final = False
+REVERSE: Final = True
 
 
 class Interval:
@@ -75,7 +78,9 @@ def _interval(by: str, first: bytes, last: bytes, reverse: bool) -> Interval:
 class RangeQuery:
     """key first last [BYSCORE | BYLEX] [REV] [LIMIT offset count] [WITHSCORES]"""
 
-    def __init__(self, words: list[bytes], by: str, reverse: bool, may_have_scores: bool) -> None:
+    def __init__(
+        self, words: list[bytes], by: str, reverse: bool, *, may_have_scores: bool
+    ) -> None:
         """The older commands say in their names what it is by, and in which direction."""
         self.has_scores = False
         self._offset, self._count = 0, -1
@@ -93,7 +98,7 @@ class RangeQuery:
                 by = BY_LEX
             else:
                 raise syntax_error()
-        if by in ("", BY_RANK):
+        if by in (BY_OPTION, BY_RANK):
             if self._count != -1:
                 raise error(
                     "syntax error, LIMIT is only supported in combination with either BYSCORE or "
@@ -130,17 +135,21 @@ def store(client: RespClient, name: bytes, found: list[Ranked]) -> int:
 
 
 def zrange(by: str, reverse: bool, client: RespClient, words: list[bytes]) -> object:
-    query = RangeQuery(words, by, reverse, True)
+    query = RangeQuery(words, by, reverse, may_have_scores=True)
     return show(query.run(client), query.has_scores)
 
 
 def zrangestore(client: RespClient, words: list[bytes]) -> object:
-    return store(client, words[1], RangeQuery(words[1:], "", False, False).run(client))
+    return store(
+        client,
+        words[1],
+        RangeQuery(words[1:], BY_OPTION, FORWARD, may_have_scores=False).run(client),
+    )
 
 
 def zcount(by: str, client: RespClient, words: list[bytes]) -> object:
     """ZCOUNT or ZLEXCOUNT key low high"""
-    interval = _interval(by, words[2], words[3], False)
+    interval = _interval(by, words[2], words[3], FORWARD)
     source = client.typed(SortedSet, words[1], "read")
     start, end = (0, 0) if source is None else interval.ranks(source)
     return max(0, end - start)
@@ -148,26 +157,26 @@ def zcount(by: str, client: RespClient, words: list[bytes]) -> object:
 
 def zremrange(by: str, client: RespClient, words: list[bytes]) -> object:
     """ZREMRANGEBYRANK, ZREMRANGEBYSCORE or ZREMRANGEBYLEX key low high"""
-    interval = _interval(by, words[2], words[3], False)
+    interval = _interval(by, words[2], words[3], FORWARD)
     target = client.typed(SortedSet, words[1], "write")
     if target is None:
         return 0
     start, end = interval.ranks(target)
-    doomed = [member for _, member in target.between(start, end, False)]
+    doomed = [member for _, member in target.between(start, end, FORWARD)]
     return target.remove_all(doomed, f"zremrangeby{by}")
 
 
 COMMANDS = [
     Command("zcount", partial(zcount, BY_SCORE), 4, READ_ONLY),
     Command("zlexcount", partial(zcount, BY_LEX), 4, READ_ONLY),
-    Command("zrange", partial(zrange, "", False), -4, READ_ONLY),
-    Command("zrangebylex", partial(zrange, BY_LEX, False), -4, READ_ONLY),
-    Command("zrangebyscore", partial(zrange, BY_SCORE, False), -4, READ_ONLY),
+    Command("zrange", partial(zrange, BY_OPTION, FORWARD), -4, READ_ONLY),
+    Command("zrangebylex", partial(zrange, BY_LEX, FORWARD), -4, READ_ONLY),
+    Command("zrangebyscore", partial(zrange, BY_SCORE, FORWARD), -4, READ_ONLY),
     Command("zrangestore", zrangestore, -5, GROWS | ALSO_READS, TWO_KEYS),
     Command("zremrangebylex", partial(zremrange, BY_LEX), 4, WRITES),
     Command("zremrangebyrank", partial(zremrange, BY_RANK), 4, WRITES),
     Command("zremrangebyscore", partial(zremrange, BY_SCORE), 4, WRITES),
-    Command("zrevrange", partial(zrange, BY_RANK, True), -4, READ_ONLY),
-    Command("zrevrangebylex", partial(zrange, BY_LEX, True), -4, READ_ONLY),
-    Command("zrevrangebyscore", partial(zrange, BY_SCORE, True), -4, READ_ONLY),
+    Command("zrevrange", partial(zrange, BY_RANK, REVERSE), -4, READ_ONLY),
+    Command("zrevrangebylex", partial(zrange, BY_LEX, REVERSE), -4, READ_ONLY),
+    Command("zrevrangebyscore", partial(zrange, BY_SCORE, REVERSE), -4, READ_ONLY),
 ]

@@ -11,10 +11,11 @@ from leveret.protocols.resp.arguments import (
     LARGEST,
     SEQUENCE_MASK,
     Options,
-    bound,
+    end_id,
     entry_id,
     integer,
     show_id,
+    start_id,
 )
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.commands.idempotency import find_original, read_producer, token_for
@@ -117,7 +118,7 @@ class Addition:
         self.lowest, self.highest = (0, MAX_ID) if self.is_automatic else _ids_meant_by(wanted)
         if self.producer and not self.is_automatic:
             raise error("syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs")
-        self.trim.check(False)
+        self.trim.check(is_needed=False)
 
     def _read_options(self, options: Options, words: list[bytes]) -> None:
         while options.left() and words[options.at] != ANY_ID:
@@ -193,12 +194,12 @@ def xlen(client: RespClient, words: list[bytes]) -> object:
 
 def xrange(client: RespClient, words: list[bytes]) -> object:
     """XRANGE key start end [COUNT count]"""
-    return _range(client, words, bound(words[2], False), bound(words[3], True), reverse=False)
+    return _range(client, words, start_id(words[2]), end_id(words[3]), reverse=False)
 
 
 def xrevrange(client: RespClient, words: list[bytes]) -> object:
     """XREVRANGE key end start [COUNT count]"""
-    return _range(client, words, bound(words[3], False), bound(words[2], True), reverse=True)
+    return _range(client, words, start_id(words[3]), end_id(words[2]), reverse=True)
 
 
 def _range(client: RespClient, words: list[bytes], low: int, high: int, *, reverse: bool) -> object:

@@ -63,7 +63,7 @@ class Trim:
             options.take(b"=", 1)
         return options.value()
 
-    def check(self, is_needed: bool) -> None:
+    def check(self, *, is_needed: bool) -> None:
         if self._limit > 0 and not self.asked:
             raise error("syntax error, LIMIT cannot be used without specifying a trimming strategy")
         if is_needed and not self.asked:
@@ -120,7 +120,7 @@ def xtrim(client: RespClient, words: list[bytes]) -> object:
     while options.left():
         if not trim.read(options):
             raise syntax_error()
-    trim.check(True)
+    trim.check(is_needed=True)
     stream = client.typed(Stream, words[1], "read")
     if stream is None:
         return 0

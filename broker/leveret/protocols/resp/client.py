@@ -348,12 +348,13 @@ class RespClient(Connection, Subscriber):
         return True
 
     def _pass_on(self, data: bytes) -> None:
-        own = self._own_messages or bytearray()
-        if self.is_running and len(own) < FLOOD_BYTES:
-            own += data
-            self._own_messages = own
-        else:
+        own = self._own_messages
+        if not self.is_running or (own is not None and len(own) >= FLOOD_BYTES):
             self.push(data)
+        elif own is None:
+            self._own_messages = bytearray(data)
+        else:
+            own.extend(data)
 
 
 def check_name(name: bytes) -> bytes:

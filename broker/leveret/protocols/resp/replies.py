@@ -7,6 +7,12 @@ from leveret.core.base.errors import AccessRefused, PublishersBlocked
 from leveret.core.base.text import to_bytes, to_text
 from leveret.protocols.resp.numbers import show_double
 
+# The lines for small numbers are made once.
+_READY_MADE: Final = 256
+_INTEGERS: Final = [b":%d\r\n" % number for number in range(_READY_MADE)]
+_BULK_HEADS: Final = [b"$%d\r\n" % size for size in range(_READY_MADE)]
+_ARRAY_HEADS: Final = [b"*%d\r\n" % count for count in range(_READY_MADE)]
+
 
 class ReplyError(Exception):
     """Its text starts with Redis's code for it."""
@@ -104,19 +110,36 @@ def verbatim(text: str) -> Varying:
     return Varying(data, Raw(b"=%d\r\ntxt:%b\r\n" % (len(data) + 4, data)))
 
 
+def _bulk_head(size: int) -> bytes:
+    return _BULK_HEADS[size] if size < _READY_MADE else b"$%d\r\n" % size
+
+
+def _with_bulk_strings(head: bytes, items: list[bytes]) -> bytes:
+    parts = [head]
+    for item in items:
+        parts.append(_bulk_head(len(item)))
+        parts.append(item)
+        parts.append(b"\r\n")
+    return b"".join(parts)
+
+
 def bulk_strings(items: list[bytes]) -> bytes:
-    return b"".join([b"$%d\r\n%b\r\n" % (len(item), item) for item in items])
+    return _with_bulk_strings(b"", items)
 
 
 def bulk_array(items: list[bytes]) -> bytes:
-    return b"*%d\r\n%b" % (len(items), bulk_strings(items))
+    return _with_bulk_strings(_array_head(len(items)), items)
+
+
+def _array_head(count: int) -> bytes:
+    return _ARRAY_HEADS[count] if count < _READY_MADE else b"*%d\r\n" % count
 
 
 def encode(value: object, resp3: bool) -> bytes:
     if isinstance(value, int):
-        return b":%d\r\n" % value
+        return _INTEGERS[value] if 0 <= value < _READY_MADE else b":%d\r\n" % value
     if isinstance(value, bytes):
-        return b"$%d\r\n%b\r\n" % (len(value), value)
+        return b"%b%b\r\n" % (_bulk_head(len(value)), value)
     if isinstance(value, Raw):
         return value.data
     if value is None:
@@ -142,11 +165,11 @@ def is_compound(value: object) -> bool:
 def encode_into(parts: list[bytes], value: object, resp3: bool) -> None:
     """However deep a large reply is nested, it is not copied."""
     if isinstance(value, list):
-        parts.append(b"*%d\r\n" % len(value))
+        parts.append(_array_head(len(value)))
         for item in value:
             encode_into(parts, item, resp3)
     elif isinstance(value, Encoded):
-        parts.append(b"*%d\r\n" % value.count)
+        parts.append(_array_head(value.count))
         parts += value.parts
     elif isinstance(value, Varying):
         encode_into(parts, value.resp3 if resp3 else value.resp2, resp3)

@@ -36,6 +36,7 @@ from leveret.protocols.resp.table import GROWS, READ_ONLY, WRITES, Command
 NOT_ABOVE_TOP: Final = (
     "The ID specified in XADD is equal or smaller than the target stream top item"
 )
+EXHAUSTED: Final = "The stream has exhausted the last possible ID, unable to add more items"
 ANY_ID: Final = b"*"
 # A read of so few entries is not worth encoding whole segments.
 FEW: Final = 1000
@@ -130,12 +131,12 @@ class Addition:
                 self.producer = producer
 
     def id_after(self, last_id: int, now: int) -> int:
-        if last_id == MAX_ID:
-            raise error("The stream has exhausted the last possible ID, unable to add more items")
-        new_id = max(now << 64 if self.is_automatic else self.lowest, last_id + 1)
-        if not self.is_automatic and new_id > self.highest:
-            raise error(NOT_ABOVE_TOP)
-        return new_id
+        lowest = now << 64 if self.is_automatic else self.lowest
+        if lowest > last_id:
+            return lowest
+        if last_id < self.highest:
+            return last_id + 1
+        raise error(EXHAUSTED if last_id == MAX_ID else NOT_ABOVE_TOP)
 
 
 def _ids_meant_by(word: bytes) -> tuple[int, int]:
@@ -159,7 +160,7 @@ def xadd(client: RespClient, words: list[bytes]) -> object:
         if not addition.is_automatic or trim.asked or addition.producer:
             raise error("an AMQP stream has its own ids and retention: use a plain XADD with *")
         return show_id(bridge.add_entry(client, name, fields))
-    if addition.highest == 0:
+    if not addition.is_automatic and addition.highest == 0:
         raise error("The ID specified in XADD must be greater than 0-0")
     if trim.asked:
         client.require_key(name, "read")

@@ -5,6 +5,8 @@ BROWSER_MODULES := conformance/browsers/node_modules
 FRAMEWORKS := .venv-test/installed .venv-jobs/installed .venv-arq/installed $(NODE_MODULES)
 # More workers than two cores, since many tests wait. Each takes whole files, in their order.
 SIDE_BY_SIDE := -n 4 --dist loadfile --no-loadscope-reorder
+# With a current pip, no bytecode and no second environment for the build, it takes half as long.
+TEST_INSTALL := .venv-test/bin/python -m pip install --quiet --no-compile
 
 # The tests start hundreds of brokers, and without bytecode each takes twice as long.
 unexport PYTHONDONTWRITEBYTECODE
@@ -106,11 +108,12 @@ bench: .venv/benchmarks $(NODE_MODULES)
 
 .venv-test/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-test
-	.venv-test/bin/python -m pip install --quiet --no-compile --editable '.[test]'
+	$(TEST_INSTALL) --upgrade pip setuptools
+	$(TEST_INSTALL) --no-build-isolation --editable '.[test]'
 	@touch $@
 
 .venv-test/linters: .venv-test/installed
-	.venv-test/bin/python -m pip install --quiet --no-compile --editable '.[lint]'
+	$(TEST_INSTALL) --no-build-isolation --editable '.[lint]'
 	@touch $@
 
 .venv-jobs/installed:

@@ -10,11 +10,16 @@ import time
 from pathlib import Path
 from urllib.parse import quote
 
+import click
 import pika
 import pytest
 import redis
 import requests
+from click.testing import CliRunner
 
+from leveret.cli.main import leveret
+from leveret.cli.output import run
+from leveret.cli.rabbitmq.__main__ import RabbitmqTool
 from leveret.store.tables import Tables
 
 ROOT = Path(__file__).parent.parent
@@ -81,7 +86,24 @@ def need(present, what):
 
 
 def run_command(broker, *words, **options):
-    return run_python("-m", "leveret", *words, env={"LEVERET_URL": broker.http_url}, **options)
+    return _run_here(leveret, "leveret", words, {"LEVERET_URL": broker.http_url}, **options)
+
+
+def run_tool(env, name, *words):
+    """One of RabbitMQ's."""
+    return _run_here(RabbitmqTool(None), name, words, env)
+
+
+def _run_here(command, name, words, env, input=None):
+    """In this process, since a new one takes far longer to start than a command takes to run."""
+    words = list(map(str, words))
+    done = CliRunner().invoke(
+        click.Command(name, callback=lambda: run(command, name, words)),
+        env={key: str(value) for key, value in env.items()},
+        input=input,
+        catch_exceptions=False,
+    )
+    return subprocess.CompletedProcess([name, *words], done.exit_code, done.stdout, done.stderr)
 
 
 def frame(kind, channel, payload):

@@ -1,4 +1,4 @@
-"""Leveret, an AMQP 0-9-1 message broker. The names here are public; every module is internal."""
+"""Leveret, a message broker. The names here are public; every module is internal."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -14,7 +14,6 @@ from tests.helpers import (
     connect,
     posix_only,
     refused,
-    run_command,
     run_python,
 )
 
@@ -53,7 +52,7 @@ def test_bad_start_gets_one_line(flags, words):
 
 def test_subcommands_work_on_a_running_broker(leveret, channel, tmp_path):
     def command(*words, **options):
-        done = run_command(leveret, *words, **options)
+        done = run_python("-m", "leveret", *words, env={"LEVERET_URL": leveret.http_url}, **options)
         return done.stdout + done.stderr
 
     channel.queue_declare("dead")

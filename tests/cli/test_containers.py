@@ -10,7 +10,7 @@ import pytest
 
 from conformance.process import BrokerProcess, free_port
 from leveret import Broker
-from tests.helpers import PERSISTENT, Api, connect, count, run_python
+from tests.helpers import PERSISTENT, Api, connect, count, run_python, run_tool
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="there is no control socket")
 
@@ -35,7 +35,7 @@ def boot(env, *flags):
 
 
 def ctl(env, *words, tool="rabbitmqctl"):
-    return run_python("-m", "leveret.cli.rabbitmq", tool, *words, env=env)
+    return run_tool(env, tool, *words)
 
 
 def leave_a_message(broker):
@@ -130,8 +130,9 @@ def test_operators_list_of_plugins_is_taken_with_a_warning(image):
 
 def test_detached_server_runs_on_until_it_is_stopped(image, tmp_path):
     flags = ["--host", "127.0.0.1", "--port", free_port(), "--http-port", 0]
+    server = "-m", "leveret.cli.rabbitmq", "rabbitmq-server"
     for _ in range(2):  # The second needs the first to have let go of its port and its data.
-        assert ctl(image, "-detached", *flags, tool="rabbitmq-server").returncode == 0
+        assert run_python(*server, "-detached", *flags, env=image).returncode == 0
         try:
             assert ctl(image, "await_startup").returncode == 0
         finally:

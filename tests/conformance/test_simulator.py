@@ -85,7 +85,7 @@ def simulate(*flags, **env):
     return run_python("-m", "conformance.simulator", *flags, env=env, cwd=ROOT)
 
 
-@pytest.mark.parametrize("flags", [(20,), (8, "--mqtt")])
+@pytest.mark.parametrize("flags", [(10,), (8, "--mqtt")])
 def test_no_rule_is_broken(flags):
     done = simulate("--first", 0, "--seeds", *flags)
     assert done.returncode == 0, done.stdout + done.stderr

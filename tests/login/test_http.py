@@ -11,7 +11,7 @@ from conformance.logins import chains, http, probes
 from conformance.logins.brokers import on_leveret
 from conformance.logins.judge import Judge, usual_rule
 from conformance.logins.recordings import differences_from_recording
-from tests.helpers import Api, eventually, posix_only, run_python
+from tests.helpers import Api, eventually, posix_only, run_python, run_tool
 
 ADMIN = ("ann+administrator", "right")
 ONLY_HTTP = "auth_backends.1 = http\n"
@@ -73,8 +73,7 @@ def test_cache_shares_a_question_and_forgets_in_time_or_when_told(configured, tm
         assert questions() == 0
         Api(broker).post("test/advance", seconds=101)
         assert (questions(), questions()) == (1, 0)
-        tool = ["-m", "leveret.cli.rabbitmq", "rabbitmqctl", "clear_auth_backend_cache"]
-        done = run_python(*tool, env=env)
+        done = run_tool(env, "rabbitmqctl", "clear_auth_backend_cache")
         assert (done.returncode, done.stderr, questions()) == (0, "", 1)
 
 

@@ -25,7 +25,7 @@ from leveret.config.model import Endpoint
 from leveret.server.loop import new_loop
 from leveret.server.server import Server
 from leveret.testing.thread import LoopThread
-from tests.helpers import Api, eventually, need, posix_only, run_python
+from tests.helpers import Api, eventually, need, posix_only, run_tool
 
 LISTENERS = ("amqp", "resp", "resp/ssl", "http", "https", "http/prometheus")
 KEYS = ("", "redis.", "management.", "prometheus.", "mqtt.")
@@ -220,7 +220,7 @@ def test_commands_need_no_header_and_can_enable_a_plugin_that_does(configured, t
         "rabbitmq-plugins enable rabbitmq_mqtt",
         "rabbitmq-diagnostics check_port_connectivity",
     ):
-        done = run_python("-m", "leveret.cli.rabbitmq", *words.split(), env=env)
+        done = run_tool(env, *words.split())
         assert done.returncode == 0, done.stderr
     with visit(port, "mqtt", NEAR, "guest") as own_port:
         assert own_port

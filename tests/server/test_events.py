@@ -5,7 +5,7 @@ import pika
 import pytest
 
 from conformance.process import BrokerProcess
-from tests.helpers import Api, connect, connect_redis, count, drain, refused, run_python
+from tests.helpers import Api, connect, connect_redis, count, drain, refused, run_tool
 from tests.subscribers import SUBSCRIBERS
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="there is no control socket")
@@ -26,10 +26,6 @@ def listen(broker, *patterns, vhost="/"):
 def heard(channel):
     count(channel, "events")  # They arrive a turn after what causes them.
     return [(each.routing_key, p.headers) for each, p, _ in drain(channel, "events")]
-
-
-def tool(env, name, *words):
-    return run_python("-m", "leveret.cli.rabbitmq", name, *words, env=env)
 
 
 def test_it_is_off_unless_enabled(channel):
@@ -137,22 +133,22 @@ def test_tools_switch_it_and_it_outlives_a_restart(tmp_path):
         "RABBITMQ_MNESIA_BASE": str(tmp_path),
     }
     with BrokerProcess(env=env) as broker:
-        assert tool(env, "rabbitmq-plugins", "is_enabled", PLUGIN).returncode == 69
-        assert "have been enabled" in tool(env, "rabbitmq-plugins", "enable", PLUGIN).stdout
+        assert run_tool(env, "rabbitmq-plugins", "is_enabled", PLUGIN).returncode == 69
+        assert "have been enabled" in run_tool(env, "rabbitmq-plugins", "enable", PLUGIN).stdout
         listen(broker, "queue.*", "alarm.*", "user.created", "connection.closed")
     with BrokerProcess(env=env) as broker:
         listener = connect(broker).channel()
-        tool(env, "rabbitmqctl", "set_disk_free_limit", "1000000GB")
-        tool(env, "rabbitmqctl", "add_user", "u", "p")
+        run_tool(env, "rabbitmqctl", "set_disk_free_limit", "1000000GB")
+        run_tool(env, "rabbitmqctl", "add_user", "u", "p")
         events = heard(listener)
         assert [key for key, _ in events] == ["connection.closed", "alarm.set", "user.created"]
         assert (events[1][1]["source"], events[2][1][WHO]) == ("disk", "rmq-cli")
-        assert "[E*]" in tool(env, "rabbitmq-plugins", "list", "event").stdout
-        tool(env, "rabbitmq-plugins", "disable", PLUGIN)
+        assert "[E*]" in run_tool(env, "rabbitmq-plugins", "list", "event").stdout
+        run_tool(env, "rabbitmq-plugins", "disable", PLUGIN)
         assert Api(broker).request("GET", f"exchanges/%2F/{EXCHANGE}").status_code == 404
     assert "the control socket created user 'u'" in broker.log
     assert (tmp_path / "plugins").read_text() == "[].\n"
-    tool(env, "rabbitmq-plugins", "enable", "--offline", PLUGIN)
+    run_tool(env, "rabbitmq-plugins", "enable", "--offline", PLUGIN)
     assert (tmp_path / "plugins").read_text() == f"[{PLUGIN}].\n"
 
 

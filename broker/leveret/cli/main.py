@@ -16,7 +16,7 @@ REMOTE = [each for module in (commands, backlogs, history, transfer) for each in
 @click.group(commands=[serve, backup, restore, import_, migrate, *REMOTE])
 @click.version_option(VERSION, prog_name="leveret")
 def leveret() -> None:
-    """An AMQP 0-9-1 message broker that stands in for RabbitMQ."""
+    """A message broker that stands in for RabbitMQ."""
 
 
 def main() -> None:

@@ -6,6 +6,10 @@ from tests.helpers import eventually
 
 # The browser finds it on loopback, and does not take it for a secure origin.
 INSECURE_HOST = "broker.test"
+LOGGED_IN = """
+    sessionStorage.setItem("leveret-login", `Basic ${btoa("guest:guest")}`);
+    sessionStorage.setItem("leveret-login-time", Date.now());
+"""
 
 
 class Visitor:
@@ -23,6 +27,11 @@ class Visitor:
         self.page.get_by_label("User").fill(user)
         self.page.get_by_label("Password").fill(password or user)
         self.page.get_by_role("button", name="Log in").click()
+
+    def enter(self, address=""):
+        """Arrives logged in as guest, which takes the browser less than the form does."""
+        self.page.add_init_script(LOGGED_IN)
+        self.open(address)
 
     def open(self, address):
         self.page.goto(f"{self.url}/#/{address}")

@@ -20,7 +20,7 @@ def dead(leveret, channel):
 
 
 def test_a_double_click_on_replay_replays_once_and_is_busy_meanwhile(ui, dead, channel):
-    ui.log_in("queues/%2F/dead?tab=messages")
+    ui.enter("queues/%2F/dead?tab=messages")
     ui.press("Replay all")
     expect(ui.button("Cancel")).to_be_focused()
     ui.fill({"At most": "5"})
@@ -44,7 +44,7 @@ def test_a_double_click_on_replay_replays_once_and_is_busy_meanwhile(ui, dead, c
 
 
 def test_only_the_ticked_or_matching_messages_are_deleted_or_moved(ui, dead, leveret):
-    ui.log_in("queues/%2F/dead?tab=messages")
+    ui.enter("queues/%2F/dead?tab=messages")
     for number in (2, 3):
         ui.main.get_by_label(f"Tick message {number}", exact=True).check()
     ui.press("Delete 2 ticked")
@@ -64,7 +64,7 @@ def test_only_the_ticked_or_matching_messages_are_deleted_or_moved(ui, dead, lev
 
 
 def test_a_tick_whose_message_has_left_takes_no_other(ui, dead, leveret, channel):
-    ui.log_in("queues/%2F/dead?tab=messages")
+    ui.enter("queues/%2F/dead?tab=messages")
     ui.main.get_by_label("Tick message 1", exact=True).check()
     channel.queue_delete("dead")
     channel.queue_declare("dead")
@@ -79,7 +79,7 @@ def test_a_tick_whose_message_has_left_takes_no_other(ui, dead, leveret, channel
 
 def test_enter_publishes_nothing_and_a_publish_goes_once_to_its_queue(ui, leveret, channel):
     channel.queue_declare("jobs")
-    ui.log_in("exchanges/%2F/amq.default?tab=explain")
+    ui.enter("exchanges/%2F/amq.default?tab=explain")
     ui.fill({"Routing key": "jobs"})
     ui.page.keyboard.press("Enter")
     ui.sees("It would reach jobs.")
@@ -104,7 +104,7 @@ def test_enter_publishes_nothing_and_a_publish_goes_once_to_its_queue(ui, levere
 def test_a_question_names_the_vhost_and_the_unacked_and_starts_on_cancel(ui, dead, channel):
     for _ in range(3):
         channel.basic_get("dead")
-    ui.log_in("queues/%2F/dead")
+    ui.enter("queues/%2F/dead")
     ui.press("Delete")
     ui.sees("dead in the virtual host /", "9 ready messages", "3 unacked messages")
     expect(ui.button("Cancel")).to_be_focused()
@@ -123,7 +123,7 @@ def edit(ui, name, action="Edit"):
 
 def test_a_new_password_keeps_the_tags_and_the_login_and_reaches_no_other_user(ui, api, leveret):
     api.add_user("ann", "management,custom")
-    ui.log_in("users/%2F")
+    ui.enter("users/%2F")
     edit(ui, "guest")
     ui.fill({"Password": "secret", "Password again": "secret"})
     ui.press("Save user")
@@ -147,7 +147,7 @@ def test_a_new_password_keeps_the_tags_and_the_login_and_reaches_no_other_user(u
 
 def test_the_last_administrator_can_be_neither_removed_nor_demoted(ui, api, tmp_path):
     api.put("users/locked", tags="administrator")
-    ui.log_in("users/%2F")
+    ui.enter("users/%2F")
     edit(ui, "guest", "Remove")
     ui.press("Remove")
     ui.sees("no administrator who can log in")
@@ -171,7 +171,7 @@ def test_the_last_administrator_can_be_neither_removed_nor_demoted(ui, api, tmp_
 def test_a_policy_is_edited_from_its_values_and_asks_before_it_trims(ui, api, dead, channel):
     definition = {"dead-letter-exchange": "", "expires": 9**9, "expire-on-time": True}
     api.put("policies/%2F/cap", pattern="^dead$", priority=7, definition=definition)
-    ui.log_in("queues/%2F/dead")
+    ui.enter("queues/%2F/dead")
     ui.follow("cap")
     ui.press("Edit")
     expect(ui.field("Dead-letter exchange")).to_have_value("amq.default")
@@ -193,7 +193,7 @@ def test_a_policy_that_would_take_over_is_part_of_the_question(ui, api, dead, ch
     safe = {"dead-letter-exchange": "amq.fanout"}
     api.put("policies/%2F/safe", pattern="^dead$", priority=5, definition=safe)
     api.put("policies/%2F/tight", pattern="^dead", definition={"max-length": 1, "expires": 9**9})
-    ui.log_in("policies/%2F")
+    ui.enter("policies/%2F")
     warnings = "tight takes over", "12 messages in dead", "Left unused", "Dead letters of dead"
     edit(ui, "safe", "Remove")
     ui.sees(*warnings)
@@ -224,7 +224,7 @@ def test_a_policy_that_would_take_over_is_part_of_the_question(ui, api, dead, ch
 def test_an_edit_does_not_undo_a_change_made_meanwhile(ui, api, address, route, body):
     api.add_user("ann", "administrator")
     api.put("policies/%2F/ann", pattern="^$", definition={"expires": 9})
-    ui.log_in(address)
+    ui.enter(address)
     edit(ui, "ann")
     save = ui.dialog.get_by_role("button", name="Save")
     expect(save).to_be_enabled()
@@ -237,7 +237,7 @@ def test_an_edit_does_not_undo_a_change_made_meanwhile(ui, api, address, route, 
 
 
 def test_a_queue_s_form_has_named_fields_and_warns(ui, api):
-    ui.log_in("queues/%2F")
+    ui.enter("queues/%2F")
     ui.press("Add a queue")
     ui.field("Type").select_option("quorum")
     ui.fill({"Name": "added", "Delivery limit": "three", "Dead-letter exchange": "nowhere"})
@@ -262,7 +262,7 @@ def test_permissions_show_the_names_that_they_match(ui, api, channel):
     api.add_user("ann", patterns=None)
     for name in ("orders", "old-orders-2"):
         channel.queue_declare(name)
-    ui.log_in("users/%2F?tab=permissions")
+    ui.enter("users/%2F?tab=permissions")
     ui.press("Grant permissions")
     ui.field("User").select_option("ann")
     ui.fill({"Read": "orders", "Write": "("})

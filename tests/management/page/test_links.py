@@ -13,7 +13,7 @@ def test_a_shovel_is_added_in_this_vhost_says_why_it_fails_and_keeps_its_passwor
     api.put("queues/shop/in", durable=True)
     leveret.publish("", "in", b"parcel", vhost="shop")
     far = uri(disk, "ann:s3cret")
-    ui.log_in("links/shop")
+    ui.enter("links/shop")
     ui.press("Add a shovel")
     ui.fill({"Name": "out", "Destination": far, "From the queue": "in", "To the queue": "there"})
     ui.press("Save shovel")
@@ -38,7 +38,7 @@ def test_a_shovel_is_added_in_this_vhost_says_why_it_fails_and_keeps_its_passwor
 
 
 def test_a_shovel_is_given_an_address_of_amqp_1(ui, leveret):
-    ui.log_in("links/%2F")
+    ui.enter("links/%2F")
     ui.press("Add a shovel")
     ui.field("Destination protocol").select_option("amqp10")
     ui.fill({"Name": "out", "Destination": uri(leveret), "From the queue": "in"})

@@ -18,7 +18,7 @@ def add_queues(api, count, vhost="%2F"):
 
 def test_focus_and_a_half_made_click_survive_new_figures_and_a_new_order(ui, api, leveret):
     add_queues(api, 3)
-    ui.log_in("queues/%2F?sort=-messages_ready")
+    ui.enter("queues/%2F?sort=-messages_ready")
     link = ui.page.get_by_role("link", name="q-0000")
     link.focus()
     leveret.publish("", "q-0000", b"")
@@ -36,7 +36,7 @@ def test_a_link_into_a_vhost_keeps_every_section_and_form_there(ui, api):
     api.put("vhosts/shop")
     add_queues(api, 1, "shop")
     add_queues(api, 3)
-    ui.log_in("queues/shop/q-0000")
+    ui.enter("queues/shop/q-0000")
     ui.follow("Overview")
     expect(ui.main.locator(".figure", has_text="queues")).to_have_text("1queues")
     ui.follow("Policies")
@@ -55,7 +55,7 @@ def test_a_link_into_a_vhost_keeps_every_section_and_form_there(ui, api):
 
 def test_back_keeps_filter_order_and_page_and_an_emptied_page_gives_way(ui, api, channel):
     add_queues(api, 2000)
-    ui.log_in("queues")
+    ui.enter("queues")
     ui.sees("Page 1 of 40, 2,000 in all")
     ui.main.get_by_label("Filter by name").fill("q-00")
     ui.sees("Page 1 of 2")
@@ -75,7 +75,7 @@ def test_back_keeps_filter_order_and_page_and_an_emptied_page_gives_way(ui, api,
 def test_peeked_messages_go_when_someone_else_purges(ui, leveret, channel):
     channel.queue_declare("jobs")
     leveret.publish("", "jobs", b"unwanted")
-    ui.log_in("queues/%2F/jobs?tab=messages")
+    ui.enter("queues/%2F/jobs?tab=messages")
     ui.sees("unwanted")
     channel.queue_purge("jobs")
     ui.comes_to_see("There are no ready messages.")
@@ -84,7 +84,7 @@ def test_peeked_messages_go_when_someone_else_purges(ui, leveret, channel):
 
 def test_a_malformed_address_still_shows_a_page(ui, channel):
     channel.queue_declare("100%")
-    ui.log_in("queues/%2F/100%")
+    ui.enter("queues/%2F/100%")
     expect(ui.page.locator("h1")).to_have_text("100%")
     for address, text in {
         "queues/%": "There is no virtual host %",
@@ -99,7 +99,7 @@ def test_a_malformed_address_still_shows_a_page(ui, channel):
 @pytest.mark.parametrize("name", ["..", "a/b?c#d ~2e%2F", "\udcff "], ids=ascii)
 def test_any_name_leads_to_its_own_queue(ui, api, name):
     api.post("definitions", queues=[{"name": each} for each in (name, "contents", "zebra")])
-    ui.log_in("queues/%2F")
+    ui.enter("queues/%2F")
     ui.rows.get_by_role("link").filter(has_not_text="contents").filter(has_not_text="zebra").click()
     ui.press("Delete")
     ui.sees("deleted for good")
@@ -123,7 +123,7 @@ def test_markup_stays_text_and_nothing_overflows_a_phone_on_any_screen(ui, lever
     )
     connect_redis(leveret).xgroup_create(MARKUP, MARKUP, mkstream=True)
     ui.page.set_viewport_size({"width": 360, "height": 700})
-    ui.log_in()
+    ui.enter()
     for section in SECTIONS:
         ui.follow(section)
         expect(ui.page.locator("h1")).to_contain_text(section)

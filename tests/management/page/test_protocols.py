@@ -10,7 +10,7 @@ from tests.subscribers import SUBSCRIBERS
 @pytest.mark.parametrize("protocol", SUBSCRIBERS)
 def test_a_connection_leads_to_its_queue_and_can_be_closed(ui, leveret, api, protocol):
     with SUBSCRIBERS[protocol](leveret) as queue:
-        ui.log_in("connections/%2F")
+        ui.enter("connections/%2F")
         expect(ui.rows).to_contain_text([protocol])
         ui.rows.get_by_role("link").click()
         ui.follow(queue)

@@ -16,7 +16,7 @@ def test_an_unacked_message_leads_to_its_connection_which_is_found_by_name(ui, l
     worker.basic_consume("jobs", print, consumer_tag="resizer")
     for _ in range(3):
         leveret.publish("", "jobs", b"")
-    ui.log_in("queues/%2F/jobs?tab=messages&state=unacked")
+    ui.enter("queues/%2F/jobs?tab=messages&state=unacked")
     expect(ui.messages).to_have_count(2)
     ui.follow("worker-7")
     expect(ui.rows.first.locator("td")).to_contain_text(["1", "1", "2", "30", "2", "0"])
@@ -39,7 +39,7 @@ def test_a_dropped_message_is_traced_explained_and_put_back(ui, leveret, channel
         leveret.publish("", "jobs", name, message_id=name)
         channel.basic_nack(channel.basic_get("jobs")[0].delivery_tag, requeue=False)
     count(channel, "jobs")
-    ui.log_in()
+    ui.enter()
     ui.page.get_by_label("Trace a message id").fill("order-1")
     ui.page.keyboard.press("Enter")
     steps = ["published", "queued", "delivered", "rejected", "dead-lettered", "dropped"]
@@ -63,7 +63,7 @@ def test_every_unroutable_message_is_listed_and_explained_with_its_own_headers(
     channel.queue_bind("jobs", "amq.headers", arguments={"tier": 1})
     for number in range(25):
         leveret.publish("amq.headers", "", f"lost {number}", headers={"tier": 1.0})
-    ui.log_in()
+    ui.enter()
     ui.follow("25 unroutable ones")
     ui.press("Next")
     expect(ui.messages.locator("pre")).to_have_text([f"lost {n}" for n in (4, 3, 2, 1, 0)])
@@ -75,7 +75,7 @@ def test_a_vhost_s_definitions_are_exported_and_imported_into_another(ui, api, c
     arguments = {"big": 1234567890123456789, "raw": b"\xff"}
     channel.queue_declare("jobs", durable=True, arguments=arguments)
     api.put("vhosts/copy")
-    ui.log_in("definitions/%2F")
+    ui.enter("definitions/%2F")
     ui.field("What").select_option("one")
     with ui.page.expect_download() as download:
         ui.press("Export")
@@ -106,7 +106,7 @@ def test_charts_have_the_past_when_the_page_opens(visit, request, monkeypatch):
     broker.publish("", "jobs", b"")
     eventually(lambda: len(api.get("page/vhosts/%2F")["past"]["time"]) > 20)
     ui = visit(broker.http_url)
-    ui.log_in()
+    ui.enter()
     points = ui.main.locator("polyline").first.get_attribute("points").split()
     assert (len(points) > 20, points[0][:4], points[-1][:6]) == (True, "0.0,", "600.0,")
 
@@ -119,7 +119,7 @@ def test_the_page_of_one_node_works_on_the_vhost_of_another_and_outlives_it(visi
         channel = connect(owner, client_properties={"connection_name": "far"}).channel()
         channel.queue_declare("a/b", durable=True)
         ui = visit(front.http_url)
-        ui.log_in()
+        ui.enter()
         ui.sees("n@owner", "n@front")
         ui.follow("Connections", "far")
         ui.sees("n@owner")
@@ -142,7 +142,7 @@ def test_redis_keys_are_counted_and_filtered_by_type(ui, leveret):
     client.mset({"result:1": "done", "result:2": "failed"})
     client.hset("job", "state", "active")
     client.zadd("delayed", {"a": 1, "b": 2})
-    ui.log_in("redis/%2F")
+    ui.enter("redis/%2F")
     expect(ui.rows).to_contain_text(["2 members", "1 field", "4 bytes", "6 bytes"])
     ui.main.get_by_label("Type").select_option("sorted set")
     expect(ui.rows).to_have_text(["delayed2 memberssorted set"])

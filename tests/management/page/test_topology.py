@@ -54,7 +54,7 @@ def test_chains_loops_headers_and_alternates_are_drawn_and_a_box_can_be_focused(
         ],
         policies=[{"name": "p", "pattern": "^next$", "definition": {"alternate-exchange": "rest"}}],
     )  # fmt: skip
-    ui.log_in("topology/%2F")
+    ui.enter("topology/%2F")
     expect(ui.main.locator(".arrow")).to_have_count(9)
     assert arrows(ui) == [
         "in → next\n#", "in → work\na.*\nb.#", "next → rest\nalternate",
@@ -91,7 +91,7 @@ def test_in_a_tangle_no_arrow_runs_behind_anything(ui, api, seed):
             for name, kind in chance.choices(targets, k=22)
         ],
     )
-    ui.log_in("topology/%2F")
+    ui.enter("topology/%2F")
     ui.sees("Zoom in")
     assert len(arrows(ui)) > 20
     assert ui.page.evaluate(CLASHES) == []
@@ -104,7 +104,7 @@ def test_among_2000_queues_the_rest_are_counted_and_each_can_be_found(ui, api):
         queues=[{"name": name} for name in names],
         bindings=[bind("amq.direct", name, f"to-{name}") for name in names],
     )
-    ui.log_in("topology/%2F")
+    ui.enter("topology/%2F")
     ui.sees("Hidden: 1,921 queues, 1,921 bindings", "+1,921")
     ui.main.get_by_label("Filter by name").fill("q-1999")
     expect(ui.main.locator(".arrow")).to_have_count(1)

@@ -20,7 +20,7 @@ def test_headers_are_shown_exactly(ui, leveret, channel):
         "nested": {"nan": float("nan"), "list": [BIG, None]},
     }  # fmt: skip
     leveret.publish("", "jobs", b"  two\n\tlines ", headers=headers)
-    ui.log_in("queues/%2F/jobs?tab=messages")
+    ui.enter("queues/%2F/jobs?tab=messages")
     expect(ui.messages).to_have_count(1)
     assert ui.messages.locator("code").all_inner_texts() == [
         f"big: {BIG}", "whole: 1.0", 'text: "1"', r'spaces: " a  b\n"', "raw: bytes(6f 6b ff)",
@@ -32,7 +32,7 @@ def test_headers_are_shown_exactly(ui, leveret, channel):
 
 def test_headers_and_properties_are_published_exactly(ui, leveret, channel):
     channel.queue_declare("jobs")
-    ui.log_in("queues/%2F/jobs?tab=publish")
+    ui.enter("queues/%2F/jobs?tab=publish")
     typed = {
         "integer": str(BIG), "float": "1", "text": " 1 ", "bytes": "ff 00", "boolean": "True",
         "JSON": f"[{BIG}, 1.0]",
@@ -59,7 +59,7 @@ def test_a_long_body_opens_and_downloads_whole(ui, channel, body):
     channel.queue_declare("jobs")
     channel.basic_publish("", "jobs", b"another")
     channel.basic_publish("", "jobs", body, pika.BasicProperties(message_id="long"))
-    ui.log_in("queues/%2F/jobs?tab=messages&id=long")
+    ui.enter("queues/%2F/jobs?tab=messages&id=long")
     ui.press("Open")
     ui.sees("The first 1,048,576 bytes are shown." if len(body) > 10_000 else "0008f0  f0 f1")
     with ui.page.expect_download() as download:
@@ -72,7 +72,7 @@ def test_unbinding_removes_that_binding_alone(ui, api, channel, removed, kept):
     channel.queue_declare("jobs")
     for key in (kept, removed):
         channel.queue_bind("jobs", "amq.topic", key)
-    ui.log_in("queues/%2F/jobs?tab=bindings")
+    ui.enter("queues/%2F/jobs?tab=bindings")
     ui.rows.filter(has_text=removed).get_by_role("button", name="Unbind").click()
     ui.sees("in the virtual host /")
     ui.press("Unbind")

@@ -3,7 +3,7 @@ import requests
 
 from conformance.mqtt.client import PUBACK, publish
 from conformance.process import BrokerProcess
-from tests.helpers import Api, bodies, count, posix_only, run_python
+from tests.helpers import Api, bodies, count, posix_only, run_tool
 
 
 def test_it_shows_in_connections_consumers_metrics_and_history(leveret, mqtt, api):
@@ -38,7 +38,7 @@ def test_rabbitmqctl_lists_its_connections(tmp_path, dial):
     with BrokerProcess("--mqtt-port", 0, env=env) as broker:
         dial(broker, "sensor", 4)
         words = "rabbitmqctl", "-s", "list_mqtt_connections", "client_id", "protocol"
-        done = run_python("-m", "leveret.cli.rabbitmq", *words, env=env)
+        done = run_tool(env, *words)
     assert done.stdout == "sensor\t{'MQTT',{3,1,1}}\n", done.stderr
 
 

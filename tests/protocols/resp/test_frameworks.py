@@ -8,7 +8,6 @@ from tests.helpers import need, posix_only
 BASICS = {"results", "retries", "delayed jobs", "a killed worker"}
 EXTRAS = {
     "celery": {"chords", "remote control"},
-    "celery-results": {"chords", "remote control"},
     "rq": {"dependencies"},
     "bullmq": {"flows", "repeated jobs"},
 }

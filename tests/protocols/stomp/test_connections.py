@@ -9,7 +9,7 @@ from websockets.sync.client import connect
 
 from conformance.process import BrokerProcess
 from conformance.stomp.client import frame
-from tests.helpers import Api, bodies, eventually, posix_only, run_python
+from tests.helpers import Api, bodies, eventually, posix_only, run_tool
 
 Q = {"destination": "/queue/q"}
 
@@ -192,7 +192,7 @@ def test_settings_take_effect(configured, dial, tmp_path):
             ("ann", "STOMP 1.0"), ("device", "STOMP 1.2"), ("page", "Web STOMP 1.0"),
         }  # fmt: skip
     words = "rabbitmqctl", "-q", "list_stomp_connections", "auth_login", "auth_mechanism"
-    assert "device\tssl" in run_python("-m", "leveret.cli.rabbitmq", *words, env=env).stdout
+    assert "device\tssl" in run_tool(env, *words).stdout
     assert got["destination"] == "/exchange/amq.fanout/other"
     implicit.do("NACK", message_id=got["message-id"])
     assert implicit.sync() == []

@@ -13,7 +13,7 @@ from conformance.stream import client as wire
 from conformance.stream.client import OK, StreamClient, amqp
 from leveret.config.load import load_config
 from leveret.config.model import Endpoint
-from tests.helpers import Api, posix_only, run_python
+from tests.helpers import Api, posix_only, run_tool
 
 
 def test_routes_and_metrics_show_connections_publishers_and_consumers(
@@ -112,7 +112,7 @@ def test_tls_listener_and_the_advertised_addresses(configured, dial, tmp_path):
 @posix_only
 def test_commands_turn_it_on_and_manage_super_streams(tmp_path):
     def tool(command):
-        done = run_python("-m", "leveret.cli.rabbitmq", *command.split(), env=env)
+        done = run_tool(env, *command.split())
         assert done.returncode == 0, done.stderr
         return done.stdout
 

@@ -5,9 +5,9 @@ import random
 import pika
 import pytest
 
-from conformance.bulk import DELIVER, Amqp, method
+from conformance.bulk import DELIVER, Amqp, message, method
 from leveret.store.tables import Tables
-from tests.helpers import PERSISTENT, TO_DEAD, bodies, connect, count, drain, drain_bodies, refused
+from tests.helpers import TO_DEAD, bodies, connect, count, drain, drain_bodies, refused
 
 # Enough to be paged out, with a body that tells its number.
 BACKLOG = [b"%05d" % number * 400 for number in range(3000)]
@@ -25,10 +25,14 @@ def declare_with_dead_letters(broker, arguments):
     return channel
 
 
-def fill(channel, queue, properties=lambda number: PERSISTENT):
-    for number, body in enumerate(BACKLOG):
-        channel.basic_publish("", queue, body, properties(number))
-    count(channel, queue)
+def fill(broker, queue, properties=lambda number: {}):
+    with Amqp(broker.port) as publisher:
+        publisher.do(
+            *(
+                message(queue, body, delivery_mode=2, **properties(number))
+                for number, body in enumerate(BACKLOG)
+            )
+        )
 
 
 @pytest.mark.parametrize(
@@ -80,10 +84,8 @@ def test_unroutable_mandatory_publish_returns_312(channel):
 
 @pytest.mark.parametrize("queue_type", ["classic", "quorum"])
 def test_backlog_expires_in_order_after_a_restart(either, queue_type):
-    fill(
-        declare_with_dead_letters(either, {"x-message-ttl": 3_600_000, "x-queue-type": queue_type}),
-        "jobs",
-    )
+    declare_with_dead_letters(either, {"x-message-ttl": 3_600_000, "x-queue-type": queue_type})
+    fill(either, "jobs")
     either.restart()
     either.advance(3600)
     assert (either.peek("jobs"), bodies(either.peek("dead"))) == ([], BACKLOG)
@@ -91,14 +93,14 @@ def test_backlog_expires_in_order_after_a_restart(either, queue_type):
 
 def test_length_limit_drops_the_head_of_a_backlog(either):
     channel = declare_with_dead_letters(either, {"x-max-length": 2000})
-    fill(channel, "jobs")
+    fill(either, "jobs")
     either.wait_for("dead", 1000)
     assert drain_bodies(channel, "dead") + drain_bodies(channel, "jobs") == BACKLOG
 
 
 def test_priorities_hold_in_a_backlog_and_across_a_restart(either):
-    channel = declare_with_dead_letters(either, {"x-max-priority": 2})
-    fill(channel, "jobs", lambda number: pika.BasicProperties(delivery_mode=2, priority=number % 2))
+    declare_with_dead_letters(either, {"x-max-priority": 2})
+    fill(either, "jobs", lambda number: {"priority": number % 2})
     either.restart()
     assert drain_bodies(connect(either).channel(), "jobs") == BACKLOG[1::2] + BACKLOG[::2]
 
@@ -146,7 +148,7 @@ def read_stream(broker, offset, wanted):
 def test_stream_is_read_from_any_offset_after_a_restart(either):
     channel = connect(either).channel()
     channel.queue_declare("log", durable=True, arguments={"x-queue-type": "stream"})
-    fill(channel, "log")
+    fill(either, "log")
     either.restart()
     assert [body for _, body in read_stream(either, "first", 3000)] == BACKLOG
     [(properties, body)] = read_stream(either, 1234, 1)
@@ -161,7 +163,7 @@ def test_stream_is_trimmed_by_size_and_by_age(either):
         "x-max-age": "1h",
     }
     channel.queue_declare("log", durable=True, arguments={"x-queue-type": "stream", **limits})
-    fill(channel, "log")
+    fill(either, "log")
     kept = bodies(either.peek("log"))
     assert 400 < len(kept) <= 500
     assert kept == BACKLOG[-len(kept) :]

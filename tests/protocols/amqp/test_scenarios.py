@@ -2,11 +2,12 @@ import pytest
 
 from tests.helpers import ROOT, run_python
 
-FILES = sorted((ROOT / "conformance/amqp/scenarios").glob("*.amqp"))
+SCENARIOS = ROOT / "conformance/amqp/scenarios"
+FAMILIES = sorted({file.name.partition("-")[0] for file in SCENARIOS.glob("*.amqp")})
 
 
-@pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
-def test_recorded_scenarios_pass(either, file):
-    flags = "--port", either.port, "-j", 16
-    done = run_python("-m", "conformance.amqp.replay", *flags, file, cwd=ROOT)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_recorded_scenarios_pass(either, family):
+    flags = "--port", either.port, "-j", 16, *sorted(SCENARIOS.glob(f"{family}*.amqp"))
+    done = run_python("-m", "conformance.amqp.replay", *flags, cwd=ROOT)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -17,7 +17,7 @@ import redis
 import requests
 from click.testing import CliRunner
 
-from leveret.cli.main import leveret
+from leveret.cli.group import leveret
 from leveret.cli.output import run
 from leveret.cli.rabbitmq.__main__ import RabbitmqTool
 from leveret.store.tables import Tables

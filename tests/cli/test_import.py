@@ -12,10 +12,10 @@ from click.testing import CliRunner
 
 from conformance.bulk import Amqp, declare, message
 from leveret import Broker
+from leveret.cli.group import leveret as command
 from leveret.cli.importing import mover, tails
 from leveret.cli.importing.address import parse_address
 from leveret.cli.importing.source import LOCK_QUEUE
-from leveret.cli.main import leveret as command
 from tests.helpers import (
     PERSISTENT,
     TO_DEAD,

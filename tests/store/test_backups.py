@@ -12,7 +12,7 @@ from conformance.bulk import Amqp, declare, message, method
 from conformance.process import BrokerProcess
 from leveret import Broker, StartupError
 from leveret.cli.api import Api as Control
-from leveret.cli.main import leveret as command
+from leveret.cli.group import leveret as command
 from leveret.core.log.batch import Batch, Chunk
 from leveret.store import backup
 from leveret.store.errors import Unavailable

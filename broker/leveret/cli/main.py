@@ -1,23 +1,19 @@
 """The `leveret` command."""
 
+import gc
+import sys
+
 import click
 
-from leveret.cli import backlogs, commands, history, transfer
-from leveret.cli.backups import backup, restore
-from leveret.cli.importing.command import import_
-from leveret.cli.migrate import migrate
 from leveret.cli.output import run
 from leveret.cli.serve import serve
-from leveret.version import VERSION
-
-REMOTE = [each for module in (commands, backlogs, history, transfer) for each in module.COMMANDS]
-
-
-@click.group(commands=[serve, backup, restore, import_, migrate, *REMOTE])
-@click.version_option(VERSION, prog_name="leveret")
-def leveret() -> None:
-    """A message broker that stands in for RabbitMQ."""
 
 
 def main() -> None:
-    run(leveret, "leveret")
+    gc.set_threshold(100_000)  # Imports make many objects, and little garbage.
+    if sys.argv[1:2] == ["serve"]:  # A start need not wait for what the other commands import.
+        run(click.Group(commands=[serve]), "leveret")
+    else:
+        from leveret.cli.group import leveret
+
+        run(leveret, "leveret")

@@ -132,4 +132,5 @@ def test_rights_are_needed(leveret, api, channel):
     api.add_user("ann", "management", ("", "", "^mine$"))
     ann = Api(leveret, "ann", "ann")
     assert kept(ann) == [("mine", "expired", "x")]
+    assert [each.get("page/vhosts/%2F")["dropped"] for each in (ann, api)] == [1, 2]
     assert "write access" in ann.refusal("POST", "dropped/%2F/put-back", {})

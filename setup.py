@@ -29,8 +29,8 @@ HOT_MODULES = """
     core/log/bundles core/queues/tail core/queues/tracking
     core/keys/*
     core/bindings core/commons core/node core/publisher core/session core/topology core/vhost
-    store/inbox net/connection net/cutter net/outbox net/outlet
     protocols/messaging
+    server/polling store/inbox net/connection net/cutter net/outbox net/outlet
     protocols/amqp/channel protocols/amqp/confirms protocols/amqp/connection
     protocols/amqp/consumers protocols/amqp/content protocols/amqp/frames protocols/amqp/reader
     protocols/amqp/wire core/replies

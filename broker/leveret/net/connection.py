@@ -36,6 +36,9 @@ FIRST_LOOK: Final = 4
 MAX_STEPS_PER_LOOK: Final = 32
 # The loop may follow so long a read with many more, before it turns to another socket.
 LONG_READ_BYTES: Final = 64 * 1024
+# One that fills the loop's buffer ends the turn. Consumers then keep up with a publisher, and take
+# its messages while those are still in the processor's cache.
+FULL_READ_BYTES: Final = 250_000
 # A client that is hung up on has this long to read what is left.
 LINGER_SECONDS: Final = 30
 MAX_PLACES_NAMED: Final = 5
@@ -218,6 +221,9 @@ class Connection:
         self._flusher.begin_read()
         if len(data) < LONG_READ_BYTES:
             self.take(data)
+        elif len(data) >= FULL_READ_BYTES:
+            self.take(data)
+            self._end_turn()
         else:
             started = perf_counter()
             self.take(data)

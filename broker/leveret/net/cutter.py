@@ -2,6 +2,13 @@
 
 from mypy_extensions import trait
 
+from leveret.net.outbox import VIEW_BYTES
+
+
+def piece_of(data: bytes, start: int, end: int) -> bytes | memoryview:
+    """For joining to others. A large one is not copied until then."""
+    return memoryview(data)[start:end] if end - start >= VIEW_BYTES else data[start:end]
+
 
 @trait
 class Cutter:
@@ -11,7 +18,7 @@ class Cutter:
 
     def expect_frames(self, frame_max: int) -> None:
         self.frame_max = frame_max
-        self._partial: list[bytes] = []
+        self._partial: list[bytes | memoryview] = []
         self._missing = 0
         self._unread = b""
 
@@ -31,10 +38,10 @@ class Cutter:
             data, self._unread = self._unread + data, b""
         at = 0
         while self._missing and not self.paused:
-            piece = data[at : at + self._missing]
-            at += len(piece)
-            self._partial.append(piece)
-            self._missing -= len(piece)
+            end = min(at + self._missing, len(data))
+            self._partial.append(piece_of(data, at, end))
+            self._missing -= end - at
+            at = end
             if self._missing:
                 return
             whole, self._partial = b"".join(self._partial), []
@@ -44,7 +51,7 @@ class Cutter:
         else:
             self.cut(data, at)
 
-    def await_rest(self, begun: bytes, missing: int) -> None:
+    def await_rest(self, begun: bytes | memoryview, missing: int) -> None:
         self._partial = [begun]
         self._missing = missing
 

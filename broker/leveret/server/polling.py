@@ -7,8 +7,9 @@ broker. After any pause the loop sleeps as usual, so a quiet or moderate load co
 import asyncio
 from collections.abc import Callable
 from time import perf_counter
+from typing import Final
 
-POLL_SECONDS = 0.0001
+POLL_SECONDS: Final = 0.0001
 
 
 class Poller:

@@ -1,6 +1,5 @@
 """One limit on all that a node keeps in memory and could read from its store again."""
 
-from collections import OrderedDict
 from typing import Final
 
 from leveret.core.base.scheduler import Scheduler, Task
@@ -36,7 +35,7 @@ class Budget:
         self.scheduler = scheduler
         self.limit = LIMIT_BYTES
         self.used = 0
-        self._tenants: OrderedDict[Tenant, None] = OrderedDict()
+        self._tenants: dict[Tenant, None] = {}
         self._next_round = 0
         self._task = Task(scheduler, self._go_round)
 
@@ -61,11 +60,12 @@ class Budget:
     def _go_round(self) -> None:
         """It needs no slicing, since all that it can free is about the size of the budget."""
         tenants, enough = self._tenants, self.limit - (self.limit >> 3)
-        for _ in range(len(tenants)):
+        for tenant in list(tenants):
             if self.used <= enough:
                 break
-            tenant = next(iter(tenants))
-            tenants.move_to_end(tenant)
+            if tenant not in tenants:  # It went along with another.
+                continue
+            tenants[tenant] = tenants.pop(tenant)
             if tenant.is_fresh:
                 tenant.is_fresh = False
             else:

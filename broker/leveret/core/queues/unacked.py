@@ -212,7 +212,7 @@ class Holder(Tenant):
         if entry.redelivered:
             receipts.count_redelivery()
         if not no_ack:
-            now = self._clock.now()
+            now = self._clock.latest
             self._keep(Delivery(tag, queue, entry, consumer, now))
             if self._task is not None:
                 self._task.start_by(now + queue.settings.consumer_timeout)
@@ -254,6 +254,9 @@ class Holder(Tenant):
 
     def _remove(self, tag: int, multiple: bool) -> list[Delivery]:
         unacked = self.unacked
+        if not multiple and (delivery := unacked.get(tag)) is not None:
+            del unacked[tag]
+            return [delivery]
         if multiple and tag == 0:
             tag = self.last_tag
         elif tag not in unacked:
@@ -262,8 +265,6 @@ class Holder(Tenant):
             del self._withdrawn[tag]
             if not multiple:
                 return []
-        if not multiple:
-            return [unacked.pop(tag)]
         lowest, self._lowest_tag = self._lowest_tag, tag + 1
         if tag - lowest < len(unacked):
             return [unacked.pop(each) for each in range(lowest, tag + 1) if each in unacked]

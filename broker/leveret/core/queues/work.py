@@ -440,7 +440,7 @@ class WorkQueue(Queue):
 
     def _note_capacity(self) -> None:
         if self.capacity is not None:
-            self.capacity.note(self.context.clock.now(), self.ready == 0)
+            self.capacity.note(self.context.clock.latest, self.ready == 0)
             self._tell_feeder()
 
     def is_hungry(self) -> bool:

@@ -27,7 +27,7 @@ from leveret.core.publisher import Publisher
 from leveret.core.queues.rereading import await_dead_letters
 from leveret.core.queues.unacked import ACK, Subscription, count_unacked
 from leveret.core.session import Session
-from leveret.net.outbox import VIEW_BYTES
+from leveret.net.cutter import piece_of
 from leveret.net.outlet import Outlet
 from leveret.protocols.amqp import codec, frames
 from leveret.protocols.amqp.confirms import Confirms
@@ -181,9 +181,7 @@ class Channel:
         if size:
             self.session.unfinished.add(size)
             self._reserved += size
-            self._pieces.append(
-                memoryview(data)[start:end] if size >= VIEW_BYTES else data[start:end]
-            )
+            self._pieces.append(piece_of(data, start, end))
         if self._missing == 0:
             self._publish(b"".join(self._take_pieces()))
 

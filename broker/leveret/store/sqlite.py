@@ -295,7 +295,9 @@ class SqliteTables(Tables):
         self._empty_inbox()
         if self.sweeper.has_work():
             self._step(CHUNKS_PER_SWEEP, self.sweeper.sweep)
-            return True
+            # What later commits leave can wait, or under load a sweep would follow each of them.
+            if self.sweeper.has_work():
+                return True
         if self._still:  # It needs the pages that a vacuum would cut off.
             return False
         free = self._number("PRAGMA freelist_count")

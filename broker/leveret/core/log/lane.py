@@ -183,9 +183,6 @@ class Lane(Prefetcher):
 
     # Going out of turn.
 
-    def resident_count(self) -> int:
-        return self.count - self._paged.count
-
     def still_held(self, copies: list[Entry]) -> list[Entry]:
         """Those of some entries that `preview` once gave which are here now."""
         resident: set[int] = set()

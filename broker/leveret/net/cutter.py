@@ -51,8 +51,9 @@ class Cutter:
         else:
             self.cut(data, at)
 
-    def await_rest(self, begun: bytes | memoryview, missing: int) -> None:
-        self._partial = [begun]
+    def await_rest(self, data: bytes, at: int, missing: int) -> None:
+        """A frame begins at `at`, and lacks at least so many bytes."""
+        self._partial = [piece_of(data, at, len(data))]
         self._missing = missing
 
     def keep_unread(self, rest: bytes) -> None:

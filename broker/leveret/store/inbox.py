@@ -36,11 +36,11 @@ class Inbox:
         return self.count >= MAX_BATCHES or self._size >= MAX_BYTES
 
     def suits(self, batch: Batch, size: int) -> bool:
-        """While there are Redis keys to store, messages come here too, or each would empty it."""
+        """Definitions alone are rare, and come here only so as not to empty it."""
         rows = len(batch.fields) + len(batch.definitions) + len(batch.logs) + len(batch.chunks)
         rows += len(batch.settled) + len(batch.returned) + len(batch.dropped)
         return (
-            bool(batch.fields or self.count)
+            bool(batch.fields or batch.logs or self.count)
             and rows <= MAX_ROWS
             and size <= MAX_BATCH_BYTES
             and not batch.cleared

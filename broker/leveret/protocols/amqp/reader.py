@@ -7,7 +7,7 @@ from mypy_extensions import trait
 from leveret.core.base.errors import FrameError
 from leveret.core.base.text import read_long
 from leveret.net.connection import FIRST_LOOK
-from leveret.net.cutter import Cutter, piece_of
+from leveret.net.cutter import Cutter
 from leveret.protocols.amqp.frames import FRAME_END, HEAD_SIZE, IS_COMPILED, OVERHEAD, unpack_head
 
 _KINDS: Final = b"\x00\x01\x01\x01\x00\x00\x00\x00\x01" + bytes(247)
@@ -26,7 +26,7 @@ class FrameReader(Cutter):
         while at < size:
             start = at + HEAD_SIZE
             if start > size:
-                self.await_rest(data[at:], start - size)
+                self.await_rest(data, at, start - size)
                 return
             if IS_COMPILED:
                 kind, channel = data[at], data[at + 1] << 8 | data[at + 2]
@@ -41,7 +41,7 @@ class FrameReader(Cutter):
                 )
             end = start + length
             if end >= size:
-                self.await_rest(piece_of(data, at, size), end + 1 - size)
+                self.await_rest(data, at, end + 1 - size)
                 return
             if data[end] != FRAME_END:
                 raise FrameError(f"a frame ends with {data[end]:#04x} in place of 0xce")

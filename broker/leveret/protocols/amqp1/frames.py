@@ -103,7 +103,7 @@ class FrameCutter(Cutter):
             if end <= size and not self.expects_header:
                 end = at + self._frame_size(data, at)
             if end > size:
-                self.await_rest(data[at:], end - size)
+                self.await_rest(data, at, end - size)
                 return
             start = at + 4 * data[at + 4]
             if self.expects_header:

@@ -62,19 +62,19 @@ class MqttConnection(MqttWire):
         size, steps, next_look = len(data), 0, FIRST_LOOK
         while at < size and not (self.paused or self.deaf):
             if at + 1 == size:
-                self.await_rest(data[at:], 1)
+                self.await_rest(data, at, 1)
                 return
             first, length, start = data[at], data[at + 1], at + 2
             if length > 127:
                 length, start = _long_length(data, at + 1)
                 if start == 0:
-                    self.await_rest(data[at:], 1)
+                    self.await_rest(data, at, 1)
                     return
             end = start + length
             if end - at > MAX_CONTROL_PACKET or end - at > self.frame_max or not self.is_accepted:
                 self._check_packet(first, end - at)
             if end > size:
-                self.await_rest(data[at:], end - size)
+                self.await_rest(data, at, end - size)
                 return
             if self._must_wait(first):
                 self.paused = True

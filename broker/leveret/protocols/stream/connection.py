@@ -89,13 +89,13 @@ class StreamConnection(StreamWire):
         steps, next_look = 0, FIRST_LOOK
         while at < len(data) and not (self.paused or self.deaf):
             if at + _HEAD_BYTES > len(data):
-                self.await_rest(data[at:], at + _HEAD_BYTES - len(data))
+                self.await_rest(data, at, at + _HEAD_BYTES - len(data))
                 return
             size, key = read_long(data, at), data[at + 4] << 8 | data[at + 5]
             self._check_size(size, key)
             end = at + 4 + size
             if end > len(data):
-                self.await_rest(data[at:], end - len(data))
+                self.await_rest(data, at, end - len(data))
                 return
             if self._must_wait(key):
                 self.paused = True

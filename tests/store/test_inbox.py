@@ -1,18 +1,19 @@
-"""Small commits of Redis keys wait in one table, and are filed later."""
+"""Small commits wait in one table, and are filed later."""
 
 import contextlib
 import shutil
 import sqlite3
 
+import pika
 import pytest
 
 from leveret import Broker, BrokerError
 from leveret.core.log.batch import Batch
 from leveret.store.errors import Full
-from leveret.store.inbox import Inbox
+from leveret.store.inbox import SHORTEST_RUN, Inbox
 from leveret.store.removals import Removals
 from leveret.store.room import FILING_BYTES
-from leveret.store.sqlite import SqliteTables
+from leveret.store.sqlite import FILE_NAME, SqliteTables
 from tests.helpers import Api, connect, connect_redis, drain_bodies
 
 
@@ -44,6 +45,23 @@ def check_contents(broker):
 def test_what_was_not_yet_filed_survives_a_kill(killed):
     with Broker(data_dir=killed) as broker:
         check_contents(broker)
+
+
+def test_messages_confirmed_one_by_one_survive_a_kill_before_they_are_filed(tmp_path, monkeypatch):
+    monkeypatch.setattr("leveret.store.store.IDLE_SECONDS", 1000)
+    bodies = [b"%d" % number for number in range(2 * SHORTEST_RUN)]
+    with Broker(data_dir=tmp_path / "data") as broker:
+        channel = connect(broker).channel()
+        channel.queue_declare("q", durable=True)
+        channel.confirm_delivery()
+        for body in bodies:
+            channel.basic_publish("", "q", body, pika.BasicProperties(delivery_mode=2))
+        killed = shutil.copytree(tmp_path / "data", tmp_path / "killed")
+    looked_at = shutil.copytree(killed, tmp_path / "looked at") / FILE_NAME
+    with contextlib.closing(sqlite3.connect(looked_at)) as database:
+        assert database.execute("SELECT count(*) FROM inbox").fetchone()[0] >= SHORTEST_RUN
+    with Broker(data_dir=killed) as broker:
+        assert drain_bodies(connect(broker).channel(), "q") == bodies
 
 
 def test_batches_are_filed_one_at_a_time_if_there_is_no_room_for_all(killed, monkeypatch):

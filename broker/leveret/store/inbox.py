@@ -1,6 +1,6 @@
 """Small batches, stored whole in one row each until they are filed in the other tables together.
 
-A job on Redis changes rows on about six pages, most of them several times. Here it changes one.
+A job on Redis, or one confirmed message, changes rows on about six pages. Here it changes one.
 """
 
 import json
@@ -19,6 +19,8 @@ MAX_ROWS = 128
 MAX_BATCH_BYTES = 32 * 1024
 MAX_BATCHES = 256
 MAX_BYTES = 256 * 1024
+# Of small batches in a row, before messages come here: each large one first has them filed.
+SHORTEST_RUN = 16
 
 
 class Inbox:
@@ -27,6 +29,7 @@ class Inbox:
         self.count = 0
         self.logs: set[int] = set()  # Those that have chunks here.
         self._size = 0
+        self._small_run = 0
 
     def recover(self) -> None:
         self._sql.execute(SCHEMA)
@@ -36,16 +39,17 @@ class Inbox:
         return self.count >= MAX_BATCHES or self._size >= MAX_BYTES
 
     def suits(self, batch: Batch, size: int) -> bool:
-        """Definitions alone are rare, and come here only so as not to empty it."""
+        """Keys come here at once. So does any small batch that would otherwise empty it."""
         rows = len(batch.fields) + len(batch.definitions) + len(batch.logs) + len(batch.chunks)
         rows += len(batch.settled) + len(batch.returned) + len(batch.dropped)
-        return (
-            bool(batch.fields or batch.logs or self.count)
-            and rows <= MAX_ROWS
+        is_small = (
+            rows <= MAX_ROWS
             and size <= MAX_BATCH_BYTES
             and not batch.cleared
             and not any(chunk.shares for chunk in batch.chunks)
         )
+        self._small_run = self._small_run + 1 if is_small else 0
+        return is_small and bool(batch.fields or self.count or self._small_run > SHORTEST_RUN)
 
     def add(self, scope: str, batch: Batch) -> None:
         texts = json.dumps([scope, batch.definitions])

@@ -72,6 +72,10 @@ class Keyspace:
     def now(self) -> int:
         return self._stopped_at or self.budget.scheduler.clock.now()
 
+    def latest(self) -> int:
+        """The same as of the last read from a socket, which costs far less."""
+        return self._stopped_at or self.budget.scheduler.clock.latest
+
     def stop_time(self) -> None:
         """No key expires in the middle of a script, or while a transaction waits."""
         self._stopped_at = self.now()

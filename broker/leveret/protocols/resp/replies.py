@@ -128,6 +128,10 @@ def bulk_strings(items: list[bytes]) -> bytes:
 
 
 def bulk_array(items: list[bytes]) -> bytes:
+    if len(items) == 2:  # Many a stream's entry has one field, and this spares it the join.
+        field, value = items[0], items[1]
+        field_head, value_head = _bulk_head(len(field)), _bulk_head(len(value))
+        return b"*2\r\n%b%b\r\n%b%b\r\n" % (field_head, field, value_head, value)
     return _with_bulk_strings(_array_head(len(items)), items)
 
 

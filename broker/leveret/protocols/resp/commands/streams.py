@@ -174,7 +174,7 @@ def xadd(client: RespClient, words: list[bytes]) -> object:
         stream.idempotency().duplicates += 1
         stream.save()
         return show_id(original)
-    new_id = addition.id_after(stream.last_id, client.now())
+    new_id = addition.id_after(stream.last_id, stream.database.keyspace.latest())
     if trim.asked:
         trim.plan(stream, new_id)
     stream.add(new_id, bulk_array(fields))

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -65,6 +66,8 @@ HOT_MODULES = """
     protocols/resp/scripts/libraries/cmsgpack
 """
 MAX_COMPILERS = 8
+# Inlining across files saves a tenth of a message's time.
+TUNING_FLAGS = ["-flto=auto", "-fno-plt", "-O2", "-g0"]
 
 
 class BuildAllOrNothing(build_ext):
@@ -91,7 +94,25 @@ class BuildAllOrNothing(build_ext):
         self.compiler.add_include_dir("build/leveret")  # mypyc forgets its own headers there.
         if self.compiler.compiler_type == "unix":
             self.compiler.compile = compile_side_by_side
+        if sys.platform == "linux" and self.can_build_with(TUNING_FLAGS):
+            for extension in self.extensions:
+                if len(extension.sources) > 1:  # The others only import from that one.
+                    extension.extra_compile_args = extension.extra_compile_args + TUNING_FLAGS
+                    extension.extra_link_args = extension.extra_link_args + TUNING_FLAGS
         super().build_extensions()
+
+    def can_build_with(self, flags):
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "trial.c")
+            source.write_text("int trial(void) { return 0; }\n")
+            try:
+                built = self.compiler.compile(
+                    [str(source)], output_dir=folder, extra_postargs=flags
+                )
+                self.compiler.link_shared_object(built, f"{folder}/trial.so", extra_postargs=flags)
+            except CCompilerError:
+                return False
+        return True
 
 
 def extensions():

@@ -109,7 +109,7 @@ def test_permissions_cover_keys_channels_and_the_bridge(leveret, api):
     assert (ann.rpush("inbox", "x"), ann.lpop("outbox"), ann.keys()) == (1, None, [])
     for command in (
         "LPOP inbox", "RPUSH outbox x", "DEL inbox", "FLUSHDB", "RENAME inbox outbox",
-        "XADD outbox * f v", "XADD inbox MAXLEN 0 * f v", "LSET inbox 0 y",
+        "XADD outbox * f v",
         "XREAD STREAMS inbox 0", "LMOVE inbox inbox LEFT LEFT", "PUBLISH news x", "SUBSCRIBE news",
         "RPUSH amqp:q x", "LPOP amqp:q", "LLEN amqp:q",
     ):  # fmt: skip

@@ -61,12 +61,8 @@ def pack(
         if arrival:
             seq, size = seq | _HAS_ARRIVAL, size + _ARRIVAL_SIZE
         seq |= message.properties.encoding << _ENCODING_SHIFT
-        parts.append(
-            pack_record(seq, time, flags, len(address), len(copies), len(properties), len(body))
-        )
-        parts.append(arrival)
-        parts.append(address + copies)
-        parts.append(properties)
+        head = pack_record(seq, time, flags, len(address), len(copies), len(properties), len(body))
+        parts.append(b"%b%b%b%b%b" % (head, arrival, address, copies, properties))
         parts.append(body)
         if size >= chunk_bytes or entry is entries[-1]:
             chunks.append(Chunk(log, start, end_of(entry), b"".join(parts), tuple(shares)))

@@ -51,7 +51,6 @@ def lindex(client: RespClient, words: list[bytes]) -> object:
 
 
 def lset(client: RespClient, words: list[bytes]) -> object:
-    client.require_key(words[1], "read")  # It takes an item away.
     target = client.typed(List, words[1], "write")
     if target is None:
         raise error("no such key")

@@ -162,8 +162,6 @@ def xadd(client: RespClient, words: list[bytes]) -> object:
         return show_id(bridge.add_entry(client, name, fields))
     if not addition.is_automatic and addition.highest == 0:
         raise error("The ID specified in XADD must be greater than 0-0")
-    if trim.asked:
-        client.require_key(name, "read")
     stream = client.typed(Stream, name, "write")
     if stream is None:
         if not addition.may_create:

@@ -36,9 +36,10 @@ FIRST_LOOK: Final = 4
 MAX_STEPS_PER_LOOK: Final = 32
 # The loop may follow so long a read with many more, before it turns to another socket.
 LONG_READ_BYTES: Final = 64 * 1024
-# One that fills the loop's buffer ends the turn. Consumers then keep up with a publisher, and take
-# its messages while those are still in the processor's cache.
+# A turn also ends with a read that fills the loop's buffer, or when so many of its messages have
+# found their consumers busy. Those then take the messages while they are in the processor's cache.
 FULL_READ_BYTES: Final = 250_000
+MAX_KEPT_WAITING: Final = 64
 # A client that is hung up on has this long to read what is left.
 LINGER_SECONDS: Final = 30
 MAX_PLACES_NAMED: Final = 5
@@ -91,6 +92,7 @@ class Connection:
         self._socket_paused = False
         self._yielded = False
         self._turn_ends = 0.0
+        self._most_kept_waiting = 0
         self._timed_from = 0.0
         self._spent = 0.0
         self._heard_bytes = 0
@@ -249,9 +251,11 @@ class Connection:
 
     def look_at_turn(self, steps: int) -> int:
         """Pauses if others should have a turn. Returns the step of a read at which to look next."""
+        kept_waiting = self.node.budget.kept_waiting
         if steps == FIRST_LOOK:
             self._turn_ends = perf_counter() + TURN_SECONDS
-        elif perf_counter() > self._turn_ends:
+            self._most_kept_waiting = kept_waiting + MAX_KEPT_WAITING
+        elif kept_waiting > self._most_kept_waiting or perf_counter() > self._turn_ends:
             self._end_turn()
         return steps + min(steps, MAX_STEPS_PER_LOOK)
 

@@ -35,6 +35,7 @@ class Budget:
         self.scheduler = scheduler
         self.limit = LIMIT_BYTES
         self.used = 0
+        self.kept_waiting = 0  # How many messages have ever found their queue's consumers busy.
         self._tenants: dict[Tenant, None] = {}
         self._next_round = 0
         self._task = Task(scheduler, self._go_round)

@@ -89,6 +89,8 @@ class Lane(Prefetcher):
 
     def push(self, entry: Entry) -> None:
         self.count += 1
+        if self.consumed:
+            self.budget.kept_waiting += 1
         weight = entry.message.weight()
         if self._paged.count == 0 and self._has_room(weight):
             self._head.append(entry)

@@ -73,10 +73,11 @@ FAULTS = {
 # Where the search begins for those that few seeds find. A stale one only makes it longer.
 FIRST_SEEDS = {
     "a move ignores a refusal": 6,
-    "a move does not break a cycle": 121,
+    "a move does not break a cycle": 135,
     "acks queue behind a batch that does not fit": 7,
     "a pop that fails has removed items": 25,
     "a successor is chosen before messages return": 118,
+    "a link acks what is not stored": 1,
     "half of a move is stored alone": 29,
 }
 NOT_SIMULATED = shutil.ignore_patterns("cli", "page")

@@ -27,9 +27,7 @@ class Commons:
         self.observer = observer
         self.scheduler = Scheduler(clock)
         self.budget = Budget(self.scheduler)
-        self.max_pinned_bytes = (
-            UNLIMITED  # Of what can never give way, and so is not in the budget.
-        )
+        self.max_pinned_bytes = UNLIMITED  # Of what cannot give way, and is not in the budget.
         self.archive = Archive(clock, tuning.history_size, tuning.dropped_size)
         self.court = Court(clock)
         self.notices = Notices()

@@ -64,10 +64,13 @@ def test_messages_confirmed_one_by_one_survive_a_kill_before_they_are_filed(tmp_
         assert drain_bodies(connect(broker).channel(), "q") == bodies
 
 
-def test_batches_are_filed_one_at_a_time_if_there_is_no_room_for_all(killed, monkeypatch):
+@pytest.fixture
+def refused_counts(monkeypatch):
+    """The write-ahead log has room for filing only one batch at a time."""
+
     def file_batches(tables, count):
-        counts.append(count)
         if count > 1:
+            counts.append(count)
             full = sqlite3.OperationalError("database or disk is full")
             full.sqlite_errorcode = sqlite3.SQLITE_FULL
             raise full
@@ -75,9 +78,27 @@ def test_batches_are_filed_one_at_a_time_if_there_is_no_room_for_all(killed, mon
 
     counts, healthy = [], SqliteTables._file_batches
     monkeypatch.setattr(SqliteTables, "_file_batches", file_batches)
+    return counts
+
+
+def test_batches_are_filed_one_at_a_time_if_there_is_no_room_for_all(killed, refused_counts):
     with Broker(data_dir=killed) as broker:
         check_contents(broker)
-    assert counts[0] > 80
+    assert refused_counts[0] > 80
+
+
+@pytest.mark.usefixtures("refused_counts")
+def test_room_for_filing_is_kept_after_a_kill_too(tmp_path):
+    # These fill their pages, so each of the scattered ones splits a page.
+    fields = {b"%04d" % number: bytes(4050) for number in range(1000)}
+    scattered = {b"%04d+" % number: bytes(180) for number in range(0, 1000, 10)}
+    with contextlib.closing(SqliteTables(tmp_path / "data")) as tables:
+        tables.open()
+        for some in (fields, scattered, {b"last": b"x"}):
+            tables.commit("/", Batch({"vhost": {}}, fields=some))
+        killed = shutil.copytree(tmp_path / "data", tmp_path / "killed")
+    with contextlib.closing(SqliteTables(killed)) as tables:
+        assert dict(tables.open()["/"].fields) == fields | scattered | {b"last": b"x"}
 
 
 def test_first_batch_that_does_not_fit_keeps_no_room_for_filing(tmp_path, monkeypatch):

@@ -123,6 +123,7 @@ class SqliteTables(Tables):
         # For backups. Closing it any sooner would end the lock.
         self._file = after_the_database.enter_context(self._path.open("rb", buffering=0))
         self._inbox.recover()
+        self._room.is_keeping_for_filing = self._inbox.count > 0
         self._removals.recover()
         self._finish_removals()
         if self._inbox.count:

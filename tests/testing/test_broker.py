@@ -120,6 +120,18 @@ async def test_async_forms_leave_the_tests_loop_running():
         await sending
 
 
+def test_redelivery_after_a_quiet_while_has_the_whole_consumer_timeout(channel, leveret):
+    channel.queue_declare("q", durable=True, arguments={"x-consumer-timeout": 60_000})
+    channel.basic_consume("q", lambda *_: None)
+    channel.basic_publish("", "q", b"")
+    leveret.peek("q")
+    clock = leveret._server.node.clock
+    clock.latest -= 30_000  # It can lag by a quarter of a second, when nothing is read.
+    leveret.redeliver()
+    leveret.advance(45)
+    assert bodies(leveret.peek("q", state="unacked")) == [b""]
+
+
 def test_timeout_shows_the_queues_and_why_a_message_missed(shop):
     shop.publish("shop", "orders.new", b"typo")
     with pytest.raises(TimeoutError) as caught:

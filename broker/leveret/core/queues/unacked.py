@@ -346,6 +346,7 @@ class Holder(Tenant):
 
     def _reject(self, taken: list[Delivery], requeue: bool, why: str = "") -> None:
         """As on RabbitMQ, they go back consumer by consumer, unless the holder is closing."""
+        self._clock.now()  # Their next deliveries are timed from it, and no read need have come.
         why = self.why_closing if self.closing else why
         groups: dict[tuple[Queue, Subscription | None], list[Delivery]] = {}
         for delivery in sorted(taken, key=lambda delivery: delivery.tag):

@@ -14,6 +14,7 @@ from tests.helpers import (
     connect,
     posix_only,
     refused,
+    run_command,
     run_python,
 )
 
@@ -50,6 +51,28 @@ def test_bad_start_gets_one_line(flags, words):
     assert words in line
 
 
+@pytest.mark.parametrize(
+    ("words", "in_a_pipe", "on_a_terminal"),
+    [
+        (["queues"], "VHOST NAME TYPE READY UNACKED CONSUMERS", "TOTAL"),
+        (["peek", "jobs"], "EXCHANGE KEY BYTES BODY", "# ARRIVED ID"),
+        (["unroutable"], "TIME EXCHANGE KEY BYTES BODY", "ID"),
+    ],
+)
+def test_only_a_terminal_gets_the_later_columns(
+    leveret, channel, monkeypatch, words, in_a_pipe, on_a_terminal
+):
+    channel.queue_declare("jobs")
+    for key in ("jobs", "nowhere"):
+        run_command(leveret, "publish", "amq.default", key, "x", "-P", "message_id=m")
+    titles, _ = run_command(leveret, *words).stdout.splitlines()
+    assert titles.split() == in_a_pipe.split()
+    for module in ("commands", "listing"):
+        monkeypatch.setattr(f"leveret.cli.{module}.is_for_a_person", lambda: True)
+    titles, _ = run_command(leveret, *words).stdout.splitlines()
+    assert set(titles.split()) == {*in_a_pipe.split(), *on_a_terminal.split()}
+
+
 def test_subcommands_work_on_a_running_broker(leveret, channel, tmp_path):
     def command(*words, **options):
         done = run_python("-m", "leveret", *words, env={"LEVERET_URL": leveret.http_url}, **options)
@@ -61,8 +84,8 @@ def test_subcommands_work_on_a_running_broker(leveret, channel, tmp_path):
     assert (
         command("publish", "amq.topic", "job.new", "-H", "a=b", input="\x1b[2Jwork") == "routed\n"
     )
-    assert " ".join(command("queues").splitlines()[2].split()) == "/ jobs classic 1 0 0 1"
-    assert command("peek", "jobs").splitlines()[1].split()[-4:] == [
+    assert " ".join(command("queues").splitlines()[2].split()) == "/ jobs classic 1 0 0"
+    assert command("peek", "jobs").splitlines()[1].split() == [
         "amq.topic",
         "job.new",
         "8",

@@ -47,7 +47,8 @@ def test_peek_pages_through_a_backlog_and_searches_it(disk):
     assert api.get("queues/%2F/q/peek?id=m3001")[0]["arrived"] == row["arrived"] is not None
 
 
-def test_peek_shows_the_death_and_the_holder(leveret, api, channel):
+def test_peek_shows_the_death_and_the_holder(leveret, api, channel, monkeypatch):
+    monkeypatch.setattr("leveret.cli.listing.is_for_a_person", lambda: True)
     channel.queue_declare("dead")
     fill(channel, "q", 3, **TO_DEAD, **{"x-max-length": 2})
     channel.basic_reject(channel.basic_get("q")[0].delivery_tag, requeue=False)

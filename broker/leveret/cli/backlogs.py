@@ -6,7 +6,7 @@ import click
 
 from leveret.cli.api import Api
 from leveret.cli.choosing import Answer, answers, as_query, choosing, dry_run_option, offset_option
-from leveret.cli.listing import show_messages, show_skipped, wanted_size, whole_option
+from leveret.cli.listing import show_messages_stably, show_skipped, wanted_size, whole_option
 from leveret.cli.remote import count_option, remote, vhost_option
 from leveret.core.base.text import counted
 
@@ -17,7 +17,7 @@ _STOPS = {
 }
 
 
-@remote(show_messages)
+@remote(show_messages_stably)
 @click.argument("name")
 @click.option(
     "--state", type=click.Choice(["ready", "unacked", "waiting", "delayed"]), default="ready"

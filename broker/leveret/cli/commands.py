@@ -8,7 +8,7 @@ from typing import IO, Any
 import click
 
 from leveret.cli.api import Api
-from leveret.cli.output import echo_json, echo_table, printable
+from leveret.cli.output import echo_json, echo_table, is_for_a_person, printable
 from leveret.cli.remote import header_option, pairs, remote, vhost_option
 
 
@@ -49,11 +49,12 @@ QUEUE_COLUMNS = {
 }  # fmt: skip
 
 
-@remote(
-    lambda rows: echo_table(
-        list(QUEUE_COLUMNS), [[row[key] for key in QUEUE_COLUMNS.values()] for row in rows]
-    )
-)
+def _show_queues(rows: list[dict[str, Any]]) -> None:
+    titles = [each for each in QUEUE_COLUMNS if each != "TOTAL" or is_for_a_person()]
+    echo_table(titles, [[row[QUEUE_COLUMNS[each]] for each in titles] for row in rows])
+
+
+@remote(_show_queues)
 @click.option("-p", "--vhost", help="Only this one.")
 def queues(api: Api, vhost: str | None) -> object:
     """List queues."""

@@ -17,6 +17,7 @@ from leveret.cli.choosing import (
 from leveret.cli.listing import (
     short_time,
     show_messages,
+    show_messages_stably,
     show_skipped,
     wanted_size,
     whole_option,
@@ -58,7 +59,7 @@ def trace(api: Api, id: str, vhost: str | None) -> object:
     return api.get("trace", *[vhost] if vhost else [], id=id)
 
 
-@remote(show_messages)
+@remote(show_messages_stably)
 @choosing
 @count_option
 @offset_option

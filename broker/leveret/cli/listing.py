@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from leveret.cli.output import echo_table, printable
+from leveret.cli.output import echo_table, is_for_a_person, printable
 
 BODY_SHOWN = 60
 
@@ -65,6 +65,18 @@ def show_messages(rows: list[Row]) -> None:
         }
         cells = [[show(row) for show in columns.values()] for row in rows]
         echo_table(list(columns), [["" if c is None else c for c in line] for line in cells])
+
+
+def show_messages_stably(rows: list[Row]) -> None:
+    if is_for_a_person() or click.get_current_context().params["whole"]:
+        show_messages(rows)
+        return
+    times = [key for key in ("due", "time") if rows and key in rows[0]]
+    keys = [*times, "exchange", "routing_key", "payload_bytes"]
+    echo_table(
+        [*map(str.upper, times), "EXCHANGE", "KEY", "BYTES", "BODY"],
+        [[*map(row.get, keys), _start_of_body(row)] for row in rows],
+    )
 
 
 def _show_whole(row: Row) -> None:

@@ -47,6 +47,11 @@ def printable(value: object) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
+def is_for_a_person() -> bool:
+    """If not, a table keeps the columns that it first had, since a script may count them."""
+    return sys.stdout.isatty()
+
+
 def echo_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
 

@@ -40,6 +40,8 @@ LONG_READ_BYTES: Final = 64 * 1024
 # found their consumers busy. Those then take the messages while they are in the processor's cache.
 FULL_READ_BYTES: Final = 250_000
 MAX_KEPT_WAITING: Final = 64
+# What a client has sent just before it closes is served in one go, for at most this long.
+LAST_TURN_SECONDS: Final = 1
 # A client that is hung up on has this long to read what is left.
 LINGER_SECONDS: Final = 30
 MAX_PLACES_NAMED: Final = 5
@@ -140,6 +142,9 @@ class Connection:
     def connection_made(self, transport: BaseTransport) -> None:
         self.transport = cast("Transport", transport)
         self.transport.set_write_buffer_limits(TURN_BYTES)
+        # While paused, TLS would read ahead, and throw that away if it came to the socket's end.
+        if limit_reading := getattr(transport, "set_read_buffer_limits", None):
+            limit_reading(1, 0)
         self.outbox = Outbox(self.transport, self._flusher)
         self.peer: Any = (transport.get_extra_info("peername") or ("0.0.0.0", 0))[:2]
         self.local: Any = _shared(tuple(transport.get_extra_info("sockname") or ("0.0.0.0", 0))[:2])
@@ -162,6 +167,7 @@ class Connection:
         self._read(bytes(data))  # Windows's loop gives a bytearray. Bytes are not copied.
 
     def eof_received(self) -> bool:
+        self.take_last_turn()
         return False
 
     def pause_writing(self) -> None:
@@ -185,6 +191,7 @@ class Connection:
         self.abort()
 
     def connection_lost(self, error: Exception | None) -> None:
+        self.take_last_turn()
         self._stop_watching()
         self.deaf = True
         self.release()
@@ -248,6 +255,15 @@ class Connection:
         if self.paused and self._awaited is None and not self.transport.is_closing():
             self.paused = self._yielded = False
             self._read(b"")
+
+    def take_last_turn(self) -> None:
+        """TLS tells of the socket's end even during a pause, when requests are still to serve."""
+        ends = perf_counter() + LAST_TURN_SECONDS
+        while self.paused and self.session is not None and self._awaited is None and not self.deaf:
+            self.paused = self._yielded = self.has_added = False
+            self._read(b"")
+            if not self._yielded or perf_counter() > ends:
+                return
 
     def look_at_turn(self, steps: int) -> int:
         """Pauses if others should have a turn. Returns the step of a read at which to look next."""

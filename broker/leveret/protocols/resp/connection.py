@@ -55,6 +55,7 @@ class RespConnection(RespClient):
         self.hang_up()
 
     def eof_received(self) -> bool:
+        self.take_last_turn()
         self.hang_up()
         return self.transport.get_extra_info("ssl_object") is None  # TLS cannot stay half open.
 

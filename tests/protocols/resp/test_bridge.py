@@ -82,6 +82,14 @@ def test_stream_queue_is_a_stream_with_a_body_field_and_headers(either):
     assert [entry_id for entry_id, _ in client.xrevrange("amqp:log", max=first)] == [first]
 
 
+def test_stream_queue_takes_a_field_that_is_longer_than_a_frame(leveret):
+    channel, client = connect(leveret).channel(), connect_redis(leveret)
+    channel.queue_declare("log", durable=True, arguments={"x-queue-type": "stream"})
+    client.xadd("amqp:log", {"data": "v" * 200_000})
+    [(_, fields)] = client.xrange("amqp:log")
+    assert fields[b"data"] == b"v" * 200_000
+
+
 @pytest.mark.parametrize(
     ("command", "complaint"),
     [
@@ -90,7 +98,6 @@ def test_stream_queue_is_a_stream_with_a_body_field_and_headers(either):
         ("XGROUP CREATE amqp:log g 0 MKSTREAM", "XGROUP CREATE makes no sense"),
         ("RPUSH amqp:absent x", "no queue 'absent'"),
         ("XADD amqp:log 1-1 f v", "its own ids"),
-        pytest.param("XADD amqp:log * f " + "v" * 131_072, "at most 120000", id="long header"),
         ("LPOP amqp:log", "WRONGTYPE"),
         ("XADD amqp:q * f v", "WRONGTYPE"),
     ],

@@ -21,7 +21,6 @@ from leveret.protocols.resp.names import BRIDGE_PREFIX
 from leveret.protocols.resp.replies import bulk_array, error, wrong_type
 
 BODY_FIELD = b"body"
-MAX_HEADERS_BYTES = 120_000  # So that they fit the frame of a 0-9-1 consumer.
 
 
 def is_bridged(name: bytes) -> bool:
@@ -171,10 +170,7 @@ def add_entry(client: RespClient, name: bytes, fields: list[bytes]) -> int:
         raise error("a field may not be repeated in an AMQP stream, where fields become headers")
     body = named.pop(BODY_FIELD, b"")
     headers: dict[str, object] = {to_text(field): to_text(value) for field, value in named.items()}
-    message = _message("", queue.name, body, headers)
-    if len(message.properties.raw) > MAX_HEADERS_BYTES:
-        raise error(f"the fields other than 'body' may have at most {MAX_HEADERS_BYTES} bytes")
-    _send(client, [message])
+    _send(client, [_message("", queue.name, body, headers)])
     return StreamView(client, name, queue).last_id
 
 

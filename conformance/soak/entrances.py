@@ -7,9 +7,9 @@ from conformance.amqp1 import client as amqp1
 from conformance.crash.keys import item_for
 from conformance.mqtt.client import Mqtt
 from conformance.soak.guests import post_message
-from conformance.soak.tunnel import web_mqtt, web_stomp
 from conformance.stomp import client as stomp
 from conformance.stream import client as stream
+from conformance.tunnel import web_mqtt, web_stomp
 
 PUSH = "return redis.call('LPUSH', KEYS[1], ARGV[1])"
 

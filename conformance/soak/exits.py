@@ -9,9 +9,9 @@ from conformance.amqp1 import client as amqp1
 from conformance.bulk import Amqp
 from conformance.mqtt.client import Mqtt
 from conformance.soak.entrances import connect_amqp, connect_redis
-from conformance.soak.tunnel import web_mqtt, web_stomp
 from conformance.stomp import client as stomp
 from conformance.stream import client as stream
+from conformance.tunnel import web_mqtt, web_stomp
 
 BATCH = 30
 KEPT_SESSION = {"clean": False, "session_expiry": 3600}

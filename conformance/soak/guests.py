@@ -15,9 +15,9 @@ from conformance.bulk import Amqp, Resp, command, declare, message, method
 from conformance.links.cases import put
 from conformance.mqtt.client import Mqtt, Will
 from conformance.process import api
-from conformance.soak.tunnel import web_mqtt, web_stomp
 from conformance.stomp import client as stomp
 from conformance.stream import client as stream
+from conformance.tunnel import web_mqtt, web_stomp
 
 BOUNDED = {"max_length": 50}
 SINGLE = {"single_active_consumer": True}
@@ -216,7 +216,8 @@ class MqttGuest(Guest):
     def connect(self):
         name = f"device-{self.luck.getrandbits(64):x}"
         will = Will(f"guests/{name}", b"gone", 1, properties={"delay": self.luck.randrange(2)})
-        options = {"will": will, "keep_alive": 30, "session_expiry": self.luck.randrange(2)}
+        # It pings only when its turn comes, which may take minutes.
+        options = {"will": will, "keep_alive": 900, "session_expiry": self.luck.randrange(2)}
         return Mqtt(
             self.broker.mqtt_port, name, self.luck.choice([4, 5]), sock=self.dial(), **options
         )

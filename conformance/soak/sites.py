@@ -54,6 +54,7 @@ class Site:
             yield broker
         except Exception as error:
             if isinstance(error, Violation) or (self.is_up and self.broker is broker):
+                error.add_note(f"The {self.name} broker's log ends:\n{broker.log[-3000:]}")
                 raise
 
     def processor_seconds(self):

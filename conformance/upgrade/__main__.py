@@ -65,7 +65,8 @@ async def upgrade_once(luck, totals, old, store, ending):
         await queues.audit(broker.url)
         await keys.audit(broker.redis_url)
         after = contents.read(broker)
-        require([name for name in before if before[name] != after[name]], "changed by the upgrade")
+        changed = [name for name in before if not contents.is_kept(before[name], after[name])]
+        require(changed, "changed by the upgrade")
         contents.check_delays(broker)
     require([line for line in broker.lines if "[ERROR]" in line], "errors were logged")
     try:

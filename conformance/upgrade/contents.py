@@ -81,6 +81,15 @@ def _read_key(client, name):
     return summary, client.xrange(name), pending
 
 
+def is_kept(before, after):
+    """A reply may have gained fields since, as XINFO's has."""
+    if isinstance(before, dict):
+        return all(key in after and is_kept(value, after[key]) for key, value in before.items())
+    if isinstance(before, list | tuple):
+        return len(before) == len(after) and all(map(is_kept, before, after))
+    return before == after
+
+
 def check_delays(broker):
     with pika.BlockingConnection(pika.URLParameters(broker.url)) as connection:
         channel, found = connection.channel(), []

@@ -8,6 +8,7 @@ import pytest
 import trustme
 
 from conformance.mqtt.client import DISCONNECT, Mqtt, packet, publish
+from conformance.tunnel import Tunnel
 from tests.helpers import Api, connect_redis, eventually
 
 COUNT = 3000
@@ -25,12 +26,16 @@ def secured(configured, tmp_path):
         f"""
         mqtt.listeners.tcp.1 = 127.0.0.1:0
         mqtt.listeners.ssl.1 = 127.0.0.1:0
+        web_mqtt.tcp.listener = none
+        web_mqtt.ssl.port = 0
+        web_mqtt.ssl.certfile = {tmp_path / "pem"}
+        web_mqtt.ssl.keyfile = {tmp_path / "pem"}
         redis.tcp.port = 0
         redis.ssl.port = 0
         ssl_options.certfile = {tmp_path / "pem"}
         ssl_options.keyfile = {tmp_path / "pem"}
         """,
-        RABBITMQ_ENABLED_PLUGINS="rabbitmq_mqtt,rabbitmq_management",
+        RABBITMQ_ENABLED_PLUGINS="rabbitmq_web_mqtt,rabbitmq_management",
     )
 
     def dial(listener):
@@ -40,24 +45,27 @@ def secured(configured, tmp_path):
     return broker, dial
 
 
-def send_last(secure, data, *, notifies):
+def send_last(secure, data, *, notifies, through=None):
     secure.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)  # So the end comes with the data.
-    secure.sendall(data)
+    (through or secure).sendall(data)
     if notifies:
         secure.setblocking(False)
         with suppress(OSError):
             secure.unwrap()
 
 
+@pytest.mark.parametrize("listener", ["mqtt/ssl", "https/web-mqtt"])
 @pytest.mark.parametrize("notifies", [False, True])
-def test_publishes_to_a_busy_subscriber_all_arrive(secured, notifies):
+def test_publishes_to_a_busy_subscriber_all_arrive(secured, notifies, listener):
     broker, dial = secured
     with Mqtt(broker.mqtt_port, "busy", session_expiry=60, receive_maximum=1) as subscriber:
         subscriber.subscribe("t", 1)
-        with Mqtt(0, "hasty", sock=dial("mqtt/ssl")) as client:
+        secure = dial(listener)
+        way = Tunnel(0, "mqtt", secure) if "web" in listener else secure
+        with Mqtt(0, "hasty", sock=way) as client:
             client.publish("t", qos=1)
             burst = publish(5, "t", b"x" * 100) * COUNT + packet(DISCONNECT)
-            send_last(client.socket, burst, notifies=notifies)
+            send_last(secure, burst, notifies=notifies, through=way)
         api, queue = Api(broker), "queues/%2F/mqtt-subscription-busyqos1"
         eventually(lambda: api.get(queue)["messages"] == COUNT + 1, 20)
 

@@ -55,6 +55,12 @@ def _shared(address: tuple[Any, ...]) -> tuple[Any, ...]:
     return address
 
 
+def forbid_reading_ahead(transport: BaseTransport) -> None:
+    """While paused, TLS would read on, and throw that away if it came to the socket's end."""
+    if limit_reading := getattr(transport, "set_read_buffer_limits", None):
+        limit_reading(1, 0)
+
+
 class Connection:
     """An asyncio protocol. It does not inherit from one, since a compiled class cannot."""
 
@@ -142,9 +148,7 @@ class Connection:
     def connection_made(self, transport: BaseTransport) -> None:
         self.transport = cast("Transport", transport)
         self.transport.set_write_buffer_limits(TURN_BYTES)
-        # While paused, TLS would read ahead, and throw that away if it came to the socket's end.
-        if limit_reading := getattr(transport, "set_read_buffer_limits", None):
-            limit_reading(1, 0)
+        forbid_reading_ahead(transport)
         self.outbox = Outbox(self.transport, self._flusher)
         self.peer: Any = (transport.get_extra_info("peername") or ("0.0.0.0", 0))[:2]
         self.local: Any = _shared(tuple(transport.get_extra_info("sockname") or ("0.0.0.0", 0))[:2])

@@ -20,7 +20,12 @@ from websockets.typing import Origin, Subprotocol
 
 from leveret.config.model import WebSocketSettings
 from leveret.core.base.tuning import UNLIMITED
-from leveret.net.connection import LINGER_SECONDS, TURN_SECONDS
+from leveret.net.connection import (
+    LAST_TURN_SECONDS,
+    LINGER_SECONDS,
+    TURN_SECONDS,
+    forbid_reading_ahead,
+)
 from leveret.net.dialect import Dialect
 from leveret.net.outbox import FLOOD_BYTES
 
@@ -61,6 +66,7 @@ class WebSocket(asyncio.Protocol):
         self._is_paused = False  # By the protocol.
         self._is_held = False  # The socket is not read until all that has come is taken.
         self._is_ended = self._was_heard = False
+        self._is_dismissed = False  # This side has closed the socket.
         settings = site.settings
         self._wire = ServerProtocol(
             origins=[None, *map(Origin, settings.origins)] if settings.origins else None,
@@ -74,6 +80,7 @@ class WebSocket(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._socket = cast("asyncio.Transport", transport)
+        forbid_reading_ahead(transport)
         self._loop = asyncio.get_running_loop()
         self._site.present.add(self)
         self._deadline = self._loop.call_later(self._site.handshake_seconds, self.abort)
@@ -91,7 +98,17 @@ class WebSocket(asyncio.Protocol):
         if self._inner:
             self._inner.resume_writing()
 
+    def eof_received(self) -> None:
+        """TLS tells of it even during a pause, when frames are still to pass on."""
+        ends = perf_counter() + LAST_TURN_SECONDS
+        while self._inner and not self._is_dismissed and perf_counter() < ends:
+            self._inner.eof_received()
+            if self._is_paused or not (self._events or self._unparsed):
+                return
+            (self._take_events if self._events else self._parse_slice)()
+
     def connection_lost(self, error: Exception | None) -> None:
+        self.eof_received()
         self._site.present.discard(self)
         self._deadline.cancel()
         if self._inner:
@@ -259,12 +276,14 @@ class WebSocket(asyncio.Protocol):
         self._close_socket()
 
     def _close_socket(self) -> None:
+        self._is_dismissed = True
         if not self._socket.is_closing():
             self._socket.close()
             self._deadline.cancel()
             self._deadline = self._loop.call_later(LINGER_SECONDS, self.abort)
 
     def abort(self) -> None:
+        self._is_dismissed = True
         self._socket.abort()
 
     def is_closing(self) -> bool:

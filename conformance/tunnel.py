@@ -9,8 +9,8 @@ from websockets.uri import parse_uri
 
 
 class Tunnel(io.RawIOBase):
-    def __init__(self, port, subprotocol):
-        self._socket = socket.create_connection(("127.0.0.1", port), 60)
+    def __init__(self, port, subprotocol, sock=None):
+        self._socket = sock or socket.create_connection(("127.0.0.1", port), 60)
         self.setsockopt, self.shutdown = self._socket.setsockopt, self._socket.shutdown
         address = parse_uri(f"ws://127.0.0.1:{port}/ws")
         self._protocol = ClientProtocol(address, subprotocols=[subprotocol], max_size=None)

@@ -47,7 +47,8 @@ def secured(configured, tmp_path):
 
 def send_last(secure, data, *, notifies, through=None):
     secure.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)  # So the end comes with the data.
-    (through or secure).sendall(data)
+    for start in range(0, len(data), 4096):  # Over WebSocket, each is a frame.
+        (through or secure).sendall(data[start : start + 4096])
     if notifies:
         secure.setblocking(False)
         with suppress(OSError):

@@ -100,12 +100,16 @@ class WebSocket(asyncio.Protocol):
 
     def eof_received(self) -> None:
         """TLS tells of it even during a pause, when frames are still to pass on."""
-        ends = perf_counter() + LAST_TURN_SECONDS
-        while self._inner and not self._is_dismissed and perf_counter() < ends:
+        ends, room = perf_counter() + LAST_TURN_SECONDS, FLOOD_BYTES
+        while self._inner and not self._is_dismissed and room > 0 and perf_counter() < ends:
             self._inner.eof_received()
-            if self._is_paused or not (self._events or self._unparsed):
+            if self._events:
+                room -= self._waiting_bytes()  # A protocol that is blocked only piles them up.
+                self._take_events()
+            elif self._unparsed:
+                self._parse_slice()
+            else:
                 return
-            (self._take_events if self._events else self._parse_slice)()
 
     def connection_lost(self, error: Exception | None) -> None:
         self.eof_received()
@@ -147,11 +151,13 @@ class WebSocket(asyncio.Protocol):
             self._wire.receive_data(bytes(piece))
             self._events.extend(self._wire.events_received())
             if self._stranger_bytes is not None:
-                sizes = [len(each.data) for each in self._events if isinstance(each, frames.Frame)]
-                self._stranger_bytes += max(len(piece), sum(sizes))
+                self._stranger_bytes += max(len(piece), self._waiting_bytes())
         if self._flush() and self._socket.get_write_buffer_size() > 2 * FLOOD_BYTES:
             self._warn("dropped, since it sends pings, and does not read the answers")
             self.abort()
+
+    def _waiting_bytes(self) -> int:
+        return sum(len(each.data) for each in self._events if isinstance(each, frames.Frame))
 
     def _take_events(self) -> None:
         """All the data that has come goes on in one piece, as from a socket."""

@@ -38,6 +38,8 @@ def broker(tmp_path_factory):
     """)
     with BrokerProcess("--in-memory", "--config", folder / "rabbitmq.conf", env=PLUGINS) as broker:
         broker.context = ssl.create_default_context()
+        # The client reads and writes in two threads, which is unsafe while 1.3's tickets arrive.
+        broker.context.maximum_version = ssl.TLSVersion.TLSv1_2
         authority.configure_trust(broker.context)
         yield broker
 

@@ -31,7 +31,7 @@ HOT_MODULES = """
     core/keys/*
     core/bindings core/commons core/node core/publisher core/session core/topology core/vhost
     protocols/messaging
-    server/polling store/inbox net/connection net/cutter net/outbox net/outlet
+    server/polling store/inbox net/connection net/cutter net/outbox net/outlet net/pacing
     protocols/amqp/channel protocols/amqp/confirms protocols/amqp/connection
     protocols/amqp/consumers protocols/amqp/content protocols/amqp/frames protocols/amqp/reader
     protocols/amqp/wire core/replies

@@ -236,7 +236,7 @@ def simulation(seed, is_mqtt=False):
     with tempfile.TemporaryDirectory() as folder:
         world = DeviceWorld(seed) if is_mqtt else World(seed, Path(folder))
         with (
-            mock.patch("leveret.net.connection.perf_counter", ticks.__next__),
+            mock.patch("leveret.net.pacing.perf_counter", ticks.__next__),
             mock.patch("secrets.randbits", random.Random(seed).getrandbits),
             mock.patch.object(log, "handlers", [_Alarm(world.ledger.complaints)]),
             mock.patch.object(log, "propagate", False),

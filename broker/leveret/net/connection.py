@@ -1,16 +1,13 @@
-"""What every client's socket needs: deadlines, pausing, fair turns, limits and closing."""
+"""What every client's socket needs: its session, deadlines, limits, the log and closing."""
 
 import logging
-import selectors
-from asyncio import BaseTransport, Future, Task, TimerHandle, Transport
+from asyncio import BaseTransport, TimerHandle, Transport
 from collections.abc import Callable
 from functools import lru_cache, partial
-from time import perf_counter
 from typing import Any, Final, cast
 
 from leveret.core.auth.identity import NOBODY, Identity, without_token
 from leveret.core.auth.users import is_loopback
-from leveret.core.auth.verdicts import Undecided
 from leveret.core.base.actor import Actor
 from leveret.core.base.clock import Timer
 from leveret.core.base.counters import Counters, SocketCounts
@@ -21,27 +18,14 @@ from leveret.core.base.table import Table
 from leveret.core.clients import ConnectionView
 from leveret.core.events import traffic
 from leveret.core.events.logbook import note
-from leveret.core.log.journal import Journal
 from leveret.core.node import Node
 from leveret.core.session import Session
 from leveret.net.certificates import describe_tls
 from leveret.net.heartbeat import Heartbeat
-from leveret.net.outbox import TURN_BYTES, Flusher, Outbox
+from leveret.net.outbox import Flusher
+from leveret.net.pacing import Pacer
 from leveret.net.stall import StallWatch
 
-# A client whose requests are costly makes the others wait for this long, and not for all of them.
-TURN_SECONDS: Final = 0.01
-# Reading the time costs about as much as a frame does, so looks get rarer as a turn goes on.
-FIRST_LOOK: Final = 4
-MAX_STEPS_PER_LOOK: Final = 32
-# The loop may follow so long a read with many more, before it turns to another socket.
-LONG_READ_BYTES: Final = 64 * 1024
-# A turn also ends with a read that fills the loop's buffer, or when so many of its messages have
-# found their consumers busy. Those then take the messages while they are in the processor's cache.
-FULL_READ_BYTES: Final = 250_000
-MAX_KEPT_WAITING: Final = 64
-# What a client has sent just before it closes is served in one go, for at most this long.
-LAST_TURN_SECONDS: Final = 1
 # A client that is hung up on has this long to read what is left.
 LINGER_SECONDS: Final = 30
 MAX_PLACES_NAMED: Final = 5
@@ -55,18 +39,11 @@ def _shared(address: tuple[Any, ...]) -> tuple[Any, ...]:
     return address
 
 
-def forbid_reading_ahead(transport: BaseTransport) -> None:
-    """While paused, TLS would read on, and throw that away if it came to the socket's end."""
-    if limit_reading := getattr(transport, "set_read_buffer_limits", None):
-        limit_reading(1, 0)
-
-
-class Connection:
+class Connection(Pacer):
     """An asyncio protocol. It does not inherit from one, since a compiled class cannot."""
 
     def __init__(self, node: Node, flusher: Flusher) -> None:
-        self.node = node
-        self.loop = flusher.loop
+        super().__init__(node, flusher)
         self.session: Session | None = None
         self.name = ""
         self.listener = ""  # The name of the one that it reached, on whichever node.
@@ -76,10 +53,6 @@ class Connection:
         self.meter_id = node.meters.new_id()
         self.bytes_received = 0
         self.reads = 0
-        self.paused = False  # While so, `take` only keeps what it is given.
-        self.has_added = False  # Only then does it have to wait for the store to catch up.
-        self.closing = False
-        self.deaf = False
         self.heartbeat: Heartbeat | None = None
         # If so, a client that does not read is dropped, even if its heartbeats still arrive.
         self.watches_stalls = False
@@ -87,22 +60,13 @@ class Connection:
         self.is_served_here: Callable[[str, Identity], bool] | None = None
         self.vouched_for: Identity | None = None
         self.is_greeted = False  # If so, that node has sent our half of the handshake.
-        self.on_hand_over: Callable[[Any], None] | None = (
-            None  # If it is not the socket's protocol.
-        )
+        # Only if it is not the socket's own protocol.
+        self.on_hand_over: Callable[[Any], None] | None = None
         # Given a protocol header, makes the connection of another front end, if it is theirs.
         self.successor_for: Callable[[bytes], Connection | None] | None = None
-        self._flusher = flusher
         self._deadline: TimerHandle | None = None
         self._expiry: Timer | None = None
-        self._awaited: Future[Any] | None = None
         self._stall_watch: StallWatch | None = None
-        self._socket_paused = False
-        self._yielded = False
-        self._turn_ends = 0.0
-        self._most_kept_waiting = 0
-        self._timed_from = 0.0
-        self._spent = 0.0
         self._heard_bytes = 0
 
     # What a protocol adds.
@@ -113,10 +77,6 @@ class Connection:
     def turn_away(self) -> None:
         """There are too many connections."""
         self.abort()
-
-    def take(self, data: bytes) -> None:
-        """Go on with the client's requests. After a pause, `data` is empty."""
-        raise NotImplementedError
 
     def wind_up(self) -> None:
         """Called once, just before the session ends."""
@@ -146,10 +106,7 @@ class Connection:
     # The socket.
 
     def connection_made(self, transport: BaseTransport) -> None:
-        self.transport = cast("Transport", transport)
-        self.transport.set_write_buffer_limits(TURN_BYTES)
-        forbid_reading_ahead(transport)
-        self.outbox = Outbox(self.transport, self._flusher)
+        self.attach(cast("Transport", transport))
         self.peer: Any = (transport.get_extra_info("peername") or ("0.0.0.0", 0))[:2]
         self.local: Any = _shared(tuple(transport.get_extra_info("sockname") or ("0.0.0.0", 0))[:2])
         self.name = "{}:{} -> {}:{}".format(*self.peer, *self.local)
@@ -168,11 +125,15 @@ class Connection:
         self.reads += 1
         if self.session is not None and self.session.is_judged_outside and not self.paused:
             self.session.review_verdicts()
-        self._read(bytes(data))  # Windows's loop gives a bytearray. Bytes are not copied.
+        self.read(bytes(data))  # Windows's loop gives a bytearray. Bytes are not copied.
 
     def eof_received(self) -> bool:
         self.take_last_turn()
         return False
+
+    def take_last_turn(self) -> None:
+        if self.session is not None:
+            super().take_last_turn()
 
     def pause_writing(self) -> None:
         self.outbox.set_socket_full(True)
@@ -227,136 +188,6 @@ class Connection:
     def tls_details(self) -> dict[str, Any]:
         return describe_tls(self.transport)
 
-    def _read(self, data: bytes) -> None:
-        if self.deaf:
-            return
-        self.node.clock.now()
-        self._flusher.begin_read()
-        if len(data) < LONG_READ_BYTES:
-            self.take(data)
-        elif len(data) >= FULL_READ_BYTES:
-            self.take(data)
-            self._end_turn()
-        else:
-            started = perf_counter()
-            self.take(data)
-            self._spend(perf_counter() - started)
-        if self.paused != self._socket_paused and not self.transport.is_closing():
-            self._socket_paused = self.paused
-            if self.paused:
-                self.transport.pause_reading()
-            else:
-                self.transport.resume_reading()
-        self._flusher.end_read()
-
-    # Pausing.
-
-    def resume(self) -> None:
-        """Try the waiting request again, outside whatever call has made way for it."""
-        self.loop.call_soon(self._go_on)
-
-    def _go_on(self) -> None:
-        if self.paused and self._awaited is None and not self.transport.is_closing():
-            self.paused = self._yielded = False
-            self._read(b"")
-
-    def take_last_turn(self) -> None:
-        """TLS tells of the socket's end even during a pause, when requests are still to serve."""
-        ends = perf_counter() + LAST_TURN_SECONDS
-        while self.paused and self.session is not None and self._awaited is None and not self.deaf:
-            self.paused = self._yielded = self.has_added = False
-            self._read(b"")
-            if not self._yielded or perf_counter() > ends:
-                return
-
-    def look_at_turn(self, steps: int) -> int:
-        """Pauses if others should have a turn. Returns the step of a read at which to look next."""
-        kept_waiting = self.node.budget.kept_waiting
-        if steps == FIRST_LOOK:
-            self._turn_ends = perf_counter() + TURN_SECONDS
-            self._most_kept_waiting = kept_waiting + MAX_KEPT_WAITING
-        elif kept_waiting > self._most_kept_waiting or perf_counter() > self._turn_ends:
-            self._end_turn()
-        return steps + min(steps, MAX_STEPS_PER_LOOK)
-
-    def start_timing(self) -> None:
-        """Before a request that may cost too much to wait for the next look."""
-        self._timed_from = perf_counter()
-
-    def stop_timing(self) -> None:
-        """After it. It pauses if others should have a turn."""
-        self._spend(perf_counter() - self._timed_from)
-
-    def _spend(self, seconds: float) -> None:
-        self._spent += seconds
-        if self._spent > TURN_SECONDS:
-            self._end_turn()
-
-    def _end_turn(self) -> None:
-        if not (self.paused or self.deaf):  # If it is deaf, the socket may be another's by now.
-            self._spent, self.paused, self._yielded = 0.0, True, True
-            self.resume()
-
-    def must_wait_for_client(self) -> bool:
-        """Whether it has left too much unread. If so, it is resumed when that changes."""
-        flooded = self.outbox.is_flooded()
-        if flooded:
-            self.outbox.on_room.append(self.resume)
-        return flooded
-
-    def must_wait_for_store(self, journal: Journal) -> bool:
-        """The same, for one that adds messages faster than they are stored."""
-        self.has_added = self.has_added and journal.is_behind()
-        if self.has_added:
-            journal.messages.ticket().when_done(self.resume)
-        return self.has_added
-
-    def load_on_store(self) -> int:
-        """What is in memory counts too, since it makes other messages give way."""
-        unwritten = 0 if self.session is None else self.session.vhost.journal.unwritten
-        return unwritten + self.node.budget.used
-
-    def after(self, future: Future[Any], then: Callable[[Any], None]) -> None:
-        """Take no further request until `then` has had the result, as for a login."""
-        if future.done():
-            then(future.result())
-        else:
-            self.paused, self._awaited = True, future
-            future.add_done_callback(partial(self._arrived, then))
-
-    def wait_for(
-        self, job: Callable[[Callable[[], None]], None], then: Callable[[], None] | None = None
-    ) -> None:
-        """The same, until a job in the core calls back."""
-        future: Future[None] = self.loop.create_future()
-        job(partial(future.set_result, None))
-        self.after(future, lambda _: None if then is None else then())
-
-    def insist(self, step: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
-        """Takes it again after each verdict. That is outside a read, hence `on_error`."""
-        try:
-            step()
-        except Undecided as undecided:
-            self.wait_for(undecided.when_over, partial(self.insist, step, on_error))
-        except Exception as error:
-            on_error(error)
-
-    def _arrived(self, then: Callable[[Any], None], future: Future[Any]) -> None:
-        if future is self._awaited:
-            self._awaited = None
-        if not self.closing:
-            then(future.result())
-        self.resume()
-
-    def has_input(self) -> bool:
-        """Whether it would get further if the loop ran on."""
-        if self.paused or self.deaf or self.transport.is_closing():
-            return self._yielded and not self.deaf
-        with selectors.DefaultSelector() as selector:
-            socket = self.transport.get_extra_info("socket")
-            selector.register(socket.fileno(), selectors.EVENT_READ)
-            return bool(selector.select(0))
-
     # The log.
 
     def write_log(self, summed: SummedLog, level: int, text: str, gist: str) -> None:
@@ -389,6 +220,11 @@ class Connection:
             traffic.login_tried(self.node.events, actor, details, identity is not None)
 
     # Its session.
+
+    def load_on_store(self) -> int:
+        """What is in memory counts too, since it makes other messages give way."""
+        unwritten = 0 if self.session is None else self.session.vhost.journal.unwritten
+        return unwritten + self.node.budget.used
 
     def open_session(
         self, identity: Identity, vhost_name: str, label: str, client_id: str | None = None
@@ -475,8 +311,7 @@ class Connection:
         """Give back all that it holds. The socket stays open."""
         if not self.closing:
             self.closing = True
-            if isinstance(self._awaited, Task):  # Nobody needs that login now.
-                self._awaited.cancel()
+            self.cancel_wait()
             if self.heartbeat is not None:
                 self.heartbeat.stop()
             self.warn_of_unacked("the connection", self.count_unacked())

@@ -1,8 +1,13 @@
 """Keeps what a read leaves over, so that a frame which arrives whole is never copied."""
 
+from typing import Final
+
 from mypy_extensions import trait
 
 from leveret.net.outbox import VIEW_BYTES
+
+# More are joined, since tiny pieces take many times their size.
+MAX_PIECES: Final = 4096
 
 
 def piece_of(data: bytes, start: int, end: int) -> bytes | memoryview:
@@ -32,7 +37,7 @@ class Cutter:
 
     def feed(self, data: bytes) -> None:
         """After an error from this, the stream is beyond repair."""
-        if len(self._partial) > 4096:  # Tiny pieces take many times their size.
+        if len(self._partial) > MAX_PIECES:
             self._partial = [b"".join(self._partial)]
         if self._unread and not self.paused:
             data, self._unread = self._unread + data, b""

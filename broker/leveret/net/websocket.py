@@ -20,14 +20,10 @@ from websockets.typing import Origin, Subprotocol
 
 from leveret.config.model import WebSocketSettings
 from leveret.core.base.tuning import UNLIMITED
-from leveret.net.connection import (
-    LAST_TURN_SECONDS,
-    LINGER_SECONDS,
-    TURN_SECONDS,
-    forbid_reading_ahead,
-)
+from leveret.net.connection import LINGER_SECONDS
 from leveret.net.dialect import Dialect
 from leveret.net.outbox import FLOOD_BYTES
+from leveret.net.pacing import LAST_TURN_SECONDS, TURN_SECONDS, forbid_reading_ahead
 
 # Until the protocol has said a word, which shows that it has judged the login. It holds for
 # the bytes that come, and for those that they stand for.

@@ -6,8 +6,8 @@ from mypy_extensions import trait
 
 from leveret.core.base.errors import FrameError
 from leveret.core.base.text import read_long
-from leveret.net.connection import FIRST_LOOK
 from leveret.net.cutter import Cutter
+from leveret.net.pacing import FIRST_LOOK
 from leveret.protocols.amqp.frames import FRAME_END, HEAD_SIZE, IS_COMPILED, OVERHEAD, unpack_head
 
 _KINDS: Final = b"\x00\x01\x01\x01\x00\x00\x00\x00\x01" + bytes(247)

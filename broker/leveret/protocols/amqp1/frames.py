@@ -6,8 +6,8 @@ from typing import Final
 from mypy_extensions import trait
 
 from leveret.core.base.text import read_long
-from leveret.net.connection import FIRST_LOOK
 from leveret.net.cutter import Cutter
+from leveret.net.pacing import FIRST_LOOK
 from leveret.protocols.amqp1.faults import FRAMING_ERROR, Fault
 
 SASL_HEADER: Final = b"AMQP\x03\x01\x00\x00"

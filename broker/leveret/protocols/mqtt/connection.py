@@ -14,7 +14,7 @@ from leveret.core.mqtt import fields
 from leveret.core.mqtt.fields import FieldReader, MalformedPacket
 from leveret.core.queues.unacked import count_unacked
 from leveret.core.session import Session
-from leveret.net.connection import FIRST_LOOK
+from leveret.net.pacing import FIRST_LOOK
 from leveret.net.rounds import Round
 from leveret.protocols.mqtt import codes, packets
 from leveret.protocols.mqtt.codes import V5, V31, Violation

@@ -8,8 +8,8 @@ from leveret.core.base.text import to_text
 from leveret.core.clients import ConnectionView
 from leveret.core.keys.pause import LONG_SCRIPT
 from leveret.core.node import Node
-from leveret.net.connection import FIRST_LOOK
 from leveret.net.keepalive import keep_alive
+from leveret.net.pacing import FIRST_LOOK
 from leveret.protocols.resp.client import RespClient
 from leveret.protocols.resp.habits import Habits
 from leveret.protocols.resp.logins import log_in_as_guest

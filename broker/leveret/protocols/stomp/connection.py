@@ -8,7 +8,7 @@ from leveret.core.base.errors import FrameError, NotAllowed
 from leveret.core.base.table import Table
 from leveret.core.clients import ConnectionView
 from leveret.core.queues.unacked import count_unacked
-from leveret.net.connection import FIRST_LOOK
+from leveret.net.pacing import FIRST_LOOK
 from leveret.protocols.site import Site
 from leveret.protocols.stomp.channel import StompChannel
 from leveret.protocols.stomp.commands import HANDLERS, refuse_unknown

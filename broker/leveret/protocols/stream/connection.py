@@ -14,7 +14,7 @@ from leveret.core.log.ticket import Ticket
 from leveret.core.queues.queue import Queue
 from leveret.core.queues.unacked import Holder
 from leveret.core.session import Session
-from leveret.net.connection import FIRST_LOOK
+from leveret.net.pacing import FIRST_LOOK
 from leveret.operations.streams import AlreadyExists
 from leveret.protocols.site import Site
 from leveret.protocols.stream import codec, codes

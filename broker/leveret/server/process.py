@@ -35,6 +35,8 @@ def run(configure: Callable[[], Config]) -> bool:
     # connections do, and one that has lived long is freed only when the oldest generation is.
     gc.set_threshold(100_000, 4, 4)
     reuse_large_blocks()
+    # aiohttp would load the C++ library, for a few lists that it fills once.
+    os.environ.setdefault("FROZENLIST_NO_EXTENSIONS", "1")
     _allow_many_sockets()
     with asyncio.Runner(loop_factory=new_loop) as runner:
         return runner.run(_Process(config, configure, outputs).live())

@@ -1,11 +1,13 @@
 """Batches in the store, and as everything else sees them."""
 
+import asyncio
 import itertools
 
 import pika
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from zlib_ng import zlib_ng
 
 from conformance.amqp1.client import Client
 from conformance.stream import client as wire
@@ -82,6 +84,22 @@ def test_sub_batch_that_cannot_be_opened_is_skipped_and_logged(leveret, client, 
     client.publish(0, 0, [*sealed, packed])
     assert consume(leveret, "s", 1, offset="first") == {4: b"x" * 100}
     assert caplog.text.count("skips sub-batches") == 1
+
+
+def test_others_have_a_turn_between_sub_batches_that_hold_nothing(leveret, client, monkeypatch):
+    turn, turns, make_inflater = [0], [], zlib_ng.decompressobj
+
+    def note_the_turn(window):
+        turns.append(turn[0])
+        asyncio.get_running_loop().call_soon(turn.__setitem__, 0, turn[0] + 1)
+        return make_inflater(window)
+
+    too_large = sub_batch([bytes(MAX_INFLATED_BYTES)], gzip=True)
+    client.publish(0, 0, [too_large] * 20 + [amqp(b"after")])
+    monkeypatch.setattr(zlib_ng, "decompressobj", note_the_turn)
+    assert consume(leveret, "s", 1, offset="first") == {20: b"after"}
+    assert len(turns) == 20
+    assert max(map(turns.count, turns)) <= 2
 
 
 def test_history_tells_of_each_message_that_has_an_id(leveret, client):

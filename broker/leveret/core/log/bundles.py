@@ -115,13 +115,20 @@ def inflate(item: bytes) -> bytes:
     return messages if inflater.eof else b""
 
 
-def messages_in(
-    entry: Entry,
-    start: int = 0,
-    wants_value: Callable[[str], bool] | None = None,
-    unpack: Callable[[bytes], bytes] = inflate,
-) -> Iterator[Entry]:
+def messages_in(entry: Entry, start: int = 0) -> Iterator[Entry]:
     """From the offset `start` on. Any entry will do, and one that is no bundle yields itself."""
+    for step in steps_through(entry, start, None, inflate):
+        if isinstance(step, Entry):
+            yield step
+
+
+def steps_through(
+    entry: Entry,
+    start: int,
+    wants_value: Callable[[str], bool] | None,
+    unpack: Callable[[bytes], bytes],
+) -> Iterator[Entry | int]:
+    """Also the offset after each compressed sub-batch, which may cost much and hold nothing."""
     manifest = entry.message.properties
     if not isinstance(manifest, Manifest):
         yield entry
@@ -139,7 +146,8 @@ def messages_in(
         if seq <= start or not (wants_value is None or wants_value(values[index])):
             continue
         data, end = items, item_end
-        if items[item_at] & SUB_BATCH and items[item_at] & _COMPRESSION:
+        is_compressed = items[item_at] & SUB_BATCH != 0 and items[item_at] & _COMPRESSION != 0
+        if is_compressed:
             data = unpack(items[item_at:item_end])
             at, end = 0, len(data)
         for offset in range(first, seq):
@@ -150,3 +158,5 @@ def messages_in(
                 found = Entry(read_item(reader, address, data, begun, at), offset, True)
                 found.arrived, found.logged, found.is_bundled = entry.arrived, True, True
                 yield found
+        if is_compressed:
+            yield seq

@@ -7,7 +7,7 @@ from leveret.core.base.message import Entry, Message
 from leveret.core.base.scheduler import Task
 from leveret.core.base.table import Table
 from leveret.core.log.budget import Budget, Prefetcher
-from leveret.core.log.bundles import MAX_INFLATED_BYTES, Manifest, end_of, inflate, messages_in
+from leveret.core.log.bundles import MAX_INFLATED_BYTES, Manifest, end_of, inflate, steps_through
 from leveret.core.log.segments import SegmentedLog
 from leveret.core.queues.consumer import Consumer
 
@@ -64,7 +64,7 @@ class Cursor(Prefetcher):
         self._filter = value_filter
         self._entries = entries
         self._ahead: list[Entry] = []  # Newest first.
-        self._opened: Iterator[Entry] | None = None  # What is left of the next, if it is a bundle.
+        self._opened: Iterator[Entry | int] | None = None  # The rest of the next, if a bundle.
         self._is_reading = False
 
     def has_next(self, end: int) -> bool:
@@ -118,13 +118,14 @@ class Cursor(Prefetcher):
         if opened is None:
             start = self.offset if bundle.arrived >= self.not_before else end_of(bundle)
             wants = None if self._filter is None else self._filter.takes_value
-            opened = self._opened = messages_in(bundle, start, wants, self._inflate)
-        found = next(opened, None)
-        if found is None or found.seq + 1 == end_of(bundle):
+            opened = self._opened = steps_through(bundle, start, wants, self._inflate)
+        step = next(opened, end_of(bundle))
+        reached = step if isinstance(step, int) else step.seq + 1
+        if reached == end_of(bundle):
             self._step_over(bundle)
         else:
-            self.offset, self.is_fresh = found.seq + 1, True
-        return found
+            self.offset, self.is_fresh = reached, True
+        return None if isinstance(step, int) else step
 
     def _inflate(self, item: bytes) -> bytes:
         messages = inflate(item)

@@ -68,8 +68,6 @@ HOT_MODULES = """
 MAX_COMPILERS = 8
 # Inlining across files saves a tenth of a message's time.
 TUNING_FLAGS = ["-flto=auto", "-fno-plt", "-O2", "-g0"]
-# Sorted by name, the code that runs at an import lies together, and less is paged in beside it.
-TUNING_FLAGS += ["-ffunction-sections", "-Wl,--sort-section=name"]
 
 
 class BuildAllOrNothing(build_ext):

@@ -76,6 +76,31 @@ def test_transaction_that_rejects_what_was_let_go_before_it_is_one_commit(paging
     assert sorted(bodies(paging.peek("dead"))) == [*sent, b"last"]
 
 
+def test_stream_is_readable_after_a_transaction_on_what_its_retention_removed(paging):
+    channel = connect(paging).channel()
+    limits = {"x-max-length-bytes": 3_000_000, "x-stream-max-segment-size-bytes": 100_000}
+    channel.queue_declare("s", durable=True, arguments={"x-queue-type": "stream", **limits})
+
+    def publish(count):
+        for _ in range(count):
+            channel.basic_publish("", "s", bytes(15_000), PERSISTENT)
+
+    def read(channel, count):
+        channel.basic_qos(prefetch_count=count)
+        deliveries = channel.consume("s", arguments={"x-stream-offset": "first"})
+        return [next(deliveries)[1].headers["x-stream-offset"] for _ in range(count)]
+
+    publish(150)
+    assert read(channel, 150) == list(range(150))
+    paging.advance(5)
+    publish(400)
+    paging.advance(5)
+    channel.tx_select()
+    channel.basic_nack(0, multiple=True, requeue=False)
+    channel.tx_commit()
+    assert read(channel.connection.channel(), 1)[0] > 150
+
+
 def test_publisher_waits_for_a_slow_store_though_only_others_are_paged_out(disk, monkeypatch):
     gate, names = Gate(monkeypatch), [f"queue-{number}" for number in range(4000)]
     with Amqp(disk.port) as client:

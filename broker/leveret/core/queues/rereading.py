@@ -7,6 +7,7 @@ from leveret.core.base.message import Entry
 from leveret.core.log.budget import LARGEST_PAGE_BYTES
 from leveret.core.log.shelf import ENTRIES_PER_FETCH
 from leveret.core.queues.unacked import Delivery, Holder
+from leveret.core.queues.work import WorkQueue
 
 
 def await_dead_letters(holder: Holder, done: Callable[[], None]) -> None:
@@ -23,9 +24,9 @@ def await_dead_letters(holder: Holder, done: Callable[[], None]) -> None:
 def make_whole(holder: Holder, done: Callable[[], None]) -> None:
     """For transactions, since a commit cannot wait for a message that it dead-letters."""
     holder.leave_budget()
-    _fill(
-        holder, [each for each in reversed(holder.unacked.values()) if each.entry.is_hollow], done
-    )
+    hollow = [each for each in reversed(holder.unacked.values()) if each.entry.is_hollow]
+    # A stream dead-letters nothing, and its retention may have removed what a client still holds.
+    _fill(holder, [each for each in hollow if isinstance(each.queue, WorkQueue)], done)
 
 
 def _fill(holder: Holder, hollow: list[Delivery], done: Callable[[], None]) -> None:

@@ -103,7 +103,7 @@ bench: .venv/benchmarks $(NODE_MODULES)
 
 .venv/benchmarks: .venv/installed
 	.venv/bin/python -m pip install --quiet \
-		aio-pika celery pika 'psycopg[binary]' python-qpid-proton redis rq trustme
+		aio-pika 'celery[redis]' pika 'psycopg[binary]' python-qpid-proton redis rq trustme
 	@touch $@
 
 .venv-test/installed: pyproject.toml
